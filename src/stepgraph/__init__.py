@@ -1,0 +1,1 @@
+"""Stateful agents as graphs. Start with `stepgraph.graph.StateGraph`."""

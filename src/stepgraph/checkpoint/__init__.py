@@ -1,0 +1,1 @@
+"""Savers, which keep a thread's checkpoints. They know nothing of graphs."""

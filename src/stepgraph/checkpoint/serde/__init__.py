@@ -1,0 +1,1 @@
+"""Turning state into bytes and back, exactly."""

@@ -1,0 +1,34 @@
+"""Reach the running node's config, store and stream writer from any function it calls."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, cast
+
+from langchain_core.runnables.config import RunnableConfig, var_child_runnable_config
+
+from stepgraph._task import TaskContext
+from stepgraph.runtime import get_runtime
+
+if TYPE_CHECKING:
+    from stepgraph.store.base import BaseStore
+    from stepgraph.types import StreamWriter
+
+__all__ = ["get_config", "get_store", "get_stream_writer"]
+
+
+def get_config() -> RunnableConfig:
+    """Return the config of the node, or other runnable, that is running."""
+    ambient: RunnableConfig | TaskContext | None = var_child_runnable_config.get()
+    if ambient is None:
+        raise RuntimeError("get_config() was called outside of a runnable context.")
+    return ambient.config if isinstance(ambient, TaskContext) else ambient
+
+
+def get_store() -> BaseStore:
+    """Return the store that the running graph was compiled with."""
+    return cast("BaseStore", get_runtime().store)
+
+
+def get_stream_writer() -> StreamWriter:
+    """Return the function that sends a chunk to `stream_mode="custom"`."""
+    return get_runtime().stream_writer

@@ -1,0 +1,43 @@
+"""Reserved names: virtual nodes, tags, config keys and the channels the engine keeps for itself.
+
+The strings are LangGraph's, so that threads and traces carry over in both directions.
+"""
+
+from typing import Final
+
+__all__ = ["CONF", "CONFIG_KEY_CHECKPOINTER", "END", "START", "TAG_HIDDEN", "TAG_NOSTREAM", "TASKS"]
+
+START: Final = "__start__"
+END: Final = "__end__"
+TAG_NOSTREAM: Final = "nostream"
+TAG_HIDDEN: Final = "langsmith:hidden"
+
+CONF: Final = "configurable"
+CONFIG_KEY_CHECKPOINTER: Final = "__pregel_checkpointer"
+CONFIG_KEY_RUNTIME: Final = "__pregel_runtime"
+CONFIG_KEY_TASK: Final = "__stepgraph_task"
+
+# Channels and kinds of task write.
+TASKS: Final = "__pregel_tasks"
+INPUT: Final = "__input__"
+INTERRUPT: Final = "__interrupt__"
+RESUME: Final = "__resume__"
+ERROR: Final = "__error__"
+ERROR_SOURCE: Final = "__error_source_node__"
+NO_WRITES: Final = "__no_writes__"
+RETURN: Final = "__return__"
+PREVIOUS: Final = "__previous__"
+ROOT: Final = "__root__"
+BRANCH_PREFIX: Final = "branch:to:"
+
+# The first element of a task's path: started by an edge, or by a `Send` or a call.
+PULL: Final = "__pregel_pull"
+PUSH: Final = "__pregel_push"
+
+# Writes that belong to the caller rather than to a node: a `Command`'s, and a claim's.
+NULL_TASK_ID: Final = "00000000-0000-0000-0000-000000000000"
+CLAIM_TASK_ID: Final = "ffffffff-ffff-ffff-ffff-ffffffffffff"
+
+# A namespace is `node:task_id` segments joined by `|`.
+NS_SEP: Final = "|"
+NS_END: Final = ":"
