@@ -1,0 +1,149 @@
+"""Chat history as state: the `add_messages` reducer and what goes with it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from operator import attrgetter
+from typing import Annotated, Any, Final, Literal, TypeAlias, overload
+from uuid import UUID, uuid4, uuid5
+
+from langchain_core.messages import (
+    AIMessage,
+    AnyMessage,
+    BaseMessage,
+    BaseMessageChunk,
+    HumanMessage,
+    MessageLikeRepresentation,
+    RemoveMessage,
+    SystemMessage,
+    ToolMessage,
+    convert_to_messages,
+    convert_to_openai_messages,
+    message_chunk_to_message,
+)
+from typing_extensions import TypedDict
+
+from stepgraph._task import current_task
+from stepgraph.graph._merge import merge_by_id
+from stepgraph.graph.state import StateGraph
+from stepgraph.warnings import renamed
+
+__all__ = [
+    "REMOVE_ALL_MESSAGES",
+    "MessageGraph",
+    "MessagesState",
+    "add_messages",
+    "input_message_id",
+    "push_message",
+]
+
+Messages: TypeAlias = list[MessageLikeRepresentation] | MessageLikeRepresentation
+Format: TypeAlias = Literal["langchain-openai"] | None
+
+REMOVE_ALL_MESSAGES: Final = "__remove_all__"
+"""The id of the `RemoveMessage` that clears everything before it."""
+
+_USUAL_TYPES = frozenset({AIMessage, HumanMessage, SystemMessage, ToolMessage})
+_id_of = attrgetter("id")
+
+
+@overload
+def add_messages(left: Any, right: Any, *, format: Format = None) -> list[AnyMessage]: ...
+@overload
+def add_messages(*, format: Format = None) -> Callable[[Any, Any], list[AnyMessage]]: ...
+def add_messages(left: Any = None, right: Any = None, *, format: Format = None) -> Any:
+    """Return a new list: the messages of `left`, updated by those of `right`.
+
+    A message with a new id is appended, one with a known id replaces its namesake, and a
+    `RemoveMessage` deletes it. Either side may be one message or a list, in any form LangChain
+    accepts: strings, `(role, content)` pairs, dicts, chunks. Messages with no id are given one.
+
+    Args:
+        format: `"langchain-openai"` rewrites contents as OpenAI's blocks. Given alone, as in
+            `Annotated[list, add_messages(format=...)]`, it returns a reducer that does so.
+    """
+    if left is None or right is None:
+        if left is right:
+            return partial(add_messages, format=format)
+        missing = "left" if left is None else "right"
+        raise ValueError(f"add_messages needs both 'left' and 'right', but {missing!r} is None.")
+    merged = _merge(_whole_messages(left), _whole_messages(right))
+    if not format:
+        return merged
+    if format != "langchain-openai":
+        raise ValueError(f"add_messages knows only format='langchain-openai', not {format!r}.")
+    return convert_to_messages(convert_to_openai_messages(merged))
+
+
+def _whole_messages(value: Any) -> list[BaseMessage]:
+    items = value if isinstance(value, list) else [value]
+    if _USUAL_TYPES.issuperset(map(type, items)):
+        return items
+    return [message_chunk_to_message(message) for message in convert_to_messages(items)]
+
+
+def _give_ids(messages: list[BaseMessage]) -> None:
+    for message in messages:
+        if message.id is None:
+            message.id = str(uuid4())
+
+
+def _removes(message: BaseMessage) -> bool:
+    return message.type == "remove" and isinstance(message, RemoveMessage)
+
+
+def _merge(history: list[BaseMessage], updates: list[BaseMessage]) -> list[BaseMessage]:
+    _give_ids(updates)
+    ids = {None, *map(_id_of, updates)}
+    # Nearly every update only appends. That is decided by one pass over the history, made in C.
+    if (
+        len(ids) > len(updates)
+        and not any(map(_removes, updates))
+        and ids.isdisjoint(map(_id_of, history))
+    ):
+        return history + updates
+    _give_ids(history)
+    for position in reversed(range(len(updates))):
+        if updates[position].id == REMOVE_ALL_MESSAGES and _removes(updates[position]):
+            history, updates = [], updates[position + 1 :]
+            break
+    return merge_by_id(history, updates, id_of=_id_of, removes=_removes, noun="message")
+
+
+class MessagesState(TypedDict):
+    """A state with one key, `messages`, merged by `add_messages`. Subclass it to add keys."""
+
+    messages: Annotated[list[AnyMessage], add_messages]
+
+
+class MessageGraph(StateGraph[Any, Any, Any, Any]):
+    """Deprecated: a graph whose whole state is a list of messages. Use `MessagesState`."""
+
+    def __init__(self) -> None:
+        renamed("MessageGraph", "StateGraph(MessagesState)")
+        schema: Any = Annotated[list[AnyMessage], add_messages]
+        super().__init__(schema)
+
+
+def input_message_id(run_id: str | UUID, key: str, index: int) -> str:
+    """Return the id given to an input message that came without one.
+
+    It holds for a run whose `configurable["run_id"]` is a UUID, so a client can know the id
+    without reading the thread. `index` is the message's place in the list given for `key`.
+    """
+    return str(uuid5(UUID(str(run_id)), f"input:{key}:{index}"))
+
+
+def push_message(
+    message: MessageLikeRepresentation | BaseMessageChunk, *, state_key: str | None = "messages"
+) -> BaseMessage:
+    """Stream `message` now, from inside a node, and add it to `state_key` unless that is `None`."""
+    task = current_task("push_message()")
+    [pushed] = convert_to_messages([message])
+    if pushed.id is None:
+        raise ValueError("push_message() needs a message with an id, so that streams can match it.")
+    task.publish(pushed)
+    if state_key:
+        task.send([(state_key, pushed)])
+    return pushed
