@@ -1,0 +1,15 @@
+"""Chooses the journal for a saver."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+
+from stepgraph.checkpoint.foreign import Caller, ForeignJournal
+from stepgraph.checkpoint.journal import Journal
+
+
+def open_journal(saver: Any, thread_id: str, namespace: str, config: RunnableConfig) -> Journal:
+    """Return a run's root journal. Savers that are not ours see `config` in each call."""
+    return ForeignJournal(Caller(saver, thread_id, config), namespace)
