@@ -1,0 +1,166 @@
+"""Postgres through psycopg 3, with no session state, so that it works behind PgBouncer."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+
+from stepgraph._db.base import import_extra
+from stepgraph._db.remote import RETRY_SECONDS, Retries, Server
+
+if TYPE_CHECKING:
+    from psycopg import AsyncConnection, Connection, Cursor
+    from psycopg_pool import AsyncConnectionPool, ConnectionPool
+
+T = TypeVar("T")
+Parameters: TypeAlias = Sequence[Any] | Mapping[str, Any]
+PostgresSource: TypeAlias = (
+    "str | Connection[Any] | AsyncConnection[Any] | ConnectionPool[Any] | AsyncConnectionPool[Any]"
+)
+
+_SETUP_LOCK = int.from_bytes(b"stepgrph")
+_ROLLED_BACK = {"40001", "40P01"}  # A serialization failure and a deadlock: safe to try again.
+
+
+class Session:
+    """One try of a call, on one connection.
+
+    Attributes:
+        in_doubt: Whether an earlier try of this call lost its reply, and so may have committed.
+    """
+
+    __slots__ = ("_cursor", "in_doubt")
+
+    def __init__(self, cursor: Cursor[Any], in_doubt: bool) -> None:
+        self._cursor = cursor
+        self.in_doubt = in_doubt
+
+    def query(self, sql: str, parameters: Parameters = ()) -> list[Any]:
+        """Run one statement in one round trip and return its rows as tuples, if it has any.
+
+        Placeholders are `%s` or `%(name)s`, and a percent sign is always written `%%`.
+        """
+        cursor = self._cursor.execute(sql.encode(), parameters, prepare=False, binary=True)
+        return cursor.fetchall() if cursor.rownumber is not None else []
+
+
+class Postgres(Server):
+    """A Postgres database. Its errors are raised as `StorageError`, without the password.
+
+    A sync connection or pool is used as it is and stays open. A connection string, an async
+    connection or an async pool gives the settings for connections of our own, opened as needed.
+
+    Attributes:
+        schema: Where the tables are, or `None` to leave that to the server's `search_path`.
+        prefix: What to write before the name of a table or function in a statement.
+    """
+
+    def __init__(
+        self,
+        source: PostgresSource,
+        *,
+        schema: str | None = None,
+        retry_seconds: float = RETRY_SECONDS,
+    ) -> None:
+        self._psycopg = import_extra("psycopg", "postgres")
+        from stepgraph._db.postgres_sources import connections_from
+
+        self._connections = connections_from(source)
+        super().__init__(self._connections.name, self._connections.password, retry_seconds)
+        self.schema = schema or self._connections.schema
+        self.prefix = f"{quote(self.schema)}." if self.schema else ""
+
+    def run(self, work: Callable[[Session], T], *, transaction: bool = False) -> T:
+        """Call `work`, and call it again from its start if the connection drops.
+
+        Each statement commits by itself, unless `transaction` makes them one, at the price of
+        two more round trips. Work that must not happen twice looks at `Session.in_doubt`.
+
+        Raises:
+            OutcomeUnknownError: A reply was lost, and the server did not come back in time.
+        """
+        self._check_open()
+        psycopg, retries = self._psycopg, Retries(self)
+        while True:
+            connection, repeatable = None, True
+            try:
+                with self._connections.lend() as connection:
+                    self._reached = True
+                    # Inside the caller's own transaction, a second try would not be part of it.
+                    repeatable = not connection.pgconn.transaction_status
+                    cursor = psycopg.Cursor(connection, row_factory=psycopg.rows.tuple_row)
+                    if not transaction:
+                        return work(Session(cursor, retries.in_doubt))
+                    with connection.transaction():
+                        return work(Session(cursor, retries.in_doubt))
+            except psycopg.Error as error:
+                dropped = connection is not None and connection.closed
+                retries.in_doubt |= dropped
+                refused = connection is None and isinstance(error, psycopg.OperationalError)
+                transient = dropped or refused or error.sqlstate in _ROLLED_BACK
+                retries.pause_or_raise(error, transient=transient and repeatable)
+
+    def query(self, sql: str, parameters: Parameters = ()) -> list[Any]:
+        """Run one statement that does no harm if it runs twice, and return its rows."""
+        return self.run(lambda session: session.query(sql, parameters))
+
+    def has_table(self, table: str) -> bool:
+        """Tell whether the schema has a table of that name."""
+        return self.run(lambda session: self._has_table(session, table))
+
+    def migrate(self, component: str, formats: Sequence[Sequence[str]]) -> None:
+        """Bring a component's tables up to date, where `formats[n]` turns format n into n + 1.
+
+        Any number of processes may call this at once. If all is up to date, it only reads.
+        """
+        table = f"{self.prefix}stepgraph_formats"
+
+        def stored_format(session: Session) -> int:
+            rows = self._has_table(session, "stepgraph_formats") and session.query(
+                f"SELECT version FROM {table} WHERE component = %s", [component]
+            )
+            found: int = rows[0][0] if rows else 0
+            self.check_format(component, found, len(formats))
+            return found
+
+        def upgrade(session: Session) -> None:
+            session.query("SELECT pg_advisory_xact_lock(%s)", [_SETUP_LOCK])
+            # Asked first, because even IF NOT EXISTS needs the right to create schemas.
+            if self.schema and not session.query(
+                "SELECT 1 FROM pg_namespace WHERE nspname = %s", [self.schema]
+            ):
+                session.query(f"CREATE SCHEMA {quote(self.schema)}")
+            session.query(
+                f"CREATE TABLE IF NOT EXISTS {table}"
+                " (component text PRIMARY KEY, version integer NOT NULL)"
+            )
+            for statements in formats[stored_format(session) :]:
+                for statement in statements:
+                    session.query(statement)
+            session.query(
+                f"INSERT INTO {table} VALUES (%s, %s)"
+                " ON CONFLICT (component) DO UPDATE SET version = excluded.version",
+                [component, len(formats)],
+            )
+
+        if self.run(stored_format) < len(formats):
+            self.run(upgrade, transaction=True)
+
+    def close(self) -> None:
+        """End the worker threads, and close the connections that are not the caller's."""
+        super().close()
+        self._connections.close()
+
+    def _has_table(self, session: Session, table: str) -> bool:
+        return bool(
+            session.query(
+                "SELECT 1 FROM pg_tables"
+                " WHERE schemaname = coalesce(%s, current_schema()) AND tablename = %s",
+                [self.schema, table],
+            )
+        )
+
+
+def quote(identifier: str) -> str:
+    """Quote a name for use in a statement given to `query`."""
+    return '"' + identifier.replace('"', '""').replace("%", "%%") + '"'

@@ -1,0 +1,221 @@
+"""One SQLite connection that any number of threads share, beside any number of processes."""
+
+from __future__ import annotations
+
+import os
+import sqlite3
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, closing
+from typing import Any, TypeAlias
+from weakref import WeakValueDictionary
+
+from stepgraph._db.base import Database
+from stepgraph.errors import CorruptDataError, StorageError
+
+BUSY_SECONDS = 30.0
+
+# A path, a `sqlite3.Connection` or an `aiosqlite.Connection`.
+SqliteSource: TypeAlias = "str | os.PathLike[str] | sqlite3.Connection | Any"
+
+# A saver and a store may be given one connection, which has only one transaction at a time.
+_LOCKS: WeakValueDictionary[int, threading.RLock] = WeakValueDictionary()
+
+
+class Sqlite(Database):
+    """A SQLite database. Its errors are raised as `StorageError`, naming the file.
+
+    A path is opened in WAL mode with a sync on every commit, and closed by `close`. A `sqlite3`
+    connection keeps its own `synchronous` and timeout settings, and stays open. An `aiosqlite`
+    connection only names the file, which is opened as a path is.
+
+    Attributes:
+        path: The file, or `":memory:"`.
+        connection: For settings and extensions. Statements go through `read`, `write`, `query`.
+    """
+
+    def __init__(self, source: SqliteSource) -> None:
+        self._owned = not isinstance(source, sqlite3.Connection)
+        self.path = os.fspath(source) if isinstance(source, str | os.PathLike) else ""
+        try:
+            self.path = self.path or _path_of(source)
+            self.connection: sqlite3.Connection = _open(self.path) if self._owned else source
+        except sqlite3.Error as error:
+            raise _explain(self.path, error) from error
+        super().__init__(f"SQLite database {self.path!r}", threads=1)
+        self._lock = _LOCKS.setdefault(id(self.connection), threading.RLock())
+        self._cursor = _plain_cursor(self.connection)
+        self._read = _Transaction(self, "BEGIN")
+        self._write = _Transaction(self, "BEGIN IMMEDIATE")
+        self._depth = 0
+        try:
+            self._use_wal()
+        except sqlite3.Error as error:
+            self.close()
+            raise _explain(self.path, error) from error
+
+    def read(self) -> AbstractContextManager[sqlite3.Cursor]:
+        """Give a cursor whose statements all see one snapshot. Rows are tuples."""
+        return self._read
+
+    def write(self) -> AbstractContextManager[sqlite3.Cursor]:
+        """Give a cursor that holds the write lock; commit on leaving, or roll back on an error.
+
+        A `read`, `write` or `query` inside it joins the transaction, on the same cursor.
+        """
+        return self._write
+
+    def query(self, sql: str, parameters: Sequence[Any] | Mapping[str, Any] = ()) -> list[Any]:
+        """Return the rows of one statement that needs no transaction: a read, or `VACUUM`."""
+        with self._lock:
+            try:
+                return self._cursor.execute(sql, parameters).fetchall()
+            except sqlite3.Error as error:
+                raise _explain(self.path, error) from error
+
+    def has_table(self, table: str) -> bool:
+        """Tell whether the database has a table of that name."""
+        return bool(self.query("SELECT 1 FROM sqlite_master WHERE name = ?", (table,)))
+
+    def migrate(self, component: str, formats: Sequence[Sequence[str]]) -> None:
+        """Bring a component's tables up to date, where `formats[n]` turns format n into n + 1."""
+        if self._format(component, len(formats)) == len(formats):
+            return
+        with self.write() as cursor:
+            cursor.execute(
+                "CREATE TABLE IF NOT EXISTS stepgraph_formats"
+                " (component TEXT PRIMARY KEY, version INTEGER NOT NULL) WITHOUT ROWID"
+            )
+            for statements in formats[self._format(component, len(formats)) :]:
+                for statement in statements:
+                    cursor.execute(statement)
+            cursor.execute(
+                "REPLACE INTO stepgraph_formats VALUES (?, ?)", (component, len(formats))
+            )
+
+    def close(self) -> None:
+        """End the worker thread, and close the connection unless it is the caller's."""
+        super().close()
+        if self._owned:
+            with self._lock:
+                self.connection.close()
+
+    def _format(self, component: str, newest: int) -> int:
+        rows = self.has_table("stepgraph_formats") and self.query(
+            "SELECT version FROM stepgraph_formats WHERE component = ?", (component,)
+        )
+        found: int = rows[0][0] if rows else 0
+        self.check_format(component, found, newest)
+        return found
+
+    def _use_wal(self) -> None:
+        # Changing the journal mode skips the busy handler when two processes would deadlock.
+        deadline = time.monotonic() + BUSY_SECONDS
+        with self._lock:
+            while not self.connection.in_transaction:
+                try:
+                    self._cursor.execute("PRAGMA journal_mode = WAL").fetchall()
+                    if self._owned:
+                        self._cursor.execute("PRAGMA synchronous = FULL")
+                    return
+                except sqlite3.OperationalError as error:
+                    if _code(error) == sqlite3.SQLITE_READONLY:
+                        return
+                    if _code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                        raise
+                    time.sleep(0.002)
+
+
+class _Transaction:
+    """A reusable context: its state is the database's, and is guarded by the lock."""
+
+    __slots__ = ("_begin", "_db")
+
+    def __init__(self, db: Sqlite, begin: str) -> None:
+        self._db = db
+        self._begin = begin
+
+    def __enter__(self) -> sqlite3.Cursor:
+        db = self._db
+        db._lock.acquire()
+        db._depth += 1
+        try:
+            if db._depth == 1:
+                if db.connection.in_transaction:  # The owner's, which our rollback must not undo.
+                    db._cursor.execute("COMMIT")
+                db._cursor.execute(self._begin)
+        except BaseException as error:
+            db._depth -= 1
+            db._lock.release()
+            if isinstance(error, sqlite3.Error):
+                raise _explain(db.path, error) from error
+            raise
+        return db._cursor
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        db = self._db
+        try:
+            if db._depth == 1:
+                self._finish(commit=error is None)
+        except sqlite3.Error as failure:
+            error = error or failure
+        finally:
+            db._depth -= 1
+            db._lock.release()
+        if isinstance(error, sqlite3.Error):
+            raise _explain(db.path, error) from error
+
+    def _finish(self, commit: bool) -> None:
+        connection, cursor = self._db.connection, self._db._cursor
+        try:
+            if commit:
+                cursor.execute("COMMIT")
+        finally:
+            if connection.in_transaction:
+                cursor.execute("ROLLBACK")
+            if getattr(connection, "autocommit", None) is False:  # It expects one always open.
+                cursor.execute("BEGIN")
+
+
+def _open(path: str) -> sqlite3.Connection:
+    return sqlite3.connect(
+        path, BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=path[:5] == "file:"
+    )
+
+
+def _plain_cursor(connection: sqlite3.Connection) -> sqlite3.Cursor:
+    cursor = connection.cursor()
+    cursor.row_factory = None
+    return cursor
+
+
+def _path_of(source: Any) -> str:
+    if isinstance(source, sqlite3.Connection):
+        main = _plain_cursor(source).execute("PRAGMA database_list").fetchall()[0]
+        return main[2] or ":memory:"
+    if hasattr(source, "_connector"):  # aiosqlite, whose own connection is bound to its thread
+        with closing(source._connector()) as connection:
+            return _path_of(connection)
+    raise TypeError(
+        f"Expected a path, or a sqlite3 or aiosqlite connection, but got {source!r:.80}."
+    )
+
+
+def _code(error: sqlite3.Error) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
+
+
+_HINTS = {
+    sqlite3.SQLITE_BUSY: " Another connection kept it locked for longer than this one waits.",
+    sqlite3.SQLITE_CANTOPEN: " Check that its folder exists and can be written to.",
+    sqlite3.SQLITE_IOERR: " The disk may be full, or the file may be at a size limit.",
+}
+
+
+def _explain(path: str, error: sqlite3.Error) -> StorageError:
+    hint = _HINTS.get(_code(error), "")
+    if "same thread" in str(error):
+        hint = " Open the connection with check_same_thread=False."
+    kind = CorruptDataError if _code(error) == sqlite3.SQLITE_CORRUPT else StorageError
+    return kind(f"SQLite database {path!r}: {str(error).rstrip('.')}.{hint}")
