@@ -2,7 +2,13 @@
 
 from typing import Any, Protocol, runtime_checkable
 
-__all__ = ["CipherProtocol", "SerializerProtocol"]
+__all__ = [
+    "CipherProtocol",
+    "SerializerCompat",
+    "SerializerProtocol",
+    "UntypedSerializerProtocol",
+    "maybe_add_typed_methods",
+]
 
 
 @runtime_checkable
@@ -14,6 +20,38 @@ class SerializerProtocol(Protocol):
 
     def loads_typed(self, data: tuple[str, bytes]) -> Any:
         """Rebuild the value from what `dumps_typed` returned."""
+
+
+class UntypedSerializerProtocol(Protocol):
+    """A serializer with one format, such as the `pickle` module."""
+
+    def dumps(self, obj: Any, /) -> bytes:
+        """Return the encoded value."""
+
+    def loads(self, data: bytes, /) -> Any:
+        """Rebuild the value from what `dumps` returned."""
+
+
+class SerializerCompat(SerializerProtocol):
+    """Gives the typed methods to a serializer that has only `dumps` and `loads`."""
+
+    def __init__(self, serde: UntypedSerializerProtocol) -> None:
+        self.serde = serde
+
+    def dumps_typed(self, obj: Any) -> tuple[str, bytes]:
+        """Return the name of the value's type, and the encoded value."""
+        return type(obj).__name__, self.serde.dumps(obj)
+
+    def loads_typed(self, data: tuple[str, bytes]) -> Any:
+        """Rebuild the value from what `dumps_typed` returned."""
+        return self.serde.loads(data[1])
+
+
+def maybe_add_typed_methods(
+    serde: SerializerProtocol | UntypedSerializerProtocol,
+) -> SerializerProtocol:
+    """Return `serde` if it has the typed methods, or else a wrapper that has."""
+    return serde if isinstance(serde, SerializerProtocol) else SerializerCompat(serde)
 
 
 class CipherProtocol(Protocol):

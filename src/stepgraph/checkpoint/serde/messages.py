@@ -1,0 +1,141 @@
+"""LangChain's messages and documents, which are most of what agents store.
+
+Each class has its own tag. The parts are: which fields were set, the text, the id, and then only
+the fields that differ from their defaults and any extra ones.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+from langchain_core import messages
+from langchain_core.documents import Document
+from pydantic import BaseModel
+
+from stepgraph.checkpoint.serde import models
+from stepgraph.checkpoint.serde.models import set_dict, set_extra, set_fields_set, set_private
+from stepgraph.checkpoint.serde.wire import Build, Split
+
+TAGS: dict[type[BaseModel], int] = {
+    messages.HumanMessage: 96,
+    messages.AIMessage: 97,
+    messages.SystemMessage: 98,
+    messages.ToolMessage: 99,
+    messages.RemoveMessage: 100,
+    messages.ChatMessage: 101,
+    messages.FunctionMessage: 102,
+    messages.BaseMessage: 103,
+    messages.HumanMessageChunk: 104,
+    messages.AIMessageChunk: 105,
+    messages.SystemMessageChunk: 106,
+    messages.ToolMessageChunk: 107,
+    messages.ChatMessageChunk: 108,
+    messages.FunctionMessageChunk: 109,
+    Document: 110,
+}
+
+# The set fields are stored as bits, in this order. New names go at the end.
+_BITS = {
+    name: 1 << position
+    for position, name in enumerate(
+        (
+            *("content", "id", "additional_kwargs", "response_metadata", "name", "tool_calls"),
+            *("tool_call_id", "type", "invalid_tool_calls", "usage_metadata", "artifact"),
+            *("status", "tool_call_chunks", "chunk_position", "role", "page_content", "metadata"),
+        )
+    )
+}
+_REQUIRED = object()
+
+
+@cache
+def _names(bits: int) -> frozenset[str]:
+    if bits >> len(_BITS):
+        raise ValueError("a message names fields that messages do not have")
+    return frozenset(name for name, bit in _BITS.items() if bits & bit)
+
+
+def _layout(kind: type[BaseModel]) -> tuple[str, dict[str, Any]]:
+    """Return the field that holds the text, and every field's default if it is a constant one."""
+    defaults: dict[str, Any] = {}
+    for name, field in kind.model_fields.items():
+        if field.default_factory in (dict, list):
+            defaults[name] = field.get_default(call_default_factory=True)
+        else:
+            constant = field.default in (None, {}, []) or type(field.default) is str
+            defaults[name] = field.default if constant else _REQUIRED
+    return "page_content" if kind is Document else "content", defaults
+
+
+def splitter(kind: type) -> Split | None:
+    """Return how to take apart values of exactly the type `kind`, if it has a tag here."""
+    if kind not in TAGS:
+        return None
+    tag, split_model = TAGS[kind], models.splitter(kind)
+    text, defaults = _layout(kind)
+    names = defaults.keys()
+    optional = [(name, defaults[name]) for name in names if name not in (text, "id")]
+    no_extra: Any = {} if kind.model_config.get("extra") == "allow" else None
+
+    def split(message: Any) -> tuple[int, Sequence[Any]]:
+        fields, extra = message.__dict__, message.__pydantic_extra__
+        if fields.keys() != names or message.__pydantic_private__ is not None:
+            return split_model(message)
+        given: Any
+        try:
+            given = sum(map(_BITS.__getitem__, message.__pydantic_fields_set__))
+        except KeyError:
+            given = sorted(message.__pydantic_fields_set__)
+        others = {}
+        for name, default in optional:
+            value = fields[name]
+            if value is not default and (type(value) is not type(default) or value != default):
+                others[name] = value
+        parts = [given, fields[text], fields["id"]]
+        if extra != no_extra:
+            parts += (others, extra)
+        elif others:
+            parts.append(others)
+        return tag, parts
+
+    return split
+
+
+def _builder(kind: type[BaseModel]) -> Build:
+    text, defaults = _layout(kind)
+    mutable = [(name, type(value)) for name, value in defaults.items() if value in ({}, [])]
+    needed = [name for name in defaults if defaults[name] is _REQUIRED and name not in (text, "id")]
+    allows_extra = kind.model_config.get("extra") == "allow"
+    new, template, count = object.__new__, defaults.copy, len(defaults)
+
+    def build(given: Any, content: Any, id: Any, others: Any = None, extra: Any = _REQUIRED) -> Any:
+        fields = template()
+        fields[text] = content
+        fields["id"] = id
+        for name, empty in mutable:
+            fields[name] = empty()
+        if extra is _REQUIRED:
+            extra = {} if allows_extra else None
+        if others:
+            fields.update(others)
+            if len(fields) != count:  # Saved under a langchain-core that has more fields.
+                unknown = {name: fields.pop(name) for name in others if name not in defaults}
+                extra = {**(extra or {}), **unknown}
+        for name in needed:
+            if fields[name] is _REQUIRED:
+                if kind.model_fields[name].is_required():
+                    raise ValueError(f"a {kind.__name__} has no {name}")
+                fields[name] = kind.model_fields[name].get_default(call_default_factory=True)
+        message = new(kind)
+        set_dict(message, fields)
+        set_fields_set(message, set(_names(given) if type(given) is int else models.texts(given)))
+        set_extra(message, extra)
+        set_private(message, None)
+        return message
+
+    return build
+
+
+BUILDERS: dict[int, Build] = {tag: _builder(kind) for kind, tag in TAGS.items()}

@@ -1,0 +1,184 @@
+"""Writes format 1.
+
+MessagePack libraries turn tuples into lists and subclasses into their bases, so the value is first
+*lowered*: each part that is not exactly one of MessagePack's types is replaced by an extension.
+Time is linear in the size of the result, and plain containers are not copied.
+"""
+
+from __future__ import annotations
+
+import pickle
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec.msgpack import Encoder, Ext
+
+from stepgraph.checkpoint.serde import messages, records, standard
+from stepgraph.checkpoint.serde.fields import Absent, UnknownObject, split_unknown
+from stepgraph.checkpoint.serde.refusals import explain
+from stepgraph.checkpoint.serde.wire import (
+    ABSENT,
+    BIG_INT,
+    ITEM_BYTES,
+    MAX_BYTES,
+    MAX_DEPTH,
+    PAIRS,
+    PICKLE,
+    SURROGATES,
+    Refusal,
+    Split,
+    flatten,
+)
+
+_encode = Encoder().encode
+
+_SCALARS = frozenset({type(None), bool, int, float})
+_TOO_LARGE = f"the value is larger than the limit of {MAX_BYTES >> 20} MiB"
+_HEAVY = 16_384
+_MAX_SPLITTERS = 1024
+
+_splitters: dict[type, Split] = {}
+
+
+def _refuse(value: Any) -> tuple[int, Sequence[Any]]:
+    raise Refusal(
+        "it would not come back as it is. Keep plain data, a dataclass or a pydantic model in "
+        "the state, and pass clients and other live objects in the run's context"
+    )
+
+
+def _splitter(kind: type) -> Split:
+    if len(_splitters) >= _MAX_SPLITTERS:  # Some programs make classes without end.
+        _splitters.clear()
+    own: dict[type, Split] = {UnknownObject: split_unknown, Absent: lambda _: (ABSENT, ())}
+    split = own.get(kind) or messages.splitter(kind) or standard.splitter(kind)
+    _splitters[kind] = split = split or records.splitter(kind) or _refuse
+    return split
+
+
+class _Lowering:
+    """One pass over one value. It takes all text and integers to be ones MessagePack holds."""
+
+    text: type | None = str
+    scalars = _SCALARS
+    pickles = False
+    size = 0
+    # A large part that is met again is not walked again, so a small value whose parts are shared
+    # until it is huge reaches the limit at once.
+    heavy: dict[tuple[int, int], tuple[Any, Any, int]] | None = None
+
+    def lower(self, value: Any, depth: int) -> Any:
+        before = self.size
+        kind, text, scalars = type(value), self.text, self.scalars
+        try:
+            if self.heavy and (id(value), depth) in self.heavy:
+                _, lowered, size = self.heavy[id(value), depth]
+            elif depth > MAX_DEPTH:
+                raise Refusal(f"the value is nested deeper than the limit of {MAX_DEPTH} levels")
+            elif kind is list:
+                lowered, size = value, ITEM_BYTES * len(value)
+                if size > MAX_BYTES:
+                    raise Refusal(_TOO_LARGE)
+                self.size += size
+                size = index = 0
+                for item in value:
+                    kind = type(item)
+                    if kind is text:
+                        size += len(item)
+                    elif kind not in scalars and (new := self.lower(item, depth + 1)) is not item:
+                        if lowered is value:
+                            lowered = value.copy()
+                        lowered[index] = new
+                    index += 1  # noqa: SIM113 (faster than enumerate)
+            elif kind is dict:
+                lowered, size = value, 2 * ITEM_BYTES * len(value)
+                for key in value:
+                    if type(key) is text:
+                        size += len(key)
+                    elif type(key) not in scalars:
+                        lowered, size = self.extension(PAIRS, flatten(value), depth), 0
+                        break
+                else:
+                    for key, item in value.items():
+                        kind = type(item)
+                        if kind is text:
+                            size += len(item)
+                        elif kind not in scalars:
+                            new = self.lower(item, depth + 1)
+                            if new is not item:
+                                if lowered is value:
+                                    lowered = value.copy()
+                                lowered[key] = new
+            elif kind is bytes or kind is text:
+                lowered, size = value, len(value)
+            else:
+                lowered, size = self.other(value, depth), 0
+            self.size = size = self.size + size
+            if size - before > _HEAVY:
+                self.heavy = self.heavy or {}
+                self.heavy[id(value), depth] = value, lowered, size - before
+            if size > MAX_BYTES:
+                raise Refusal(_TOO_LARGE)
+        except Refusal as refusal:
+            refusal.trail.append(value)
+            raise
+        return lowered
+
+    def extension(self, tag: int, parts: Sequence[Any], depth: int) -> Ext:
+        return Ext(tag, _encode(self.lower([*parts], depth + 1)))
+
+    def other(self, value: Any, depth: int) -> Any:
+        kind = type(value)
+        try:
+            tag, parts = (_splitters.get(kind) or _splitter(kind))(value)
+        except Refusal:
+            if isinstance(value, BaseException):  # The one loss that is accepted.
+                return self.lower(repr(value), depth)
+            if not self.pickles:
+                raise
+            try:
+                tag, parts = PICKLE, [pickle.dumps(value, protocol=5)]
+            except Exception as error:
+                raise Refusal(f"pickle cannot save it either ({error})") from error
+        return Ext(tag, _encode(self.lower(parts if type(parts) is list else [*parts], depth + 1)))
+
+
+class _CarefulLowering(_Lowering):
+    """The slower pass for a value with a lone surrogate or an integer beyond 64 bits."""
+
+    text = None
+    scalars = _SCALARS - {int}
+
+    def other(self, value: Any, depth: int) -> Any:
+        if type(value) is int:
+            if -(2**63) <= value < 2**64:
+                return value
+            digits = value.to_bytes(value.bit_length() // 8 + 1, signed=True)
+            return self.extension(BIG_INT, [digits], depth)
+        if type(value) is not str:
+            return super().other(value, depth)
+        try:
+            self.size += len(value.encode())
+        except UnicodeEncodeError:
+            return self.extension(SURROGATES, [value.encode(errors="surrogatepass")], depth)
+        return value
+
+
+def pack(value: Any, pickles: bool = False) -> bytes:
+    """Return `value` in format 1, or raise `UnsavableValueError` saying which part is at fault."""
+    try:
+        try:
+            if type(value) in _SCALARS:
+                return _encode(value)
+            lowering = _Lowering()
+            lowering.pickles = pickles
+            data = _encode(lowering.lower(value, 1))
+        except (OverflowError, UnicodeEncodeError):
+            lowering = _CarefulLowering()
+            lowering.pickles = pickles
+            data = _encode(lowering.lower(value, 1))
+        if len(data) > MAX_BYTES:
+            raise Refusal(_TOO_LARGE)
+    except Refusal as refusal:
+        raise explain(value, refusal) from refusal.__cause__
+    return data

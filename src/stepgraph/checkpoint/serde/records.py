@@ -1,0 +1,180 @@
+"""Instances of the program's own classes. They are filled in; no constructor of theirs runs."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from enum import Flag
+from typing import Any
+
+from stepgraph.checkpoint.serde import known, models
+from stepgraph.checkpoint.serde.fields import (
+    Absent,
+    Misfit,
+    attributes,
+    fit,
+    separate,
+    set_attributes,
+)
+from stepgraph.checkpoint.serde.wire import (
+    DATACLASS,
+    ENUM,
+    MODEL,
+    MODEL_V1,
+    NAMED_TUPLE,
+    SUBCLASS,
+    Build,
+    Split,
+    expect,
+)
+
+
+def _dataclass_splitter(kind: Any) -> Split:
+    declared, name = [field.name for field in dataclasses.fields(kind)], known.namer(kind)
+
+    def split(instance: Any) -> tuple[int, Sequence[Any]]:
+        fields, others = separate(attributes(instance), declared)
+        return DATACLASS, [name(), fields, others] if others else [name(), fields]
+
+    return split
+
+
+def _build_dataclass(kind: Any, stored: dict[str, Any], others: Any = None) -> Any:
+    declared = {field.name: field for field in dataclasses.fields(kind)}
+
+    def default(name: str, _: dict[str, Any]) -> Any:
+        field = declared[name]
+        if field.default_factory is not dataclasses.MISSING:
+            return field.default_factory()
+        return Absent if field.default is dataclasses.MISSING else field.default
+
+    fields = fit(kind, stored, declared, default)
+    return set_attributes(object.__new__(kind), fields | others if others else fields)
+
+
+def _named_tuple_splitter(kind: Any) -> Split:
+    name = known.namer(kind)
+
+    def split(instance: Any) -> tuple[int, Sequence[Any]]:
+        parts = [name(), dict(zip(kind._fields, tuple.__iter__(instance), strict=True))]
+        others = attributes(instance)
+        return NAMED_TUPLE, [*parts, others] if others else parts
+
+    return split
+
+
+def _build_named_tuple(kind: Any, stored: dict[str, Any], others: Any = None) -> Any:
+    fields = fit(kind, stored, kind._fields, lambda name, _: kind._field_defaults.get(name, Absent))
+    if len(fields) != len(kind._fields):
+        raise ValueError("a named tuple lacks an item")
+    return set_attributes(tuple.__new__(kind, fields.values()), others or {})
+
+
+def _enum_splitter(kind: Any) -> Split:
+    name = known.namer(kind)
+
+    def split(member: Any) -> tuple[int, Sequence[Any]]:
+        # The name finds the member. The value, which can be anything, only outlives a renaming.
+        value = member._value_ if type(member._value_) in (str, int, float) else None
+        return ENUM, [name(), {"name": member._name_, "value": value}]
+
+    return split
+
+
+def _build_enum(kind: Any, stored: dict[str, Any]) -> Any:
+    name, value = stored.get("name"), stored.get("value")
+    if name in kind.__members__:
+        return kind.__members__[name]
+    if value is not None:
+        for member in (*kind.__members__.values(), *kind._value2member_map_.values()):
+            if member._value_ == value:
+                return member
+    try:
+        if issubclass(kind, Flag):
+            return _combine_flags(kind, name, expect(value, int))
+    except (KeyError, ValueError):
+        pass
+    raise Misfit(f"it no longer has the member {name or value!r}")
+
+
+def _combine_flags(kind: Any, name: str | None, value: int) -> Any:
+    names = (name or "").split("|")
+    if all(part in kind.__members__ for part in names):
+        value = 0
+        for part in names:
+            value |= kind.__members__[part]._value_
+    return kind(value)
+
+
+def _subclass_splitter(kind: Any) -> Split:
+    base, name = known.builtin_base(kind), known.namer(kind)
+    content = _CONTENT[base]
+
+    def split(instance: Any) -> tuple[int, Sequence[Any]]:
+        held = attributes(instance)
+        own_dict = getattr(instance, "__dict__", None) is instance  # Keys double as attributes.
+        return SUBCLASS, [name(), {"value": content(instance)}, None if own_dict else held]
+
+    return split
+
+
+# Each reads the built-in value without going through a method that the subclass may override.
+_CONTENT: dict[Any, Callable[[Any], Any]] = {
+    str: str.__str__,
+    int: int.__int__,
+    float: float.__float__,
+    bytes: bytes.__bytes__,
+    list: list.copy,
+    dict: lambda instance: dict(dict.items(instance)),
+    tuple: lambda instance: tuple(tuple.__iter__(instance)),
+    set: lambda instance: set(set.__iter__(instance)),
+    frozenset: lambda instance: frozenset(frozenset.__iter__(instance)),
+}
+
+
+def _build_subclass(kind: Any, stored: dict[str, Any], held: Any) -> Any:
+    base: Any = known.builtin_base(kind)
+    content = stored["value"]
+    if type(content) is not base:
+        raise Misfit(f"it is no longer a {type(content).__name__}")
+    instance = base.__new__(kind, content)
+    if base in (list, dict, set):
+        base.__init__(instance, content)
+    if held is None:
+        object.__setattr__(instance, "__dict__", instance)
+    return set_attributes(instance, held or {})
+
+
+_SPLITTERS: dict[int, Callable[[Any], Split]] = {
+    DATACLASS: _dataclass_splitter,
+    MODEL: models.splitter,
+    MODEL_V1: models.splitter_v1,
+    ENUM: _enum_splitter,
+    NAMED_TUPLE: _named_tuple_splitter,
+    SUBCLASS: _subclass_splitter,
+}
+BUILDERS: dict[int, Build] = {
+    DATACLASS: _build_dataclass,
+    MODEL: models.build,
+    MODEL_V1: models.build_v1,
+    ENUM: _build_enum,
+    NAMED_TUPLE: _build_named_tuple,
+    SUBCLASS: _build_subclass,
+}
+_HAVE_FIELDS = {DATACLASS, MODEL, MODEL_V1, NAMED_TUPLE}
+
+
+def splitter(kind: type) -> Split | None:
+    """Return how to take apart instances of `kind`, if they can be rebuilt."""
+    family = known.family(kind)
+    return None if family is None else _SPLITTERS[family](kind)
+
+
+def build(tag: int, kind: type, stored: dict[str, Any], *rest: Any) -> Any:
+    """Make an instance of `kind`, which was of the family `tag` when it was saved."""
+    family = known.family(kind)
+    if family == tag:
+        return BUILDERS[tag](kind, stored, *rest)
+    if family in _HAVE_FIELDS and tag in _HAVE_FIELDS:  # Say, a dataclass that became a model.
+        return BUILDERS[family](kind, stored)
+    raise Misfit("it is now another kind of class")

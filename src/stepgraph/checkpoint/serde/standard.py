@@ -1,0 +1,177 @@
+"""The types that are always rebuilt: Python's, pydantic's, numpy's and our own."""
+
+from __future__ import annotations
+
+import ipaddress
+import re
+import sys
+from collections import Counter, OrderedDict, defaultdict, deque
+from collections.abc import Callable, Sequence
+from datetime import date, datetime, time, timedelta, timezone
+from decimal import Decimal
+from fractions import Fraction
+from importlib import import_module
+from operator import attrgetter
+from pathlib import PosixPath, PurePosixPath, PureWindowsPath, WindowsPath
+from types import MappingProxyType
+from typing import Any, NamedTuple
+from uuid import UUID
+from zoneinfo import ZoneInfo
+
+from stepgraph.checkpoint.serde import arrays
+from stepgraph.checkpoint.serde.types import _DeltaSnapshot
+from stepgraph.checkpoint.serde.wire import Build, Refusal, Split, expect, flatten, paired
+from stepgraph.types import Command, Interrupt, Overwrite, Send, TimeoutPolicy
+
+
+class _Codec(NamedTuple):
+    home: type | str  # A string, `module:name`, spares importing a module the program never uses.
+    parts: Callable[[Any], Sequence[Any]]
+    build: Build
+
+
+def _load(home: type | str) -> Any:
+    if not isinstance(home, str):
+        return home
+    module, _, name = home.partition(":")
+    return getattr(import_module(module), name)
+
+
+def _of_one(home: type | str, kind: type, part: Callable[[Any], Any] | None = None) -> _Codec:
+    """A type that its constructor makes from one value of type `kind`."""
+    take = part or kind
+    return _Codec(home, lambda value: (take(value),), lambda one: _load(home)(expect(one, kind)))
+
+
+def _of_items(kind: type) -> _Codec:
+    return _Codec(kind, tuple, lambda *items: kind(items))
+
+
+def _of_pairs(home: type | str) -> _Codec:
+    return _Codec(home, flatten, lambda *parts: _load(home)(paired(*parts)))
+
+
+def _of_arguments(kind: type, *names: str) -> _Codec:
+    return _Codec(kind, attrgetter(*names), kind)
+
+
+def _of_keywords(home: type | str, *names: str) -> _Codec:
+    def build(*parts: Any) -> Any:
+        return _load(home)(**dict(zip(names, parts, strict=True)))
+
+    return _Codec(home, attrgetter(*names), build)
+
+
+_FACTORIES: dict[str | None, Any] = {None: None} | {
+    kind.__name__: kind
+    for kind in (
+        *(bool, bytes, complex, dict, float, frozenset, int, list, set, str, tuple),
+        *(Counter, Decimal, Fraction, OrderedDict, defaultdict, deque),
+    )
+}
+
+
+def _defaultdict_parts(value: defaultdict[Any, Any]) -> list[Any]:
+    name = getattr(value.default_factory, "__name__", None)
+    if _FACTORIES.get(name) is not value.default_factory:
+        raise Refusal("its default_factory is code. Use a built-in type as the factory, or a dict")
+    return [name, *flatten(value)]
+
+
+def _zone_key(zone: ZoneInfo) -> str:
+    if zone.key is None:
+        raise Refusal("it was read from a file and has no key. Make it with ZoneInfo(key)")
+    return zone.key
+
+
+def _ratio(numerator: int, denominator: int) -> Fraction:
+    return Fraction(expect(numerator, int), expect(denominator, int))
+
+
+def pattern(text: str | bytes, flags: int = 0) -> re.Pattern[Any]:
+    """Compile a stored regular expression."""
+    return re.compile(text, flags & ~re.DEBUG.value)
+
+
+_DAY = ("year", "month", "day")
+_CLOCK = ("hour", "minute", "second", "microsecond", "tzinfo", "fold")
+_ITEM = ("namespace", "key", "value", "created_at", "updated_at")
+_secret = lambda value: value.get_secret_value()  # noqa: E731
+
+_CODECS: dict[int, _Codec] = {
+    10: _of_items(tuple),
+    11: _of_items(set),
+    12: _of_items(frozenset),
+    13: _of_one(bytearray, bytes),
+    14: _of_arguments(complex, "real", "imag"),
+    15: _of_arguments(range, "start", "stop", "step"),
+    16: _Codec(deque, lambda d: (d.maxlen, *d), lambda maxlen, *items: deque(items, maxlen)),
+    17: _of_pairs(OrderedDict),
+    18: _of_pairs(Counter),
+    19: _Codec(
+        defaultdict,
+        _defaultdict_parts,
+        lambda factory, *parts: defaultdict(_FACTORIES[factory], paired(*parts)),
+    ),
+    20: _of_pairs(MappingProxyType),
+    21: _of_one(Decimal, str),
+    22: _Codec(Fraction, Fraction.as_integer_ratio, _ratio),
+    23: _Codec(UUID, lambda uuid: (uuid.bytes,), lambda raw: UUID(bytes=expect(raw, bytes))),
+    24: _Codec(re.Pattern, attrgetter("pattern", "flags"), pattern),
+    25: _of_keywords(datetime, *_DAY, *_CLOCK),
+    26: _of_arguments(date, *_DAY),
+    27: _of_keywords(time, *_CLOCK),
+    28: _of_arguments(timedelta, "days", "seconds", "microseconds"),
+    29: _Codec(timezone, lambda zone: zone.__getinitargs__(), timezone),
+    30: _of_one(ZoneInfo, str, _zone_key),
+    31: _of_one("pydantic_core:TzInfo", int, lambda tz: int(tz.utcoffset(None).total_seconds())),
+    32: _of_one(PosixPath, str),
+    33: _of_one(WindowsPath, str),
+    34: _of_one(PurePosixPath, str),
+    35: _of_one(PureWindowsPath, str),
+    36: _of_one(ipaddress.IPv4Address, str),
+    37: _of_one(ipaddress.IPv6Address, str),
+    38: _of_one(ipaddress.IPv4Network, str),
+    39: _of_one(ipaddress.IPv6Network, str),
+    40: _of_one(ipaddress.IPv4Interface, str),
+    41: _of_one(ipaddress.IPv6Interface, str),
+    42: _of_one("pydantic.types:SecretStr", str, _secret),
+    43: _of_one("pydantic.types:SecretBytes", bytes, _secret),
+    44: _of_one("pydantic.v1.types:SecretStr", str, _secret),
+    45: _of_one("pydantic.v1.types:SecretBytes", bytes, _secret),
+    46: _of_one("pydantic.networks:AnyUrl", str),
+    47: _of_one("pydantic.networks:AnyHttpUrl", str),
+    48: _of_one("pydantic.networks:HttpUrl", str),
+    49: _Codec("numpy:ndarray", arrays.array_parts, arrays.build_array),
+    50: _Codec("numpy:generic", arrays.scalar_parts, arrays.build_scalar),
+    51: _of_one("langchain_core.messages.base:TextAccessor", str, str.__str__),
+    52: _of_pairs("langchain_core.runnables.utils:AddableDict"),
+    53: _of_keywords(Send, "node", "arg", "timeout"),
+    54: _of_keywords(Command, "graph", "update", "resume", "goto"),
+    55: _of_keywords(Interrupt, "value", "id", "response_schema"),
+    56: _Codec(Overwrite, lambda overwrite: (overwrite.value,), Overwrite),
+    57: _of_keywords(TimeoutPolicy, "run_timeout", "idle_timeout", "refresh_on"),
+    58: _Codec(_DeltaSnapshot, tuple, _DeltaSnapshot),
+    59: _of_keywords("stepgraph.store.base:Item", *_ITEM),
+    60: _of_keywords("stepgraph.store.base:SearchItem", *_ITEM, "score"),
+}
+
+BUILDERS: dict[int, Build] = {tag: codec.build for tag, codec in _CODECS.items()}
+SECRETS = {str(codec.home): tag for tag, codec in _CODECS.items() if ":Secret" in str(codec.home)}
+
+
+def _loaded(home: type | str) -> Any:
+    if not isinstance(home, str):
+        return home
+    module, _, name = home.partition(":")
+    return getattr(sys.modules.get(module), name, None)
+
+
+def splitter(kind: type) -> Split | None:
+    """Return how to take apart values of exactly the type `kind`, if it is a standard one."""
+    if kind.__module__ == "numpy" and issubclass(kind, generic := _load("numpy:generic")):
+        kind = generic
+    for tag, (home, parts, _) in _CODECS.items():
+        if _loaded(home) is kind:
+            return lambda value: (tag, parts(value))
+    return None
