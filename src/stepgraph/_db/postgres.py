@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, TypeVar
 
 from stepgraph._db.base import import_extra
 from stepgraph._db.remote import RETRY_SECONDS, Retries, Server
@@ -20,6 +20,20 @@ PostgresSource: TypeAlias = (
 
 _SETUP_LOCK = int.from_bytes(b"stepgrph")
 _ROLLED_BACK = {"40001", "40P01"}  # A serialization failure and a deadlock: safe to try again.
+
+
+class PoolConfig(TypedDict, total=False):
+    """How connections are opened from a connection string.
+
+    Attributes:
+        max_size: The most that are open at once. By default, 10.
+        min_size: Has no effect: they are opened as needed, and then kept.
+        kwargs: More arguments for `psycopg.connect`.
+    """
+
+    max_size: int | None
+    min_size: int
+    kwargs: dict[str, Any]
 
 
 class Session:
@@ -61,11 +75,12 @@ class Postgres(Server):
         *,
         schema: str | None = None,
         retry_seconds: float = RETRY_SECONDS,
+        pool_config: PoolConfig | None = None,
     ) -> None:
         self._psycopg = import_extra("psycopg", "postgres")
         from stepgraph._db.postgres_sources import connections_from
 
-        self._connections = connections_from(source)
+        self._connections = connections_from(source, pool_config or {})
         super().__init__(self._connections.name, self._connections.password, retry_seconds)
         self.schema = schema or self._connections.schema
         self.prefix = f"{quote(self.schema)}." if self.schema else ""

@@ -48,11 +48,14 @@ class _Own(Connections):
     """
 
     def __init__(
-        self, settings: Mapping[str, Any], connect: Callable[[], Connection[Any]] | None = None
+        self,
+        settings: Mapping[str, Any],
+        connect: Callable[[], Connection[Any]] | None = None,
+        size: int | None = None,
     ) -> None:
         super().__init__(settings)
         self._connect = connect or partial(psycopg.connect, **{**_DEFAULTS, **settings})
-        self._slots = threading.Semaphore(CONNECTIONS)
+        self._slots = threading.Semaphore(size or CONNECTIONS)
         # By process id, because a forked child must not speak on its parent's sockets.
         self._idle: dict[int, list[Connection[Any]]] = {}
 
@@ -80,7 +83,7 @@ class _Own(Connections):
 
 
 class _Borrowed(_Own):
-    """Lends the user's connection, and others like it once that one has dropped."""
+    """Lends the user's connection, and others like it if that has dropped or is pipelining."""
 
     def __init__(self, connection: Connection[Any]) -> None:
         super().__init__(_settings_of(connection))
@@ -90,7 +93,7 @@ class _Borrowed(_Own):
 
     @contextmanager
     def lend(self) -> Iterator[Connection[Any]]:
-        if self._connection.broken:
+        if self._connection.broken or self._connection.pgconn.pipeline_status:
             with super().lend() as connection:
                 yield connection
         else:
@@ -113,16 +116,17 @@ class _Pooled(Connections):
             yield connection
 
 
-def connections_from(source: Any) -> Connections:
+def connections_from(source: Any, pool_config: Mapping[str, Any]) -> Connections:
     """Choose how to get connections from `source`."""
     if isinstance(source, str):
-        return _Own(_parse(source))
+        settings = {**_parse(source), **pool_config.get("kwargs", {})}
+        return _Own(settings, size=pool_config.get("max_size"))
     if isinstance(source, Connection | AsyncConnection):
         found = _Borrowed(source) if isinstance(source, Connection) else _Own(_settings_of(source))
         found.schema = _current_schema(source)
         return found
     if inspect.iscoroutinefunction(getattr(source, "getconn", None)):
-        return _Own(_settings_of_pool(source), partial(_connect_like, source))
+        return _Own(_settings_of_pool(source), partial(_connect_like, source), source.max_size)
     if hasattr(source, "getconn"):
         return _Pooled(source)
     raise TypeError(

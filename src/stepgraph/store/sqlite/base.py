@@ -1,0 +1,150 @@
+"""What is particular to the SQLite store."""
+
+from __future__ import annotations
+
+import json
+import os
+import sqlite3
+from array import array
+from collections.abc import Sequence
+from decimal import Decimal
+from functools import lru_cache
+from importlib.util import find_spec
+from typing import Any, Self
+
+from stepgraph._db.base import import_extra
+from stepgraph._db.sqlite import Sqlite, SqliteSource
+from stepgraph.store._filters import Condition
+from stepgraph.store._sql import Deserializer, Sql, SqlStore
+from stepgraph.store._vectors import INCOMPARABLE, Cosine, Vector
+from stepgraph.store.base import IndexConfig, TTLConfig
+
+__all__ = ["SqliteIndexConfig", "SqliteStore"]
+
+SqliteIndexConfig = IndexConfig
+
+_DROP_VECTORS = (
+    "ON stepgraph_store BEGIN"
+    " DELETE FROM stepgraph_store_vectors WHERE namespace = old.namespace AND key = old.key; END"
+)
+_FORMATS = [
+    [
+        """CREATE TABLE stepgraph_store (
+            namespace TEXT NOT NULL, key TEXT NOT NULL,
+            created_at REAL NOT NULL, updated_at REAL NOT NULL, ttl_seconds REAL, expires_at REAL,
+            value TEXT NOT NULL, exact_format TEXT, exact BLOB,
+            PRIMARY KEY (namespace, key))""",
+        """CREATE INDEX stepgraph_store_expiry ON stepgraph_store (expires_at)
+            WHERE expires_at IS NOT NULL""",
+        """CREATE TABLE stepgraph_store_vectors (
+            namespace TEXT NOT NULL, key TEXT NOT NULL, n INTEGER NOT NULL, embedding BLOB NOT NULL,
+            PRIMARY KEY (namespace, key, n))""",
+        f"CREATE TRIGGER stepgraph_store_replaced AFTER UPDATE OF value {_DROP_VECTORS}",
+        f"CREATE TRIGGER stepgraph_store_deleted AFTER DELETE {_DROP_VECTORS}",
+    ]
+]
+
+
+class SqliteStore(SqlStore):
+    """A store in a SQLite file, which threads, processes and a saver may share.
+
+    A search without a query gives the latest written first. With a query, it gives only items
+    that have a vector; sqlite-vec ranks them where it can be loaded, and Python elsewhere.
+
+    Args:
+        conn: A path, or a `sqlite3` or `aiosqlite` connection, which stays the caller's to close.
+        deserializer: Reads stored JSON in place of `json.loads`.
+    """
+
+    _db: Sqlite
+
+    def __init__(
+        self,
+        conn: SqliteSource,
+        *,
+        deserializer: Deserializer | None = None,
+        index: IndexConfig | None = None,
+        ttl: TTLConfig | None = None,
+    ) -> None:
+        super().__init__(Sqlite(conn), "", deserializer, index, ttl)
+        connection = self._db.connection
+        self.conn = connection if isinstance(conn, str | os.PathLike) else conn
+        connection.create_function("stepgraph_passes", 2, _passes, deterministic=True)
+        self._has_sqlite_vec = bool(index) and _load_sqlite_vec(connection)
+        connection.create_function("stepgraph_cosine", 2, _cosine, deterministic=True)
+
+    @classmethod
+    def from_conn_string(
+        cls,
+        conn_string: str | os.PathLike[str],
+        *,
+        index: IndexConfig | None = None,
+        ttl: TTLConfig | None = None,
+    ) -> Self:
+        """Open the store at a path, with or without `with` or `async with`."""
+        return cls(conn_string, index=index, ttl=ttl)
+
+    def _create_tables(self) -> None:
+        self._db.migrate("store", _FORMATS)
+
+    def _query(self, statement: Sql) -> list[Any]:
+        return self._db.query(statement.text.replace("%s", "?"), statement.parameters)
+
+    def _change(self, statements: Sequence[Sql]) -> list[Any]:
+        with self._db.write():
+            return [self._query(statement) for statement in statements][-1]
+
+    def _passes(self, conditions: list[Condition]) -> Sql:
+        tests = [
+            (path, operator, str(operand), True)
+            if isinstance(operand, Decimal)
+            else (path, operator, operand, False)
+            for path, operator, operand in conditions
+        ]
+        return Sql("stepgraph_passes(value, %s)", [json.dumps(tests)])
+
+    def _score(self, query: Vector) -> Sql:
+        packed = query.tobytes()
+        if not self._has_sqlite_vec:
+            return Sql("stepgraph_cosine(embedding, %s)", [packed])
+        return Sql(
+            "iif(length(embedding) = %s, coalesce(1 - vec_distance_cosine(embedding, %s), 0.0), %s)",
+            [len(packed), packed, INCOMPARABLE],
+        )
+
+    def _embedding(self, vector: Vector) -> bytes:
+        return vector.tobytes()
+
+
+def _load_sqlite_vec(connection: sqlite3.Connection) -> bool:
+    """Many builds of Python, such as macOS's and pyenv's, cannot load extensions at all."""
+    if not hasattr(connection, "enable_load_extension") or not find_spec("sqlite_vec"):
+        return False
+    connection.enable_load_extension(True)
+    try:
+        import_extra("sqlite_vec", "vector").load(connection)
+    finally:
+        connection.enable_load_extension(False)
+    return True
+
+
+def _passes(value: str, tests: str) -> bool:
+    document = json.loads(value)
+    return all(condition.holds(document) for condition in _conditions(tests))
+
+
+@lru_cache(16)
+def _conditions(tests: str) -> list[Condition]:
+    return [
+        Condition(tuple(path), operator, Decimal(operand) if is_number else operand)
+        for path, operator, operand, is_number in json.loads(tests)
+    ]
+
+
+def _cosine(embedding: bytes, query: bytes) -> float:
+    return _cosine_to(query)(array("f", embedding))
+
+
+@lru_cache(16)
+def _cosine_to(query: bytes) -> Cosine:
+    return Cosine(array("f", query))
