@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+from functools import partial
+from importlib import import_module
 from typing import Any, Self
 
 from stepgraph.checkpoint.serde.base import CipherProtocol, SerializerProtocol
@@ -56,15 +58,14 @@ class _Aes:
 
     def __init__(self, key: bytes, options: dict[str, Any]) -> None:
         try:
-            from Crypto.Cipher import AES
+            aes = import_module("Crypto.Cipher.AES")
         except ImportError as error:
             raise ImportError("AES encryption needs `pip install pycryptodome`.") from error
-        options = {"mode": AES.MODE_EAX, **options}
-        self._cipher = lambda nonce: AES.new(key, nonce=nonce, **options)
+        self._cipher = partial(aes.new, key, **{"mode": aes.MODE_EAX, **options})
 
     def encrypt(self, plaintext: bytes) -> tuple[str, bytes]:
         nonce = os.urandom(_BLOCK)
-        ciphertext, tag = self._cipher(nonce).encrypt_and_digest(plaintext)
+        ciphertext, tag = self._cipher(nonce=nonce).encrypt_and_digest(plaintext)
         return "aes", nonce + tag + ciphertext
 
     def decrypt(self, ciphername: str, ciphertext: bytes) -> bytes:
@@ -73,7 +74,7 @@ class _Aes:
         data = bytes(ciphertext)
         nonce, tag, body = data[:_BLOCK], data[_BLOCK : 2 * _BLOCK], data[2 * _BLOCK :]
         try:
-            plaintext: bytes = self._cipher(nonce).decrypt_and_verify(body, tag)
+            plaintext: bytes = self._cipher(nonce=nonce).decrypt_and_verify(body, tag)
         except ValueError:
             raise CorruptDataError(
                 "A stored value cannot be decrypted: the key is wrong or the data is damaged."

@@ -44,7 +44,7 @@ _walked: WeakSet[Any] = WeakSet()
 
 
 def _native_bases(kind: type) -> list[type]:
-    bases = (base for base in kind.__mro__[:-1] if base is not typing.Generic)  # type: ignore[comparison-overlap]
+    bases = (base for base in kind.__mro__[:-1] if base is not typing.Generic)
     return [base for base in bases if base.__flags__ & _IMMUTABLE_TYPE]
 
 

@@ -7,7 +7,6 @@ the fields that differ from their defaults and any extra ones.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cache
 from typing import Any
 
 from langchain_core import messages
@@ -15,7 +14,13 @@ from langchain_core.documents import Document
 from pydantic import BaseModel
 
 from stepgraph.checkpoint.serde import models
-from stepgraph.checkpoint.serde.models import set_dict, set_extra, set_fields_set, set_private
+from stepgraph.checkpoint.serde.models import (
+    set_dict,
+    set_extra,
+    set_fields_set,
+    set_private,
+    texts,
+)
 from stepgraph.checkpoint.serde.wire import Build, Split
 
 TAGS: dict[type[BaseModel], int] = {
@@ -50,11 +55,14 @@ _BITS = {
 _REQUIRED = object()
 
 
-@cache
-def _names(bits: int) -> frozenset[str]:
-    if bits >> len(_BITS):
-        raise ValueError("a message names fields that messages do not have")
-    return frozenset(name for name, bit in _BITS.items() if bits & bit)
+class _NamesOfBits(dict[int, set[str]]):
+    def __missing__(self, bits: int) -> set[str]:
+        if bits >> len(_BITS):
+            raise ValueError("a message names fields that messages do not have")
+        return self.setdefault(bits, {name for name, bit in _BITS.items() if bits & bit})
+
+
+_names = _NamesOfBits()
 
 
 def _layout(kind: type[BaseModel]) -> tuple[str, dict[str, Any]]:
@@ -105,32 +113,40 @@ def splitter(kind: type) -> Split | None:
 
 def _builder(kind: type[BaseModel]) -> Build:
     text, defaults = _layout(kind)
-    mutable = [(name, type(value)) for name, value in defaults.items() if value in ({}, [])]
+    dicts = [name for name, value in defaults.items() if value == {}]
+    lists = [name for name, value in defaults.items() if value == []]
     needed = [name for name in defaults if defaults[name] is _REQUIRED and name not in (text, "id")]
     allows_extra = kind.model_config.get("extra") == "allow"
-    new, template, count = object.__new__, defaults.copy, len(defaults)
+    new = object.__new__
 
-    def build(given: Any, content: Any, id: Any, others: Any = None, extra: Any = _REQUIRED) -> Any:
-        fields = template()
-        fields[text] = content
-        fields["id"] = id
-        for name, empty in mutable:
-            fields[name] = empty()
-        if extra is _REQUIRED:
-            extra = {} if allows_extra else None
-        if others:
-            fields.update(others)
-            if len(fields) != count:  # Saved under a langchain-core that has more fields.
-                unknown = {name: fields.pop(name) for name in others if name not in defaults}
-                extra = {**(extra or {}), **unknown}
+    def complete(fields: dict[str, Any], others: Any, extra: Any) -> Any:
+        """Add the fields that were stored by name, and return the extra ones."""
+        fields.update(others or ())
+        if len(fields) != len(defaults):  # Saved under a langchain-core that has more fields.
+            unknown = {name: fields.pop(name) for name in others if name not in defaults}
+            extra = unknown | (extra or {})
         for name in needed:
             if fields[name] is _REQUIRED:
                 if kind.model_fields[name].is_required():
                     raise ValueError(f"a {kind.__name__} has no {name}")
                 fields[name] = kind.model_fields[name].get_default(call_default_factory=True)
+        return extra
+
+    def build(given: Any, content: Any, id: Any, others: Any = None, extra: Any = _REQUIRED) -> Any:
+        fields = defaults.copy()
+        fields[text] = content
+        fields["id"] = id
+        for name in dicts:
+            fields[name] = {}
+        for name in lists:
+            fields[name] = []
+        if extra is _REQUIRED:
+            extra = {} if allows_extra else None
+        if others or needed:
+            extra = complete(fields, others, extra)
         message = new(kind)
         set_dict(message, fields)
-        set_fields_set(message, set(_names(given) if type(given) is int else models.texts(given)))
+        set_fields_set(message, _names[given].copy() if type(given) is int else {*texts(given)})
         set_extra(message, extra)
         set_private(message, None)
         return message

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import pickle
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from msgspec.msgpack import Encoder, Ext
 
@@ -34,6 +34,7 @@ _encode = Encoder().encode
 
 _SCALARS = frozenset({type(None), bool, int, float})
 _TOO_LARGE = f"the value is larger than the limit of {MAX_BYTES >> 20} MiB"
+_SMALL = 64
 _HEAVY = 16_384
 _MAX_SPLITTERS = 1024
 
@@ -56,19 +57,51 @@ def _splitter(kind: type) -> Split:
     return split
 
 
+def _room_after(container: Any, room: int) -> int:
+    """Return `room` less the items in a list or dict of plain data; negative for anything else.
+
+    This is the short cut for small values: they need no lowering and are far from any limit.
+    """
+    room -= len(container) + 1
+    if room < 0:
+        return -1
+    if type(container) is dict:
+        for key in container:
+            if type(key) is not str or len(key) > _HEAVY:
+                return -1
+        container = container.values()
+    for item in container:
+        kind = type(item)
+        if kind is str:
+            if len(item) > _HEAVY:
+                return -1
+        elif kind not in _SCALARS:
+            if kind is not dict and kind is not list:
+                return -1
+            room = _room_after(item, room)
+            if room < 0:
+                return -1
+    return room
+
+
 class _Lowering:
     """One pass over one value. It takes all text and integers to be ones MessagePack holds."""
 
-    text: type | None = str
-    scalars = _SCALARS
-    pickles = False
-    size = 0
-    # A large part that is met again is not walked again, so a small value whose parts are shared
-    # until it is huge reaches the limit at once.
-    heavy: dict[tuple[int, int], tuple[Any, Any, int]] | None = None
+    __slots__ = ("heavy", "pickles", "size")
+
+    text: ClassVar[type | None] = str
+    scalars: ClassVar = _SCALARS
+
+    def __init__(self, pickles: bool) -> None:
+        self.pickles = pickles
+        self.size = 0
+        # A large part that is met again is not walked again, so a small value whose parts are
+        # shared until it is huge reaches the limit at once.
+        self.heavy: dict[tuple[int, int], tuple[Any, Any, int]] = {}
 
     def lower(self, value: Any, depth: int) -> Any:
         before = self.size
+        kind: Any
         kind, text, scalars = type(value), self.text, self.scalars
         try:
             if self.heavy and (id(value), depth) in self.heavy:
@@ -115,7 +148,6 @@ class _Lowering:
                 lowered, size = self.other(value, depth), 0
             self.size = size = self.size + size
             if size - before > _HEAVY:
-                self.heavy = self.heavy or {}
                 self.heavy[id(value), depth] = value, lowered, size - before
             if size > MAX_BYTES:
                 raise Refusal(_TOO_LARGE)
@@ -125,6 +157,10 @@ class _Lowering:
         return lowered
 
     def extension(self, tag: int, parts: Sequence[Any], depth: int) -> Ext:
+        if self.text and depth < MAX_DEPTH - _SMALL and _room_after(parts, _SMALL) >= 0:
+            data = _encode(parts)
+            self.size += len(data)
+            return Ext(tag, data)
         return Ext(tag, _encode(self.lower([*parts], depth + 1)))
 
     def other(self, value: Any, depth: int) -> Any:
@@ -140,11 +176,13 @@ class _Lowering:
                 tag, parts = PICKLE, [pickle.dumps(value, protocol=5)]
             except Exception as error:
                 raise Refusal(f"pickle cannot save it either ({error})") from error
-        return Ext(tag, _encode(self.lower(parts if type(parts) is list else [*parts], depth + 1)))
+        return self.extension(tag, parts, depth)
 
 
 class _CarefulLowering(_Lowering):
     """The slower pass for a value with a lone surrogate or an integer beyond 64 bits."""
+
+    __slots__ = ()
 
     text = None
     scalars = _SCALARS - {int}
@@ -168,15 +206,14 @@ def pack(value: Any, pickles: bool = False) -> bytes:
     """Return `value` in format 1, or raise `UnsavableValueError` saying which part is at fault."""
     try:
         try:
-            if type(value) in _SCALARS:
-                return _encode(value)
-            lowering = _Lowering()
-            lowering.pickles = pickles
-            data = _encode(lowering.lower(value, 1))
+            kind = type(value)
+            container = kind is dict or kind is list
+            if _room_after(value, _SMALL) >= 0 if container else kind is str or kind in _SCALARS:
+                data = _encode(value)
+            else:
+                data = _encode(_Lowering(pickles).lower(value, 1))
         except (OverflowError, UnicodeEncodeError):
-            lowering = _CarefulLowering()
-            lowering.pickles = pickles
-            data = _encode(lowering.lower(value, 1))
+            data = _encode(_CarefulLowering(pickles).lower(value, 1))
         if len(data) > MAX_BYTES:
             raise Refusal(_TOO_LARGE)
     except Refusal as refusal:

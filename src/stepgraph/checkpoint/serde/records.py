@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from enum import Flag
+from functools import reduce
+from operator import or_
 from typing import Any
 
 from stepgraph.checkpoint.serde import known, models
@@ -85,25 +88,15 @@ def _build_enum(kind: Any, stored: dict[str, Any]) -> Any:
     name, value = stored.get("name"), stored.get("value")
     if name in kind.__members__:
         return kind.__members__[name]
-    if value is not None:
-        for member in (*kind.__members__.values(), *kind._value2member_map_.values()):
+    if issubclass(kind, Flag):
+        parts = [kind.__members__.get(part) for part in (name or "").split("|")]
+        with suppress(ValueError):
+            return kind(expect(value, int)) if None in parts else reduce(or_, parts)
+    elif value is not None:
+        for member in kind:
             if member._value_ == value:
                 return member
-    try:
-        if issubclass(kind, Flag):
-            return _combine_flags(kind, name, expect(value, int))
-    except (KeyError, ValueError):
-        pass
     raise Misfit(f"it no longer has the member {name or value!r}")
-
-
-def _combine_flags(kind: Any, name: str | None, value: int) -> Any:
-    names = (name or "").split("|")
-    if all(part in kind.__members__ for part in names):
-        value = 0
-        for part in names:
-            value |= kind.__members__[part]._value_
-    return kind(value)
 
 
 def _subclass_splitter(kind: Any) -> Split:
@@ -138,7 +131,7 @@ def _build_subclass(kind: Any, stored: dict[str, Any], held: Any) -> Any:
     if type(content) is not base:
         raise Misfit(f"it is no longer a {type(content).__name__}")
     instance = base.__new__(kind, content)
-    if base in (list, dict, set):
+    if isinstance(content, list | dict | set):
         base.__init__(instance, content)
     if held is None:
         object.__setattr__(instance, "__dict__", instance)

@@ -11,7 +11,7 @@ from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from fractions import Fraction
 from importlib import import_module
-from operator import attrgetter
+from operator import attrgetter, methodcaller
 from pathlib import PosixPath, PurePosixPath, PureWindowsPath, WindowsPath
 from types import MappingProxyType
 from typing import Any, NamedTuple
@@ -96,7 +96,7 @@ def pattern(text: str | bytes, flags: int = 0) -> re.Pattern[Any]:
 _DAY = ("year", "month", "day")
 _CLOCK = ("hour", "minute", "second", "microsecond", "tzinfo", "fold")
 _ITEM = ("namespace", "key", "value", "created_at", "updated_at")
-_secret = lambda value: value.get_secret_value()  # noqa: E731
+_secret = methodcaller("get_secret_value")
 
 _CODECS: dict[int, _Codec] = {
     10: _of_items(tuple),

@@ -1,4 +1,8 @@
-"""Reads format 1, and what is common to reading any tagged MessagePack."""
+"""Reads format 1, and turns whatever is wrong with stored bytes into one error.
+
+msgspec does the reading because it counts nesting across extensions against Python's own limit,
+and lends their payloads without copying them: damaged data can exhaust neither stack nor memory.
+"""
 
 from __future__ import annotations
 
@@ -31,13 +35,15 @@ def decoder(builders: dict[int, Build]) -> Callable[[Any], Any]:
     def extension(tag: int, data: memoryview) -> Any:
         if len(data) > _SHORT:
             _skim(data)
-        parts = decode(data)
-        if type(parts) is not list or tag not in builders:
-            raise ValueError(f"it has an extension, {tag}, that format {wire.FORMAT} does not")
-        return builders[tag](*parts)
+        return table[tag](*decode_parts(data))
 
-    decode = Decoder(ext_hook=extension).decode
-    return decode
+    def unknown(tag: int, *_: Any) -> Any:
+        raise ValueError(f"it has an extension, {tag}, that format {wire.FORMAT} does not")
+
+    # Tags are signed bytes, so the negative ones index the far half.
+    table = [builders.get(tag) or partial(unknown, tag) for tag in range(256)]
+    decode_parts = Decoder(tuple, ext_hook=extension).decode
+    return Decoder(ext_hook=extension).decode
 
 
 def checked(decode: Callable[[Any], Any], data: bytes, *, skim: bool = True) -> Any:
