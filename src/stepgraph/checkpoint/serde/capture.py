@@ -25,15 +25,16 @@ _CONVERT_NOTHING = (
     | ormsgpack.OPT_PASSTHROUGH_TUPLE
     | ormsgpack.OPT_PASSTHROUGH_UUID
 )
+_IMMUTABLE = frozenset({str, bytes, int, bool, float, type(None)})
 _MESSAGES = frozenset(TAGS)
 _BINARY = frozenset({bytes, bytearray, memoryview})
 _CONTAINERS = frozenset({dict, list})
 
 
 def private_copy(value: Any) -> Any:
-    """Return an opaque record of `value` as it is now. It shares nothing that can change."""
+    """Return an opaque record of `value` as it is now. A scalar or a text is its own."""
     kind = type(value)
-    if kind is str:
+    if kind in _IMMUTABLE:
         return value
     if kind in _MESSAGES:
         plain = [value.__dict__, value.__pydantic_extra__, value.__pydantic_private__]
@@ -55,9 +56,11 @@ def private_copy(value: Any) -> Any:
 def unchanged(value: Any, copy: Any) -> bool:
     """Tell whether `value` equals, with the same type at every depth, the one `copy` is of."""
     if type(copy) is not tuple:
-        if type(copy) is str:
-            return type(value) is str and value == copy
-        return copy is not None and _packed(value) == copy
+        if type(copy) is list:
+            return bool(copy) and _packed(value) == copy
+        if type(value) is not type(copy):
+            return False
+        return bool(repr(value) == repr(copy) if type(copy) is float else value == copy)
     kind, given, data = copy
     if type(value) is not kind:
         return False
@@ -72,11 +75,11 @@ def unchanged(value: Any, copy: Any) -> bool:
     return same
 
 
-def _packed(value: Any) -> bytes | None:
+def _packed(value: Any) -> list[bytes]:
     try:
-        return pack(value, pickles=True)  # Only compared, never loaded.
+        return [pack(value, pickles=True)]  # Only compared, never loaded.
     except UnsavableValueError:
-        return None
+        return []
 
 
 def _holds_binary(container: Any) -> bool:

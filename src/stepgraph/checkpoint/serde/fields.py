@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Collection, Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 from types import MemberDescriptorType
 from typing import Any
 
@@ -51,6 +51,15 @@ def split_unknown(value: UnknownObject) -> tuple[int, list[Any]]:
     return tag, [name, dict.fromkeys(absent, Absent()) | value, *rest]
 
 
+@lru_cache(maxsize=1024)
+def _descriptors(kind: type) -> tuple[dict[str, MemberDescriptorType], frozenset[str]]:
+    """Return a class's slots, and the names that Python itself keeps in its instances."""
+    members = {name: m for base in reversed(kind.__mro__) for name, m in vars(base).items()}
+    slots = {name: m for name, m in members.items() if type(m) is MemberDescriptorType}
+    cached = [name for name, member in members.items() if isinstance(member, cached_property)]
+    return slots, frozenset([*cached, "__orig_class__"])
+
+
 def attributes(instance: Any) -> dict[str, Any]:
     """Return what an instance holds in its `__dict__` and slots, but for cached results."""
     state: Any = object.__getstate__(instance)
@@ -59,20 +68,17 @@ def attributes(instance: Any) -> dict[str, Any]:
 
 
 def uncached(kind: type, held: dict[str, Any]) -> dict[str, Any]:
-    """Return `held` without what Python keeps there for itself."""
-    return {
-        name: value
-        for name, value in held.items()
-        if name != "__orig_class__" and not isinstance(getattr(kind, name, None), cached_property)
-    }
+    """Return `held` without cached results."""
+    _, cached = _descriptors(kind)
+    return held if cached.isdisjoint(held) else {n: v for n, v in held.items() if n not in cached}
 
 
 def set_attributes(instance: Any, values: Mapping[str, Any]) -> Any:
     """Fill `instance` without running any setter of its class, and return it."""
+    slots, _ = _descriptors(instance.__class__)
     for name, value in values.items():
-        slot = getattr(type(instance), name, None)
-        if type(slot) is MemberDescriptorType:
-            slot.__set__(instance, value)
+        if name in slots:
+            slots[name].__set__(instance, value)
         elif hasattr(instance, "__dict__"):
             instance.__dict__[name] = value
         else:
@@ -82,6 +88,8 @@ def set_attributes(instance: Any, values: Mapping[str, Any]) -> Any:
 
 def separate(held: dict[str, Any], declared: Collection[str]) -> tuple[dict[str, Any], ...]:
     """Return the declared fields among what an instance holds, and the rest."""
+    if [*held] == [*declared]:
+        return held, {}
     fields = {name: held[name] if name in held else Absent() for name in declared}
     return fields, {name: value for name, value in held.items() if name not in fields}
 
@@ -97,6 +105,8 @@ def fit(
     Args:
         default: Given a field's name and the fields before it, returns its default, or `Absent`.
     """
+    if [*stored] == [*declared] and Absent not in map(type, stored.values()):
+        return stored
     fields: dict[str, Any] = {}
     for name in declared:
         value = stored[name] if name in stored else default(name, fields)

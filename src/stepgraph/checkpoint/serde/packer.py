@@ -143,7 +143,7 @@ class _Lowering:
                                     lowered = value.copy()
                                 lowered[key] = new
             elif kind is bytes or kind is text:
-                lowered, size = value, len(value)
+                lowered, size = value, len(value)  # type: ignore[arg-type]
             else:
                 lowered, size = self.other(value, depth), 0
             self.size = size = self.size + size

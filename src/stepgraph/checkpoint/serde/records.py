@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from enum import Flag
-from functools import reduce
+from functools import lru_cache, reduce
 from operator import or_
 from typing import Any
 
@@ -32,8 +32,13 @@ from stepgraph.checkpoint.serde.wire import (
 )
 
 
+@lru_cache(maxsize=1024)
+def _dataclass_fields(kind: Any) -> dict[str, dataclasses.Field[Any]]:
+    return {field.name: field for field in dataclasses.fields(kind)}
+
+
 def _dataclass_splitter(kind: Any) -> Split:
-    declared, name = [field.name for field in dataclasses.fields(kind)], known.namer(kind)
+    declared, name = _dataclass_fields(kind), known.namer(kind)
 
     def split(instance: Any) -> tuple[int, Sequence[Any]]:
         fields, others = separate(attributes(instance), declared)
@@ -43,7 +48,7 @@ def _dataclass_splitter(kind: Any) -> Split:
 
 
 def _build_dataclass(kind: Any, stored: dict[str, Any], others: Any = None) -> Any:
-    declared = {field.name: field for field in dataclasses.fields(kind)}
+    declared = _dataclass_fields(kind)
 
     def default(name: str, _: dict[str, Any]) -> Any:
         field = declared[name]
@@ -86,8 +91,8 @@ def _enum_splitter(kind: Any) -> Split:
 
 def _build_enum(kind: Any, stored: dict[str, Any]) -> Any:
     name, value = stored.get("name"), stored.get("value")
-    if name in kind.__members__:
-        return kind.__members__[name]
+    if name in kind._member_map_:
+        return kind._member_map_[name]
     if issubclass(kind, Flag):
         parts = [kind.__members__.get(part) for part in (name or "").split("|")]
         with suppress(ValueError):
