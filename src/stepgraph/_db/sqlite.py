@@ -36,14 +36,14 @@ class Sqlite(Database):
     """
 
     def __init__(self, source: SqliteSource) -> None:
-        self._owned = not isinstance(source, sqlite3.Connection)
         self.path = os.fspath(source) if isinstance(source, str | os.PathLike) else ""
         try:
             self.path = self.path or _path_of(source)
-            self.connection: sqlite3.Connection = _open(self.path) if self._owned else source
+            self.connection = source if isinstance(source, sqlite3.Connection) else _open(self.path)
         except sqlite3.Error as error:
             raise _explain(self.path, error) from error
         super().__init__(f"SQLite database {self.path!r}", threads=1)
+        self._owned = self.connection is not source
         self._lock = _LOCKS.setdefault(id(self.connection), threading.RLock())
         self._cursor = _plain_cursor(self.connection)
         self._read = _Transaction(self, "BEGIN")

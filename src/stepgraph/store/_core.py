@@ -91,7 +91,7 @@ class _Batch:
     def attach(self, for_texts: Sequence[Any], for_queries: Sequence[Any]) -> None:
         if len(for_texts) != len(self.texts):
             raise ValueError(
-                f"The embedding model returned {len(for_texts)} vectors for {len(self.texts)} texts."
+                f"The embedding model gave {len(for_texts)} vectors for {len(self.texts)} texts."
             )
         by_text = dict(zip(self.texts, map(pack, for_texts), strict=True))
         by_query = dict(zip(self.queries, map(pack, for_queries), strict=True))

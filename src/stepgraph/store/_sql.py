@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 
+from xxhash import xxh3_64_digest
+
 from stepgraph._db.base import Database
 from stepgraph.errors import CorruptDataError
 from stepgraph.store._core import Address, Row, Search, Store, Write
@@ -24,7 +26,8 @@ Deserializer: TypeAlias = Callable[[bytes], dict[str, Any]]
 
 _ROWS_PER_STATEMENT = 500
 _MOST_ROWS = 2**61  # A limit and an offset must add up within 64 bits.
-_COLUMNS = "namespace, key, value, exact_format, exact, created_at, updated_at, ttl_seconds"
+_CONTENT = "value", "exact_format", "exact", "checksum"
+_COLUMNS = f"namespace, key, {', '.join(_CONTENT)}, created_at, updated_at, ttl_seconds"
 
 
 class Sql(NamedTuple):
@@ -169,12 +172,11 @@ class SqlStore(Store):
                 deleted.append(address)
                 continue
             at, ttl = _columns(address), write.ttl_seconds
-            value = json.dumps(write.document, ensure_ascii=False, separators=(",", ":"))
             expires_at = None if ttl is None else now + ttl
-            items.append((*at, value, *(write.exact or (None, None)), now, now, ttl, expires_at))
+            items.append((*at, *_content(write), now, now, ttl, expires_at))
             vectors += [(*at, n, self._embedding(v)) for n, v in enumerate(write.vectors)]
         insert = f"INSERT INTO {self._items} ({_COLUMNS}, expires_at)"
-        replaced = "value", "exact_format", "exact", "updated_at", "ttl_seconds", "expires_at"
+        replaced = *_CONTENT, "updated_at", "ttl_seconds", "expires_at"
         or_replace = "ON CONFLICT (namespace, key) DO UPDATE SET " + ", ".join(
             f"{column} = excluded.{column}" for column in replaced
         )
@@ -198,29 +200,20 @@ class SqlStore(Store):
 
     def _rows(self, select: Sql) -> list[Row]:
         self._ensure_tables()
-        return [self._row(*columns) for columns in self._query(select)]
+        return [self._row(columns) for columns in self._query(select)]
 
-    def _row(
-        self,
-        namespace: str,
-        key: str,
-        text: str,
-        exact_format: str | None,
-        exact: bytes,
-        *rest: Any,
-    ) -> Row:
-        try:
-            if exact_format:
-                value = self._serde.loads_typed((exact_format, exact))
-            else:
-                value = (
-                    self._deserializer(text.encode()) if self._deserializer else json.loads(text)
-                )
-        except (ValueError, CorruptDataError) as error:
+    def _row(self, columns: Sequence[Any]) -> Row:
+        namespace, key, text, exact_format, exact, checksum, *times_and_score = columns
+        if checksum != _checksum(text, exact_format, exact):
             raise CorruptDataError(
-                f"Item {key!r} in {_labels(namespace)!r} of {self._db.name} is damaged: {error}"
-            ) from error
-        return Row(_labels(namespace), key, value, *rest)
+                f"Item {key!r} in {_labels(namespace)!r} of {self._db.name} fails its checksum. "
+                "Put it again, or delete it."
+            )
+        if exact_format:
+            value = self._serde.loads_typed((exact_format, exact))
+        else:
+            value = self._deserializer(text.encode()) if self._deserializer else json.loads(text)
+        return Row(_labels(namespace), key, value, *times_and_score)
 
 
 class AwaitedUpkeep(SqlStore):
@@ -256,6 +249,16 @@ def join(*parts: Sql | str, separator: str = " ") -> Sql:
 
 def _all(*tests: Sql | None) -> Sql:
     return join("TRUE", *filter(None, tests), separator=" AND ")
+
+
+def _content(write: Write) -> tuple[Any, ...]:
+    text = json.dumps(write.document, ensure_ascii=False, separators=(",", ":"))
+    exact_format, exact = write.exact or (None, None)
+    return text, exact_format, exact, _checksum(text, exact_format, exact)
+
+
+def _checksum(text: str, exact_format: str | None, exact: bytes | None) -> bytes:
+    return xxh3_64_digest(f"{text}{exact_format or ''}".encode() + (exact or b""))
 
 
 def _text(namespace: Iterable[str]) -> str:

@@ -160,8 +160,9 @@ class PostgresStore(SqlStore):
         self, search: Search, query: Vector, where: Sql, cut: Sql | None = None
     ) -> list[Row]:
         if self._ann_kind != "flat":
+            operator = _DISTANCES[self._distance][0]
             by_index = Sql(
-                f"ORDER BY {self._indexed} {_DISTANCES[self._distance][0]} %s::{self._type} LIMIT %s",
+                f"ORDER BY {self._indexed} {operator} %s::{self._type} LIMIT %s",
                 [str(query.tolist()), _CANDIDATES_PER_ITEM * (search.op.offset + search.op.limit)],
             )
             rows = super()._nearest(search, query, where, by_index)
@@ -189,7 +190,7 @@ def _formats(prefix: str) -> list[list[str]]:
             f"""CREATE TABLE {prefix}stepgraph_store ({address},
                 created_at float8 NOT NULL, updated_at float8 NOT NULL,
                 ttl_seconds float8, expires_at float8,
-                value text NOT NULL, exact_format text, exact bytea,
+                value text NOT NULL, exact_format text, exact bytea, checksum bytea NOT NULL,
                 PRIMARY KEY (namespace, key))""",
             f"""CREATE INDEX stepgraph_store_expiry ON {prefix}stepgraph_store (expires_at)
                 WHERE expires_at IS NOT NULL""",
@@ -197,11 +198,11 @@ def _formats(prefix: str) -> list[list[str]]:
                 n integer, embedding real[] NOT NULL, PRIMARY KEY (namespace, key, n))""",
             f"ALTER TABLE {prefix}stepgraph_store_vectors ALTER embedding SET STORAGE EXTERNAL",
             f"""CREATE FUNCTION {prefix}stepgraph_store_drop_vectors() RETURNS trigger
-                LANGUAGE plpgsql AS $body$ BEGIN
-                    DELETE FROM {prefix}stepgraph_store_vectors
+                LANGUAGE plpgsql AS 'BEGIN
+                    DELETE FROM {prefix.replace("'", "''")}stepgraph_store_vectors
                     WHERE namespace = old.namespace AND key = old.key;
                     RETURN NULL;
-                END $body$""",
+                END'""",
             f"""CREATE TRIGGER stepgraph_store_changed
                 AFTER DELETE OR UPDATE OF value ON {prefix}stepgraph_store
                 FOR EACH ROW EXECUTE FUNCTION {prefix}stepgraph_store_drop_vectors()""",

@@ -32,7 +32,7 @@ _FORMATS = [
         """CREATE TABLE stepgraph_store (
             namespace TEXT NOT NULL, key TEXT NOT NULL,
             created_at REAL NOT NULL, updated_at REAL NOT NULL, ttl_seconds REAL, expires_at REAL,
-            value TEXT NOT NULL, exact_format TEXT, exact BLOB,
+            value TEXT NOT NULL, exact_format TEXT, exact BLOB, checksum BLOB NOT NULL,
             PRIMARY KEY (namespace, key))""",
         """CREATE INDEX stepgraph_store_expiry ON stepgraph_store (expires_at)
             WHERE expires_at IS NOT NULL""",
@@ -108,7 +108,7 @@ class SqliteStore(SqlStore):
         if not self._has_sqlite_vec:
             return Sql("stepgraph_cosine(embedding, %s)", [packed])
         return Sql(
-            "iif(length(embedding) = %s, coalesce(1 - vec_distance_cosine(embedding, %s), 0.0), %s)",
+            "iif(length(embedding) = %s, coalesce(1 - vec_distance_cosine(embedding, %s), 0), %s)",
             [len(packed), packed, INCOMPARABLE],
         )
 
