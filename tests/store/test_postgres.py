@@ -205,3 +205,15 @@ def test_an_approximate_index_is_used_and_hides_no_small_namespace(pgvector_url,
             scans = "SELECT pg_stat_get_xact_numscans(oid) FROM pg_class WHERE relname ~ %s"
             assert conn.execute(scans, [f"store_{ann['kind']}"]).fetchone() == (1,)
         assert len(store.search(("8",), query="7")) == 5
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="psycopg traces only on Linux")
+def test_a_put_and_a_get_take_one_round_trip_each(postgres_url, tmp_path):
+    with psycopg.connect(postgres_url) as conn, (tmp_path / "trace").open("w") as trace:
+        store = PostgresStore(conn)
+        store.setup()
+        conn.pgconn.trace(trace.fileno())
+        store.put(NS, "k", {})
+        store.get(NS, "k")
+        conn.pgconn.untrace()
+    assert (tmp_path / "trace").read_text().count("ReadyForQuery") == 2
