@@ -41,9 +41,9 @@ def explain(value: Any, refusal: Refusal) -> UnsavableValueError:
     steps, reason = [], refusal.reason
     culprit, visited = value, {id(value)}
     # The trail also has the lists and dicts that values were split into. No step leads to those.
-    for part in reversed(refusal.trail[:-1]):
+    for distance, part in reversed([*enumerate(refusal.trail[:-1])]):
         found = next(((t, key) for t, key, child in _children(culprit) if child is part), None)
-        if found is None and part is not refusal.trail[0]:
+        if found is None and distance:
             continue
         if found is not None:
             steps.append(found[0].format(reprlib.repr(found[1])))
