@@ -39,8 +39,10 @@ class Redis(Server):
     def __init__(self, source: RedisSource, *, retry_seconds: float = RETRY_SECONDS) -> None:
         self._redis = import_extra("redis", "redis")
         self.client: Any = self._redis.Redis.from_pool(_pool_for(source, self._redis))
-        settings = self.client.connection_pool.connection_kwargs
-        where = settings.get("path") or f"{settings.get('host', '')}:{settings.get('port', 6379)}"
+        pool = self.client.connection_pool
+        settings = pool.connection_kwargs
+        address = f"{settings.get('host', 'localhost')}:{settings.get('port', 6379)}"
+        where = getattr(pool, "service_name", None) or settings.get("path") or address
         name = f"Redis database '{where}/{settings.get('db', 0)}'"
         super().__init__(name, settings.get("password"), retry_seconds)
 
