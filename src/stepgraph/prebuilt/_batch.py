@@ -1,0 +1,100 @@
+"""Run the calls of one message side by side, each durable on its own."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+from typing import Any, TypeVar
+
+from langchain_core.messages import ToolCall
+from langchain_core.runnables import RunnableConfig
+
+from stepgraph._task import Part, task_of
+from stepgraph.drivers.threads import Workers, submit
+
+T = TypeVar("T")
+
+
+def run_calls(
+    calls: Sequence[ToolCall],
+    config: RunnableConfig,
+    work: Callable[[ToolCall, RunnableConfig], T],
+) -> list[T]:
+    """Return `work` of each call, in order. Several calls overlap on threads."""
+    if len(calls) <= 1:
+        return [work(call, config) for call in calls]
+    workers = Workers(config.get("max_concurrency"))
+    futures = [
+        workers.submit(partial(part.run, config, partial(work, call)))
+        for call, part in zip(calls, _parts(calls, config), strict=True)
+    ]
+    try:
+        return _results([future.exception() or future.result() for future in futures])
+    finally:
+        for future in futures:  # after Ctrl-C, calls that have not begun never do
+            future.cancel()
+
+
+async def arun_calls(
+    calls: Sequence[ToolCall],
+    config: RunnableConfig,
+    work: Callable[[ToolCall, RunnableConfig], Awaitable[T]],
+) -> list[T]:
+    """Async form of `run_calls`."""
+    if len(calls) <= 1:
+        return [await work(call, config) for call in calls]
+    slots = asyncio.Semaphore(config.get("max_concurrency") or len(calls))
+
+    async def in_turn(call: ToolCall, part: Part) -> T:
+        async with slots:
+            return await part.arun(config, partial(work, call))
+
+    turns = map(in_turn, calls, _parts(calls, config))
+    return _results(await asyncio.gather(*turns, return_exceptions=True))
+
+
+def _results(outcomes: list[Any]) -> list[Any]:
+    """Raise only the first call's error or question: programs answer one question at a time."""
+    for outcome in outcomes:
+        if isinstance(outcome, BaseException):
+            raise outcome
+    return outcomes
+
+
+def _parts(calls: Sequence[ToolCall], config: RunnableConfig) -> Sequence[Part]:
+    task = task_of(config)
+    if task is None:
+        return [_Unsaved()] * len(calls)
+    return task.parts([_identity(position, call) for position, call in enumerate(calls)])
+
+
+def _identity(position: int, call: ToolCall) -> str:
+    # It must be the same in another process, which the `repr` of an arbitrary object is not.
+    fields = [position, call["name"], call["id"], call["args"]]
+    return json.dumps(fields, skipkeys=True, default=lambda value: type(value).__name__)
+
+
+class _Unsaved:
+    """A call made outside any graph."""
+
+    def run(self, config: RunnableConfig, work: Callable[[RunnableConfig], T]) -> T:
+        return work(config)
+
+    async def arun(
+        self, config: RunnableConfig, work: Callable[[RunnableConfig], Awaitable[T]]
+    ) -> T:
+        return await work(config)
+
+
+async def in_thread(work: Callable[[], T]) -> T:
+    """Await blocking `work`, done on the shared pool."""
+
+    def guarded() -> T:
+        try:
+            return work()
+        except StopIteration as error:  # an asyncio future refuses it, and would never finish
+            raise RuntimeError("A tool raised StopIteration.") from error
+
+    return await submit(guarded)

@@ -1,0 +1,44 @@
+"""A tool, with all that can be decided about it before it is called."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from langchain_core.messages import ToolCall
+from langchain_core.runnables import RunnableConfig
+from langchain_core.tools import BaseTool, StructuredTool, Tool
+
+from stepgraph.prebuilt._batch import in_thread
+from stepgraph.prebuilt._direct import DirectCall
+from stepgraph.prebuilt._injection import Injection
+
+
+class BoundTool:
+    """Knows a tool's injected arguments and the shortest correct way to call it."""
+
+    def __init__(self, tool: BaseTool) -> None:
+        self.tool = tool
+        self.injection = Injection(tool)
+        self._direct = DirectCall.of(tool, "func")
+        self._adirect = DirectCall.of(tool, "coroutine")
+        self._is_sync_only = type(tool) in (StructuredTool, Tool) and not vars(tool)["coroutine"]
+        self._settings = dict(vars(tool)) if type(tool) in (StructuredTool, Tool) else {}
+
+    def describes(self, tool: BaseTool) -> bool:
+        """Tell whether `tool` is this one, and nobody has assigned to its fields since."""
+        return tool is self.tool and self._settings.items() <= vars(tool).items()
+
+    def call(self, call: ToolCall, arguments: dict[str, Any], config: RunnableConfig) -> Any:
+        """Return the tool's output for `call`, made with `arguments`."""
+        if self._direct and call["id"] is not None and self._direct.is_unobserved(config):
+            return self._direct.run(arguments, call["id"], config)
+        return self.tool.invoke({**call, "args": arguments, "type": "tool_call"}, config)
+
+    async def acall(self, call: ToolCall, arguments: dict[str, Any], config: RunnableConfig) -> Any:
+        """Async form of `call`."""
+        if self._is_sync_only:
+            # LangChain would use the event loop's executor, which has few threads.
+            return await in_thread(lambda: self.call(call, arguments, config))
+        if self._adirect and call["id"] is not None and self._adirect.is_unobserved(config):
+            return await self._adirect.arun(arguments, call["id"], config)
+        return await self.tool.ainvoke({**call, "args": arguments, "type": "tool_call"}, config)

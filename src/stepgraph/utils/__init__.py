@@ -1,0 +1,1 @@
+"""Import paths from early versions of LangGraph, which libraries still use."""
