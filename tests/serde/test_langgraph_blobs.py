@@ -9,9 +9,10 @@ from langchain_core.messages import AIMessage
 from msgspec.msgpack import Ext, encode
 
 from stepgraph.checkpoint.serde.jsonplus import JsonPlusSerializer, UnknownClassWarning
+from stepgraph.checkpoint.serde.known import register_schema
 from stepgraph.errors import StorageError
 from tests.serde.langgraph_samples import FIXTURE, Line, samples
-from tests.serde.samples import Box
+from tests.serde.samples import Box, Ticket
 
 BLOBS = {
     name: (kind, bytes.fromhex(data))
@@ -22,6 +23,7 @@ BLOBS = {
 @pytest.mark.parametrize("allowed", [{}, {"allowed_msgpack_modules": True}])
 @pytest.mark.parametrize("name", BLOBS)
 def test_value_is_rebuilt(name, allowed):
+    register_schema(Ticket.Stage)  # LangGraph stores only "Stage", which no import leads to.
     loaded = JsonPlusSerializer(**allowed).loads_typed(BLOBS[name])
     assert repr(loaded) == repr(samples("stepgraph")[name])
 

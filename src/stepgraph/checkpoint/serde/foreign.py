@@ -76,10 +76,9 @@ def _item(**fields: Any) -> Any:
 
 def _message(kind: Any) -> Build:
     def build(**fields: Any) -> Any:
-        try:
-            return kind(**fields)
-        except ValueError:  # It was edited into something that its class would not accept.
-            return records.build(MODEL, kind, fields)
+        # The old JSON format leaves out fields, which only the class's validators can supply.
+        whole = fields.keys() >= kind.__pydantic_fields__.keys()
+        return records.build(MODEL, kind, fields) if whole else kind(**fields)
 
     return build
 

@@ -17,7 +17,7 @@ from stepgraph.checkpoint.serde.fields import UnknownObject
 from stepgraph.checkpoint.serde.known import Allowed, Trust
 from stepgraph.checkpoint.serde.packer import pack
 from stepgraph.checkpoint.serde.unpacker import UnknownClassWarning, checked
-from stepgraph.checkpoint.serde.wire import FOREIGN, FORMAT
+from stepgraph.checkpoint.serde.wire import FOREIGN, FORMAT, Build
 from stepgraph.errors import FormatVersionError, StorageError
 
 __all__ = ["JsonPlusSerializer", "UnknownClassWarning", "UnknownObject", "pack", "unpack"]
@@ -96,7 +96,7 @@ class JsonPlusSerializer(SerializerProtocol):
         if name in ("bytes", "bytearray"):
             return bytes(blob) if name == "bytes" else bytearray(blob)
         if name == "json":
-            instance = partial(unpacker.instance, self._json_trust, FOREIGN)
+            instance = partial(self._instances(self._json_trust), FOREIGN)
             return checked(foreign.json_decoder(instance), blob, skim=False)
         if name == "pickle":
             return checked(partial(unpacker.unpickle, self.pickle_fallback), blob, skim=False)
@@ -115,15 +115,19 @@ class JsonPlusSerializer(SerializerProtocol):
             "that wrote it, as serde=."
         )
 
+    def _instances(self, trust: Trust) -> Build:
+        return partial(unpacker.instance, trust)
+
     @cached_property
     def _decode(self) -> Callable[[Any], Any]:
-        return unpacker.decoder(unpacker.builders(self._trust, pickles=self.pickle_fallback))
+        instances = self._instances(self._trust)
+        return unpacker.decoder(unpacker.builders(instances, pickles=self.pickle_fallback))
 
     @cached_property
     def _decode_langgraph(self) -> Callable[[Any], Any]:
         if hook := self._ext_hook:
             return Decoder(ext_hook=lambda code, data: hook(code, bytes(data))).decode
-        return foreign.msgpack_decoder(partial(unpacker.instance, self._trust, FOREIGN))
+        return foreign.msgpack_decoder(partial(self._instances(self._trust), FOREIGN))
 
 
 unpack = JsonPlusSerializer().unpack

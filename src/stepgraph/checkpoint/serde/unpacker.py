@@ -74,6 +74,14 @@ def unpickle(allowed: bool, data: bytes) -> Any:
     return pickle.loads(data)
 
 
+def as_fields(tag: int, name: Any, stored: dict[str, Any], *rest: Any) -> UnknownObject:
+    """Return a stored instance's fields, with all that is needed to store it again."""
+    unknown = UnknownObject({k: v for k, v in stored.items() if type(v) is not Absent})
+    unknown.type_name = display_name(name)
+    unknown.origin = tag, name, rest, tuple(k for k in stored if k not in unknown)
+    return unknown
+
+
 def instance(trust: Trust, tag: int, name: Any, stored: dict[str, Any], *rest: Any) -> Any:
     """Rebuild an instance of one of the program's classes, or else return its fields."""
     expect(stored, dict)
@@ -89,9 +97,7 @@ def instance(trust: Trust, tag: int, name: Any, stored: dict[str, Any], *rest: A
             return foreign.build(trust, kind, stored, *rest)
         return records.build(tag, kind, stored, *rest)
     except Misfit as misfit:
-        unknown = UnknownObject({k: v for k, v in stored.items() if type(v) is not Absent})
-        unknown.type_name = display_name(name)
-        unknown.origin = tag, name, rest, tuple(k for k in stored if k not in unknown)
+        unknown = as_fields(tag, name, stored, *rest)
         module, _, last = unknown.type_name.rpartition(".")
         emit_serde_event({"kind": "msgpack_blocked", "module": module, "name": last})
         warnings.warn(
@@ -107,7 +113,7 @@ class UnknownClassWarning(GraphWarning):
     """A stored object came back as an `UnknownObject`."""
 
 
-def builders(trust: Trust, *, pickles: bool) -> dict[int, Build]:
+def builders(build_instance: Build, *, pickles: bool) -> dict[int, Build]:
     """Return the builder for each tag of format 1."""
     return {
         wire.BIG_INT: lambda digits: int.from_bytes(expect(digits, bytes), signed=True),
@@ -117,5 +123,5 @@ def builders(trust: Trust, *, pickles: bool) -> dict[int, Build]:
         wire.ABSENT: Absent,
         **standard.BUILDERS,
         **messages.BUILDERS,
-        **{tag: partial(instance, trust, tag) for tag in (*records.BUILDERS, wire.FOREIGN)},
+        **{tag: partial(build_instance, tag) for tag in (*records.BUILDERS, wire.FOREIGN)},
     }
