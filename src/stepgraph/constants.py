@@ -16,6 +16,9 @@ CONF: Final = "configurable"
 CONFIG_KEY_CHECKPOINTER: Final = "__pregel_checkpointer"
 CONFIG_KEY_RUNTIME: Final = "__pregel_runtime"
 CONFIG_KEY_TASK: Final = "__stepgraph_task"
+CONFIG_KEY_READ: Final = "__stepgraph_read"
+CONFIG_KEY_SEND: Final = "__stepgraph_send"
+CONFIG_KEY_STRICT_RESUME: Final = "__stepgraph_strict_resume"
 
 # Channels and kinds of task write.
 TASKS: Final = "__pregel_tasks"
@@ -29,6 +32,8 @@ RETURN: Final = "__return__"
 PREVIOUS: Final = "__previous__"
 ROOT: Final = "__root__"
 BRANCH_PREFIX: Final = "branch:to:"
+TASK_SCOPES: Final = "__task_scopes__"
+CALLER: Final = "__caller__"
 
 # The first element of a task's path: started by an edge, or by a `Send` or a call.
 PULL: Final = "__pregel_pull"

@@ -1,0 +1,1 @@
+"""The two ways to run the engine's coroutines: in the calling thread, and under asyncio."""

@@ -1,0 +1,273 @@
+"""The driver behind `ainvoke`."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Coroutine, Generator
+from contextlib import suppress
+from contextvars import Context, copy_context
+from functools import partial
+from threading import get_ident
+from types import coroutine
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+from stepgraph.drivers.threads import Workers
+from stepgraph.errors import NodeCancelledError, NodeTimeoutError
+
+if TYPE_CHECKING:
+    from stepgraph._runnable import RunnableCallable
+    from stepgraph.engine.plan import Router
+    from stepgraph.engine.ports import Job
+    from stepgraph.engine.task import Task
+
+T = TypeVar("T")
+
+# A sync router runs on the event loop once it has proved quick. If it then takes longer than
+# this, its next calls go back to a thread.
+_QUICK_ROUTER_SECONDS = 0.001
+_PROBATION_CALLS = 20
+# Nodes that never really wait would otherwise keep the event loop to themselves.
+_CALLS_PER_TURN = 100
+
+_now = time.perf_counter
+
+
+@coroutine
+def _resume(context: Context, work: Any, signal: Any) -> Generator[Any, None, Any]:
+    """Finish `work`, which has just yielded `signal`, inside `context`.
+
+    An asyncio task would isolate the context too, but costs several times a whole step.
+    """
+    while True:
+        try:
+            yield signal
+        except BaseException as thrown:
+            step = partial(work.throw, thrown)
+        else:
+            step = partial(work.send, None)
+        try:
+            signal = context.run(step)
+        except StopIteration as end:
+            return end.value
+
+
+def _without_stop_iteration(call: Callable[[], T]) -> T:
+    try:
+        return call()
+    except StopIteration as error:  # a future cannot carry it
+        raise RuntimeError("The node raised StopIteration.") from error
+
+
+async def _outlast_cancellation(future: asyncio.Future[Any]) -> None:
+    """Wait for `future` whatever happens, and then pass on any cancellation."""
+    cancelled: asyncio.CancelledError | None = None
+    while not future.done():
+        try:
+            await asyncio.wait([future])
+        except asyncio.CancelledError as error:
+            cancelled = error
+    if cancelled is not None:
+        _mark_retrieved(future)
+        raise cancelled
+
+
+def _mark_retrieved(future: asyncio.Future[Any]) -> None:
+    if not future.cancelled():
+        future.exception()
+
+
+class TaskLane:
+    """Runs jobs as asyncio tasks."""
+
+    def __init__(self, driver: AsyncDriver, limit: int | None) -> None:
+        self._driver = driver
+        self._slots = asyncio.Semaphore(limit) if limit else None
+        self._tasks: list[asyncio.Task[Any]] = []
+
+    def spawn(self, job: Job) -> Any:
+        """Start `job`. A sync node, which is in another thread, gets a future it can block on."""
+        loop = self._driver.loop
+        if get_ident() != self._driver.thread:
+            return asyncio.run_coroutine_threadsafe(self._spawn_and_wait(job), loop)
+        task = loop.create_task(job() if self._slots is None else self._in_turn(job, self._slots))
+        self._tasks.append(task)
+        return task
+
+    async def _spawn_and_wait(self, job: Job) -> Any:
+        return await self.spawn(job)
+
+    @staticmethod
+    async def _in_turn(job: Job, slots: asyncio.Semaphore) -> Any:
+        async with slots:
+            return await job()
+
+    def cancel(self) -> None:
+        """Cancel every job."""
+        for task in self._tasks:
+            task.cancel()
+
+    async def join(self) -> None:
+        """Wait for every job."""
+        await asyncio.sleep(0)  # a job spawned from another thread may not have arrived yet
+        if self._tasks:
+            try:
+                await asyncio.wait(self._tasks)
+            except asyncio.CancelledError:
+                self.cancel()
+                raise
+        for task in self._tasks:
+            _mark_retrieved(task)
+
+
+class AsyncDriver:
+    """Implements `engine.ports.Driver` on the running event loop. Sync nodes go to threads."""
+
+    is_async = True
+
+    _workers: Workers | None = None
+    _waiter: asyncio.Future[None] | None = None
+    _is_woken = False
+    _calls_left = _CALLS_PER_TURN
+
+    def __init__(self) -> None:
+        self.loop = asyncio.get_running_loop()
+        self.thread = get_ident()
+
+    async def call(self, action: RunnableCallable, input: Any, task: Task) -> Any:
+        """Await user code in the task's context."""
+        if task.is_alone:
+            self._calls_left -= 1
+            if not self._calls_left:
+                self._calls_left = _CALLS_PER_TURN
+                await asyncio.sleep(0)
+        func, context = action.afunc, task.context
+        if func is None:
+            return await self._in_thread(task, self._bound(action, input, task))
+        if action.takes_only_input:
+            work: Any = func(input)
+        else:
+            args, kwargs = action.arguments(input, task)
+            work = func(*args, **kwargs)
+        try:
+            try:
+                signal = context.run(work.send, None)
+            except StopIteration as end:
+                return end.value
+            return await _resume(context, work, signal)
+        except asyncio.CancelledError as error:
+            current = asyncio.current_task()
+            if current is not None and not current.cancelling():
+                raise NodeCancelledError(task.node.name) from error
+            raise
+
+    @staticmethod
+    def _bound(action: RunnableCallable, input: Any, task: Task) -> Callable[[], Any]:
+        args, kwargs = action.arguments(input, task)
+        return partial(task.context.run, action.sync_function(), *args, **kwargs)
+
+    def _in_thread(self, task: Task, call: Callable[[], Any]) -> Awaitable[Any]:
+        if task.caller is not None:  # its caller may be holding a thread while it waits for it
+            return Workers(1).submit(partial(_without_stop_iteration, call))
+        if self._workers is None:
+            self._workers = Workers(task.run.config.get("max_concurrency"))
+        return self._workers.submit(partial(_without_stop_iteration, call))
+
+    async def route(self, router: Router, input: Any, task: Task) -> Any:
+        """Call a router: on the event loop, unless it is sync and may be slow."""
+        action = router.action
+        if action.afunc is not None:
+            return await self.call(action, input, task)
+        if router.probation:
+            return await self._in_thread(task, partial(self._time, router, input, task))
+        return self._time(router, input, task)
+
+    def _time(self, router: Router, input: Any, task: Task) -> Any:
+        action, started = router.action, _now()
+        if action.takes_only_input:
+            choice = task.context.run(cast(Any, action.func), input)
+        else:
+            choice = self._bound(action, input, task)()
+        if _now() - started > _QUICK_ROUTER_SECONDS:
+            router.probation = _PROBATION_CALLS
+        elif router.probation:
+            router.probation = max(0, router.probation - 1)
+        return choice
+
+    async def limit(self, job: Job, task: Task) -> None:
+        """Run `job` under the task's run and idle timeouts."""
+        assert task.timeout is not None
+        run_limit = cast("float | None", task.timeout.run_timeout)
+        idle_limit = cast("float | None", task.timeout.idle_timeout)
+        started = task.last_progress = time.monotonic()
+        attempt = self.loop.create_task(job())
+        attempt.add_done_callback(_mark_retrieved)
+        try:
+            while not attempt.done():
+                now, never = time.monotonic(), float("inf")
+                run_left = started + (run_limit or never) - now
+                idle_left = task.last_progress + (idle_limit or never) - now
+                if min(run_left, idle_left) <= 0:
+                    raise NodeTimeoutError(
+                        task.node.name,
+                        now - started,
+                        kind="run" if run_left <= idle_left else "idle",
+                        idle_timeout=idle_limit,
+                        run_timeout=run_limit,
+                    )
+                await asyncio.wait([attempt], timeout=min(run_left, idle_left))
+        finally:
+            if attempt.cancel():
+                await asyncio.sleep(0)  # let it see the cancellation before a retry begins
+        attempt.result()
+
+    def io(self, func: Callable[..., T], afunc: Callable[..., Any], *args: Any) -> Awaitable[T]:
+        """Await the async method."""
+        return cast("Awaitable[T]", afunc(*args))
+
+    async def write(
+        self, func: Callable[[], None], afunc: Callable[[], Coroutine[Any, Any, None]]
+    ) -> None:
+        """Await the async method, to its end even if the run is cancelled."""
+        work, context = afunc(), copy_context()
+        try:
+            signal = context.run(work.send, None)
+        except StopIteration:  # nothing to wait for, as with a saver in memory
+            return
+
+        async def rest() -> None:
+            await _resume(context, work, signal)
+
+        writing = self.loop.create_task(rest())
+        await _outlast_cancellation(writing)
+        writing.result()
+
+    def sleep(self, seconds: float) -> Awaitable[None]:
+        """Wait without blocking the event loop."""
+        return asyncio.sleep(seconds)
+
+    def lane(self, limit: int | None) -> TaskLane:
+        """Return a new lane."""
+        return TaskLane(self, limit)
+
+    def wake(self) -> None:
+        """End the current or next `wait`."""
+        if self._is_woken:
+            return
+        self._is_woken = True
+        if get_ident() == self.thread:
+            self._end_wait()
+        else:
+            with suppress(RuntimeError):  # the loop has closed on a node that was abandoned
+                self.loop.call_soon_threadsafe(self._end_wait)
+
+    def _end_wait(self) -> None:
+        if self._waiter is not None and not self._waiter.done():
+            self._waiter.set_result(None)
+
+    async def wait(self, timeout: float | None) -> None:
+        """Wait for `wake`, or for `timeout` seconds."""
+        if not self._is_woken:
+            self._waiter = self.loop.create_future()
+            await (self._waiter if timeout is None else asyncio.wait([self._waiter], timeout=timeout))
+        self._is_woken = False

@@ -1,0 +1,107 @@
+"""The driver behind `invoke`: each await does its work at once and never suspends."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future, wait
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from stepgraph.drivers.threads import Workers
+
+if TYPE_CHECKING:
+    from stepgraph._runnable import RunnableCallable
+    from stepgraph.engine.plan import Router
+    from stepgraph.engine.ports import Job
+    from stepgraph.engine.task import Task
+
+T = TypeVar("T")
+
+
+def complete(work: Coroutine[Any, Any, T]) -> T:
+    """Run a coroutine that awaits only the blocking driver, and return its result."""
+    try:
+        work.send(None)
+    except StopIteration as end:
+        result: T = end.value
+        return result
+    raise RuntimeError("A blocking run awaited something that needs an event loop.")
+
+
+class ThreadLane:
+    """Runs jobs in threads. One that has started cannot be stopped."""
+
+    def __init__(self, limit: int | None) -> None:
+        self._workers = Workers(limit)
+        self._futures: list[Future[Any]] = []
+
+    def spawn(self, job: Job) -> Future[Any]:
+        """Start or queue `job`."""
+        future = self._workers.submit(lambda: complete(job()))
+        self._futures.append(future)
+        return future
+
+    def cancel(self) -> None:
+        """Drop the queued jobs."""
+        for future in reversed(self._futures):
+            future.cancel()
+
+    async def join(self) -> None:
+        """Wait for the jobs that were not dropped."""
+        wait([future for future in self._futures if not future.cancelled()])
+
+
+class BlockingDriver:
+    """Implements `engine.ports.Driver` with threads."""
+
+    is_async = False
+
+    def __init__(self) -> None:
+        self._wakes: SimpleQueue[None] = SimpleQueue()
+
+    async def call(self, action: RunnableCallable, input: Any, task: Task) -> Any:
+        """Call user code in this thread."""
+        func = action.func or action.sync_function()
+        if action.takes_only_input:
+            return task.context.run(func, input)
+        args, kwargs = action.arguments(input, task)
+        return task.context.run(func, *args, **kwargs)
+
+    def route(self, router: Router, input: Any, task: Task) -> Coroutine[Any, Any, Any]:
+        """Call a router in this thread."""
+        return self.call(router.action, input, task)
+
+    async def limit(self, job: Job, task: Task) -> None:
+        """Refuse: a thread cannot be stopped when its time is up."""
+        raise ValueError(
+            f"Node {task.node.name!r} has a timeout, and timeouts are only supported for async "
+            "nodes under ainvoke() or astream()."
+        )
+
+    async def io(self, func: Callable[..., T], afunc: Callable[..., Any], *args: Any) -> T:
+        """Call the sync method."""
+        return func(*args)
+
+    async def write(self, func: Callable[[], None], afunc: Callable[[], Any]) -> None:
+        """Call the sync method."""
+        func()
+
+    async def sleep(self, seconds: float) -> None:
+        """Block this thread."""
+        time.sleep(seconds)
+
+    def lane(self, limit: int | None) -> ThreadLane:
+        """Return a new lane."""
+        return ThreadLane(limit)
+
+    def wake(self) -> None:
+        """End the current or next `wait`."""
+        if self._wakes.empty():
+            self._wakes.put(None)
+
+    async def wait(self, timeout: float | None) -> None:
+        """Block until `wake`, or for `timeout` seconds."""
+        with suppress(Empty):
+            self._wakes.get(timeout=timeout)

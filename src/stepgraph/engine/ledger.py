@@ -1,0 +1,253 @@
+"""What a run stores, and when: its side of the journal."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+from weakref import WeakValueDictionary
+
+from stepgraph.channels.base import MISSING
+from stepgraph.checkpoint.base.id import new_checkpoint_id
+from stepgraph.checkpoint.base.records import get_checkpoint_metadata
+from stepgraph.checkpoint.journal import Commit, Journal, TaskRecord, ThreadStatus
+from stepgraph.constants import (
+    CLAIM_TASK_ID,
+    ERROR,
+    ERROR_SOURCE,
+    INTERRUPT,
+    NO_WRITES,
+    RESUME,
+    TASK_SCOPES,
+    TASKS,
+)
+from stepgraph.engine.plan import Write
+from stepgraph.errors import GraphBubbleUp, GraphInterrupt
+from stepgraph.types import Durability, Send
+
+if TYPE_CHECKING:
+    from stepgraph.checkpoint.base import CheckpointMetadata, CheckpointTuple
+    from stepgraph.engine.answers import Answers
+    from stepgraph.engine.run import Run
+    from stepgraph.engine.task import Task
+
+# A claim left open by another process may be a dead run's. Of our own runs, we know.
+_CLAIMANTS: WeakValueDictionary[str, Run] = WeakValueDictionary()
+os.register_at_fork(after_in_child=_CLAIMANTS.clear)
+
+
+def is_claimed_here(answers: Answers) -> bool:
+    """Tell whether a run of this process is working on the claim right now."""
+    claimant = _CLAIMANTS.get(answers.token or "")
+    return claimant is not None and claimant.is_busy
+
+
+class Ledger:
+    """Hands one run's checkpoints and tasks to its journal, as its durability allows.
+
+    Attributes:
+        metadata: That of the current checkpoint.
+        parent_id: The checkpoint before the current one.
+    """
+
+    def __init__(self, run: Run, journal: Journal, durability: Durability) -> None:
+        self.run = run
+        self.journal = journal
+        self.durability = durability
+        self.saves_each_step = durability != "exit"
+        self.metadata: CheckpointMetadata = {}
+        self.parent_id: str | None = None
+        self._from_config = get_checkpoint_metadata(run.config, {})
+        self._stored_id: str | None = None
+        self._held: list[TaskRecord] = []
+        self._claim: tuple[str, Answers] | None = None
+
+    async def load(self, checkpoint_id: str | None = None) -> CheckpointTuple | None:
+        """Read a checkpoint of the run's namespace. The next one stored will follow it."""
+        saved = await self.run.driver.io(self.journal.load, self.journal.aload, checkpoint_id)
+        self._stored_id = saved and saved.checkpoint["id"]
+        if saved is not None:
+            self.metadata = saved.metadata
+            parent = saved.parent_config
+            self.parent_id = parent["configurable"].get("checkpoint_id") if parent else None
+        return saved
+
+    def forget_loaded(self) -> None:
+        """Make the next checkpoint stand alone, as if nothing had been loaded."""
+        if self._stored_id is not None:
+            self.journal, self._stored_id = self.journal.child(self.run.ns), None
+
+    def end_step(self, tasks: Sequence[Task]) -> None:
+        """Apply the writes of `tasks`, and make the result a checkpoint."""
+        try:
+            self.run.state.advance(tasks)
+        except BaseException:
+            if not self.saves_each_step:  # a half-merged state must not be stored on exit
+                self.run.checkpoint_id, self._held = self._stored_id, []
+            raise
+        self.next_checkpoint("loop")
+        if self.saves_each_step:
+            self.store_checkpoint()
+
+    def next_checkpoint(self, source: Any, *, as_sibling: bool = False) -> None:
+        """Give the run's present state a checkpoint id. `store_checkpoint` stores it."""
+        run, versions = self.run, self.run.state.versions
+        if versions is not None and TASK_SCOPES in versions.stored:
+            versions.put_hidden(TASK_SCOPES, None)
+        if as_sibling:
+            self._stored_id = self.parent_id
+        else:
+            self.parent_id = run.checkpoint_id
+        run.checkpoint_id = new_checkpoint_id(run.step, run.checkpoint_id)
+        self.metadata = {"source": source, "step": run.step, "parents": dict(run.parents)}
+        run.step += 1
+        if run.outcomes:
+            run.outcomes = {}
+        if self._held:
+            self._held = []
+
+    def store_checkpoint(self) -> None:
+        """Capture the state as the run's current checkpoint, unless that has been done."""
+        checkpoint_id, state = self.run.checkpoint_id, self.run.state
+        versions = state.versions
+        if checkpoint_id == self._stored_id or checkpoint_id is None or versions is None:
+            return
+        stored = versions.stored
+        for name in versions.changed:
+            value = state.stored_form(name)
+            if value is MISSING:
+                stored.pop(name, None)
+            else:
+                stored[name] = value
+        if state.sends and state.plan.untracked:
+            stored[TASKS] = [self._storable_send(send) for send in state.sends]
+        metadata, extra = self.metadata, self._from_config
+        self.journal.add_checkpoint(
+            Commit(
+                checkpoint_id,
+                self._stored_id,
+                {**metadata, **extra, **metadata} if extra else metadata,
+                stored,
+                versions.of_channels,
+                versions.seen,
+                versions.changed,
+                versions.ran,
+                sorted(state.updated | state.signals) if metadata["source"] != "fork" else None,
+            )
+        )
+        self._stored_id, versions.changed, versions.ran = checkpoint_id, set(), set()
+
+    def add_task(self, task: Task) -> None:
+        """Capture how a task ended."""
+        if writes := self._writes_of(task):
+            record = TaskRecord(task.id, task.node.name, path_text(task.path), writes, task.duration)
+            if self.saves_each_step:
+                self.journal.add_task(task.checkpoint_id, record)
+            else:
+                self._held.append(record)
+
+    def add_writes(
+        self, task_id: str, writes: Sequence[Write], node: str = "", path: Iterable[Any] = ()
+    ) -> None:
+        """Capture, on the current checkpoint, writes that no node made."""
+        if self.run.checkpoint_id is not None:
+            record = TaskRecord(task_id, node, path_text(tuple(path)), self._storable(writes))
+            self.journal.add_task(self.run.checkpoint_id, record)
+
+    def _writes_of(self, task: Task) -> Sequence[Write]:
+        error = task.error
+        if error is None:
+            if task.stand_in is not None:
+                return ()
+            writes = self._storable(task.writes) or [(NO_WRITES, None)]
+            return [(RESUME, list(task.answers)), *writes] if task.answers else writes
+        if isinstance(error, GraphInterrupt):
+            before, paused = task.outcome, list[Write]()
+            if task.answers:
+                paused.append((RESUME, list(task.answers)))
+            if task.interrupts or (before and before.interrupts):
+                paused.append((INTERRUPT, list(task.interrupts)))
+            if before and before.error is not None and not before.was_handled:
+                paused.append((ERROR, None))
+            return paused
+        if isinstance(error, GraphBubbleUp):
+            return ()
+        # The answers of a failed attempt stay in the claim alone, where new ones can replace them.
+        failure: list[Write] = [(ERROR, repr(error))]
+        return [*failure, (ERROR_SOURCE, task.node.name)] if task.stand_in else failure
+
+    def _storable(self, writes: Sequence[Write]) -> Sequence[Write]:
+        untracked = self.run.plan.untracked
+        if not untracked:
+            return writes
+        return [
+            (key, self._storable_send(value) if key == TASKS else value)
+            for key, value in writes
+            if key not in untracked
+        ]
+
+    def _storable_send(self, send: Send) -> Send:
+        if not isinstance(send.arg, dict):
+            return send
+        arg = {key: value for key, value in send.arg.items() if key not in self.run.plan.untracked}
+        return Send(send.node, arg, timeout=send.timeout)
+
+    def claim(self, answers: Answers) -> None:
+        """Queue the claim, which stores `answers` and makes every rival run lose."""
+        self.journal.claim()
+        if self.run.checkpoint_id is not None and (self.journal.guarded or answers.by_id):
+            answers.token, answers.is_open = os.urandom(8).hex(), True
+            self.add_writes(CLAIM_TASK_ID, [(RESUME, answers.as_claim())])
+            self._claim = self.run.checkpoint_id, answers
+            _CLAIMANTS[answers.token] = self.run
+
+    def set_status(self, status: ThreadStatus) -> None:
+        """Queue the thread's status, which the root run decides."""
+        if self.run.parent is None:
+            self.journal.set_status(status)
+
+    async def save(self) -> None:
+        """Store what has been captured, as soon as the durability asks."""
+        if self.durability == "sync" or (self.saves_each_step and not self.journal.captures):
+            await self.flush()
+        elif self.saves_each_step:
+            self.journal.flush_later()
+
+    async def flush(self) -> None:
+        """Store what has been captured, now."""
+        await self.run.driver.write(self.journal.flush, self.journal.aflush)
+
+    async def close(self, status: ThreadStatus | None) -> None:
+        """Store whatever is left at the end of the run."""
+        checkpoint_id, claim, self._claim = self.run.checkpoint_id, self._claim, None
+        try:
+            if not self.saves_each_step and checkpoint_id is not None:
+                self.store_checkpoint()
+                held, self._held = self._held, []
+                for record in held:
+                    self.journal.add_task(checkpoint_id, record)
+            if claim is not None and claim[0] == checkpoint_id:
+                claim[1].is_open = False
+                self.add_writes(CLAIM_TASK_ID, [(RESUME, claim[1].as_claim())])
+            if status is not None and self._stored_id is not None:
+                self.set_status(status)
+            if self.run.parent is None or not self.journal.captures:
+                await self.flush()
+            else:
+                await self.save()
+        finally:
+            if claim is not None:
+                _CLAIMANTS.pop(claim[1].token or "", None)
+
+
+def path_text(path: tuple[Any, ...]) -> str:
+    """Spell a task's path so that paths sort as text."""
+    if len(path) == 2 and type(path[1]) is str:
+        return f"~{path[0]}, {path[1]}"
+    return "~" + ", ".join(map(_segment_text, path)) if path else ""
+
+
+def _segment_text(segment: Any) -> str:
+    if isinstance(segment, tuple):
+        return path_text(segment)
+    return f"{segment:010d}" if isinstance(segment, int) else str(segment)

@@ -1,0 +1,81 @@
+"""Running the tasks of a step side by side."""
+
+from __future__ import annotations
+
+import time
+from collections import deque
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+from stepgraph.constants import NO_WRITES
+from stepgraph.engine.execute import perform, settle
+from stepgraph.errors import GraphDrained, GraphInterrupt, ParentCommand, is_invalid_resume
+
+if TYPE_CHECKING:
+    from stepgraph.engine.run import Run
+    from stepgraph.engine.task import Task
+
+
+def reuse_finished(run: Run, tasks: Sequence[Task]) -> list[Task]:
+    """Give their writes to the tasks that finished in an earlier run, and return the others."""
+    unfinished = []
+    for task in tasks:
+        outcome = task.outcome
+        if outcome is None or not outcome.writes:
+            unfinished.append(task)
+        else:
+            task.writes = [write for write in outcome.writes if write[0] != NO_WRITES]
+            task.is_reused = True
+    return unfinished
+
+
+def stops_siblings(error: BaseException | None) -> bool:
+    """Tell a failure from a pause, a drain or a bad answer, which let other tasks finish."""
+    if error is None or isinstance(error, GraphInterrupt | GraphDrained | ParentCommand):
+        return False
+    return not is_invalid_resume(error)
+
+
+async def run_together(run: Run, tasks: Sequence[Task]) -> None:
+    """Run `tasks` in the background. Each is saved as it ends, the last with the step itself."""
+    driver, observer = run.driver, run.observer
+    lane, ended = driver.lane(run.config.get("max_concurrency")), deque["Task"]()
+
+    async def job(task: Task) -> None:
+        await perform(task)
+        ended.append(task)
+        driver.wake()
+
+    def settle_ended() -> tuple[int, BaseException | None]:
+        count, failure = 0, None
+        while ended:
+            task, count = ended.popleft(), count + 1
+            settle(task)
+            if failure is None and stops_siblings(task.error):
+                failure = task.error
+        return count, failure
+
+    deadline = None if run.step_timeout is None else time.monotonic() + run.step_timeout
+    remaining = len(tasks)
+    try:
+        run.in_flight = [lane.spawn(partial(job, task)) for task in tasks]
+        while True:
+            await driver.wait(None if deadline is None else max(0, deadline - time.monotonic()))
+            count, failure = settle_ended()
+            if failure is not None:
+                raise failure
+            remaining -= count
+            if not remaining:
+                return
+            if deadline is not None and time.monotonic() >= deadline:
+                raise TimeoutError(f"Step {run.step} passed step_timeout={run.step_timeout}.")
+            if count and run.ledger is not None:
+                await run.ledger.save()
+            if observer is not None:
+                await observer.deliver()
+    except BaseException:
+        lane.cancel()
+        await lane.join()
+        settle_ended()
+        raise

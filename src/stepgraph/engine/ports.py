@@ -1,0 +1,132 @@
+"""What the engine asks of the world around it."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
+
+if TYPE_CHECKING:
+    from langchain_core.callbacks import BaseCallbackManager
+    from langchain_core.messages import BaseMessage
+
+    from stepgraph._runnable import RunnableCallable
+    from stepgraph.engine.plan import Router
+    from stepgraph.engine.task import Task
+    from stepgraph.types import Interrupt
+
+T = TypeVar("T")
+Job: TypeAlias = Callable[[], Coroutine[Any, Any, Any]]
+
+
+class Lane(Protocol):
+    """Runs jobs in the background, a limited number at a time."""
+
+    def spawn(self, job: Job) -> Any:
+        """Start or queue `job`, and return a future that the calling code can wait on."""
+
+    def cancel(self) -> None:
+        """Drop the queued jobs, and stop the running ones where that is possible."""
+
+    async def join(self) -> None:
+        """Wait until no job is left."""
+
+
+class Driver(Protocol):
+    """Calls, waits and runs things in parallel: with threads, or with asyncio."""
+
+    is_async: bool
+
+    def call(self, action: RunnableCallable, input: Any, task: Task) -> Awaitable[Any]:
+        """Call user code in the task's context."""
+
+    def route(self, router: Router, input: Any, task: Task) -> Awaitable[Any]:
+        """Call a router, which is usually too quick to be worth a thread."""
+
+    def limit(self, job: Job, task: Task) -> Awaitable[None]:
+        """Run `job`, raising `NodeTimeoutError` if it passes the task's timeout."""
+
+    def io(self, func: Callable[..., T], afunc: Callable[..., Any], *args: Any) -> Awaitable[T]:
+        """Call whichever of a pair of methods suits this driver."""
+
+    def write(
+        self, func: Callable[[], None], afunc: Callable[[], Coroutine[Any, Any, None]]
+    ) -> Awaitable[None]:
+        """Like `io`, but a cancellation takes effect only after the call has ended."""
+
+    def sleep(self, seconds: float) -> Awaitable[None]:
+        """Wait."""
+
+    def lane(self, limit: int | None) -> Lane:
+        """Return a new lane."""
+
+    def wake(self) -> None:
+        """End the current or next `wait`. Any thread may call this."""
+
+    def wait(self, timeout: float | None) -> Awaitable[None]:
+        """Wait for `wake`, or for `timeout` seconds."""
+
+
+class Observer(Protocol):
+    """Turns what happens in one run into chunks. A run that nobody streams has none.
+
+    Attributes:
+        is_live: Whether the caller waits for chunks that are made while a node runs.
+        has_chunks: Whether `deliver` has anything to hand over.
+    """
+
+    is_live: bool
+
+    @property
+    def has_chunks(self) -> bool: ...
+
+    def values(self) -> None:
+        """The output changed."""
+
+    def checkpoint(self, tasks: Sequence[Task]) -> None:
+        """A checkpoint was made or loaded, and `tasks` follow it."""
+
+    def task_planned(self, task: Task) -> None:
+        """A task is about to start."""
+
+    def task_called(self, task: Task) -> None:
+        """A task's function is about to be called with its input."""
+
+    def task_returned(self, task: Task, result: Any) -> None:
+        """A task's function returned."""
+
+    def task_ended(self, task: Task) -> None:
+        """A task finished or failed, or its saved writes were reused."""
+
+    def paused(self, tasks: Sequence[Task], at_breakpoint: bool) -> None:
+        """The run stopped and is saved. `tasks` are those that asked a question."""
+
+    def emit(self, mode: str, data: Any) -> None:
+        """A node sent a chunk of its own."""
+
+    def publish(self, task: Task, message: BaseMessage) -> None:
+        """A node sent a message of its own."""
+
+    async def deliver(self) -> None:
+        """Hand the waiting chunks to the caller, one at a time."""
+
+
+class Tracer(Protocol):
+    """Reports one run to LangChain's callback handlers. A run with no handlers has none."""
+
+    async def trace(self, task: Task, body: Callable[[Task], Awaitable[Any]]) -> None:
+        """Await `body`, which returns the node's output, as the task's run in the trace."""
+
+    async def call(self, task: Task, action: RunnableCallable, input: Any) -> Any:
+        """Call the task's function below the task's run."""
+
+    async def route(self, task: Task, position: int, input: Any) -> Any:
+        """Call one of the task's routers below the task's run."""
+
+    async def resumed(self) -> None:
+        """The run continues a thread."""
+
+    async def interrupted(self, status: str, interrupts: Sequence[Interrupt]) -> None:
+        """The run paused."""
+
+
+CallbackFactory: TypeAlias = Callable[["Task"], "BaseCallbackManager"]

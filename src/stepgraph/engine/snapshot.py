@@ -1,0 +1,97 @@
+"""A stored checkpoint as users see it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, cast
+
+from langchain_core.runnables import RunnableConfig
+
+from stepgraph.constants import CONF, RETURN
+from stepgraph.engine.answers import Answers
+from stepgraph.engine.outcomes import Outcome
+from stepgraph.engine.parallel import reuse_finished
+from stepgraph.engine.plan import Keys, PregelNode, Write
+from stepgraph.types import PregelTask, StateSnapshot
+from stepgraph.types.values import interrupt_id
+
+if TYPE_CHECKING:
+    from stepgraph.checkpoint.base import CheckpointTuple
+    from stepgraph.engine.run import Run
+    from stepgraph.engine.task import Task
+
+
+def snapshot(
+    run: Run, saved: CheckpointTuple, has_subgraph: Callable[[PregelNode], bool], *, is_live: bool
+) -> StateSnapshot:
+    """Describe a checkpoint.
+
+    Args:
+        is_live: Whether to show the thread as it stands, with its finished tasks' writes applied
+            and only its open questions, or the checkpoint as it was.
+    """
+    run.restore(saved)
+    tasks = run.due_tasks()
+    answers = Answers(run.outcomes) if is_live else None
+    described = tuple(describe(task, has_subgraph(task.node), answers) for task in tasks)
+    values = run.state.read(run.output_keys)
+    unfinished = reuse_finished(run, tasks) if is_live else tasks
+    if not unfinished:
+        unfinished = tasks  # the step has not been merged, so the thread has not moved on
+    elif len(unfinished) < len(tasks):
+        with suppress(Exception):  # writes that cannot be merged must not hide the thread
+            run.state.advance([task for task in tasks if task.is_reused])
+            values = run.state.read(run.output_keys)
+    parents = saved.metadata.get("parents")
+    return StateSnapshot(
+        values,
+        tuple(task.node.name for task in unfinished),
+        cast(RunnableConfig, with_checkpoint_map(saved.config, parents)),
+        saved.metadata,
+        saved.checkpoint["ts"],
+        with_checkpoint_map(saved.parent_config, parents),
+        described,
+        tuple(each for task in described for each in task.interrupts),
+    )
+
+
+def describe(task: Task, has_subgraph: bool, answers: Answers | None = None) -> PregelTask:
+    """Describe a task. With `answers`, only the questions that are still open are listed."""
+    outcome, run = task.outcome or Outcome(), task.run
+    questions = outcome.interrupts
+    if answers is not None and questions:
+        answered = {interrupt_id(task.ns, position) for position in range(len(outcome.resume))}
+        questions = [each for each in answers.pending(outcome) if each.id not in answered]
+    state: RunnableConfig | None = None
+    if has_subgraph:
+        state = {CONF: {"thread_id": run.thread_id, "checkpoint_ns": task.ns}}
+    result = _result(outcome.writes, run.output_keys) if outcome.writes else None
+    return PregelTask(
+        task.id, task.node.name, task.path, outcome.error, tuple(questions), state, result
+    )
+
+
+def _result(writes: Sequence[Write], keys: Keys) -> Any:
+    by_key = dict(writes)
+    if RETURN in by_key:
+        return by_key[RETURN]
+    return by_key.get(keys) if isinstance(keys, str) else written(writes, keys)
+
+
+def written(writes: Sequence[Write], keys: Collection[str]) -> dict[str, Any]:
+    """Return the writes to `keys` as a dict. Several to one key go under `"$writes"`."""
+    grouped: dict[str, list[Any]] = {}
+    for key, value in writes:
+        if key in keys:
+            grouped.setdefault(key, []).append(value)
+    return {key: each[0] if len(each) == 1 else {"$writes": each} for key, each in grouped.items()}
+
+
+def with_checkpoint_map(config: RunnableConfig | None, parents: Any) -> RunnableConfig | None:
+    """Add to a subgraph checkpoint's config the checkpoints of the graphs around it."""
+    if config is None or not parents:
+        return config
+    own = config[CONF]
+    chain = {**parents, own["checkpoint_ns"]: own["checkpoint_id"]}
+    return {**config, CONF: {**own, "checkpoint_map": chain}}

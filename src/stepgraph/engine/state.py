@@ -1,0 +1,330 @@
+"""The channels of one run, and the barrier at which a step's writes reach them."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from copy import copy
+from typing import TYPE_CHECKING, Any
+
+from stepgraph.channels.base import MISSING, BaseChannel, too_many_writes
+from stepgraph.channels.binop import Reduced
+from stepgraph.constants import BRANCH_PREFIX, TASKS
+from stepgraph.engine.plan import OBJECT, PLAIN, SENDS, SIGNAL, Keys, Plan, Write
+
+if TYPE_CHECKING:
+    from stepgraph.checkpoint.base.records import ChannelVersions, Checkpoint
+    from stepgraph.engine.task import Task
+    from stepgraph.types import Send
+
+_CONTAINERS = (list, dict, set)
+
+
+class Versions:
+    """What a checkpoint holds besides the live channels. A run with no saver keeps none of it.
+
+    `changed` and `ran` name what differs from the last checkpoint handed to the journal.
+    """
+
+    def __init__(self, following: Callable[[Any, None], Any]) -> None:
+        self.following = following
+        self.stored: dict[str, Any] = {}
+        self.of_channels: ChannelVersions = {}
+        self.seen: dict[str, ChannelVersions] = {}
+        self.latest: Any = None
+        self.changed: set[str] = set()
+        self.ran: set[str] = set()
+
+    def bump(self, *groups: Iterable[str]) -> None:
+        """Give the channels one new version."""
+        version = self.latest = self.following(self.latest, None)
+        for names in groups:
+            for name in names:
+                self.of_channels[name] = version
+                self.changed.add(name)
+
+    def note_run(self, node: str, triggers: Iterable[str]) -> None:
+        """Record that `node` has seen the present versions of its triggers."""
+        seen = self.seen.setdefault(node, {})
+        for name in triggers:
+            if name in self.of_channels:
+                seen[name] = self.of_channels[name]
+        self.ran.add(node)
+
+    def is_news(self, channel: str, node: str) -> bool:
+        """Tell whether `channel` has changed since `node` last ran."""
+        version: Any = self.of_channels.get(channel)
+        seen = self.seen.get(node, {}).get(channel)
+        return version is not None and (seen is None or version > seen)
+
+    def put_hidden(self, name: str, value: Any) -> None:
+        """Set, or with `None` remove, a channel that no node can see."""
+        if value is not None:
+            self.stored[name] = value
+        elif self.stored.pop(name, None) is None:
+            return
+        self.bump((name,))
+
+
+class State:
+    """The values of a run's channels. Each operation costs what it touches.
+
+    Attributes:
+        values: Every readable channel but the signals.
+        signals: The edges taken in the last step.
+        objects: The channel objects that have been needed so far.
+        updated: The keys that the last writes left with a new value.
+    """
+
+    def __init__(
+        self, plan: Plan, versions: Versions | None, checkpoint: Checkpoint | None = None
+    ) -> None:
+        self.plan = plan
+        self.versions = versions
+        self.values: dict[str, Any] = {}
+        self.signals: set[str] = set()
+        self.sends: list[Send] = []
+        self.objects: dict[str, BaseChannel] = {}
+        self.updated: set[str] = set()
+        self._expiring: set[str] = set()
+        self._waiting: set[str] = set()
+        if checkpoint is not None and versions is not None:
+            self._restore(checkpoint, versions)
+        for name in plan.eager:
+            if name not in self.objects:
+                self._install(name, plan.channels[name].from_checkpoint(MISSING))
+
+    def _restore(self, checkpoint: Checkpoint, versions: Versions) -> None:
+        versions.stored = dict(checkpoint["channel_values"])
+        versions.of_channels = dict(checkpoint["channel_versions"])
+        versions.seen = {node: dict(row) for node, row in checkpoint["versions_seen"].items()}
+        versions.latest = max(versions.of_channels.values(), default=None)  # type: ignore[type-var]
+        for name, value in versions.stored.items():
+            kind = self.plan.kinds.get(name)
+            if kind is PLAIN:
+                self.values[name] = value
+            elif kind is OBJECT:
+                self._install(name, self.plan.channels[name].from_checkpoint(value))
+            elif kind is SENDS:
+                self.sends = list(value)
+            elif name.startswith(BRANCH_PREFIX):
+                self.signals.add(name)
+
+    def _install(self, name: str, channel: BaseChannel) -> bool:
+        """Index a channel object that is new or has changed; tell whether it has a value."""
+        self.objects[name] = channel
+        if name in self.plan.finishing:
+            self._waiting.add(name)
+        if not channel.is_available():
+            self.values.pop(name, None)
+            self._expiring.discard(name)
+            return False
+        self.values[name] = channel.get()
+        if name in self.plan.expiring:
+            self._expiring.add(name)
+        return True
+
+    def _object(self, name: str) -> BaseChannel:
+        found = self.objects.get(name)
+        return self.plan.channels[name].from_checkpoint(MISSING) if found is None else found
+
+    def read(self, keys: Keys) -> Any:
+        """Return one channel's value, or a dict of those of `keys` that have one."""
+        values = self.values
+        if isinstance(keys, str):
+            return values.get(keys)
+        return {key: values[key] for key in keys if key in values}
+
+    def stored_form(self, name: str) -> Any:
+        """Return what a checkpoint holds for a channel, or `MISSING`."""
+        kind = self.plan.kinds.get(name)
+        if kind is PLAIN:
+            return self.values.get(name, MISSING)
+        if kind is OBJECT:
+            return self._object(name).checkpoint()
+        if kind is SENDS:
+            return self.sends
+        if self.versions is not None and not name.startswith(BRANCH_PREFIX):
+            return self.versions.stored.get(name, MISSING)
+        return None if name in self.signals else MISSING
+
+    def advance(self, tasks: Sequence[Task]) -> None:
+        """End a step: the triggers of `tasks` are used up, and their writes take effect."""
+        plan, versions = self.plan, self.versions
+        touched, self.signals = self.signals, set()
+        if self.sends:
+            touched.add(TASKS)
+            self.sends = []
+        for task in tasks:
+            name = task.node.name
+            if versions is not None:
+                versions.note_run(name, task.triggers)
+            if name in plan.consumed_by and task.index is None and not task.is_edit:
+                for trigger in plan.consumed_by[name]:
+                    channel = self.objects.get(trigger)
+                    if channel is not None and channel.consume():
+                        self._install(trigger, channel)
+                        touched.add(trigger)
+        batches = self._sort(tasks)
+        if self._expiring:
+            batches = {name: [] for name in self._expiring} | (batches or {})
+        if batches:
+            self._reduce(batches, touched, tasks[0].previews if len(tasks) == 1 else None)
+        if self._waiting and not (self.signals or self.sends or self._woken_values()):
+            self._release(touched)
+        if versions is not None:
+            versions.bump(touched, self.signals, self.updated)
+
+    def write(self, writes: Iterable[Write]) -> None:
+        """Apply a caller's writes, in order, without ending the step."""
+        touched: set[str] = set()
+        self.updated = set()
+        for key, value in writes:
+            kind = self.plan.kinds.get(key)
+            if kind is OBJECT:
+                self._reduce({key: [value]}, touched, None)
+            elif kind is SIGNAL:
+                self.signals.add(key)
+                touched.add(key)
+            elif kind is PLAIN:
+                self.values[key] = value
+                self.updated.add(key)
+            elif kind is SENDS:  # the caller's `Send`s replace the pending ones
+                self.sends = [*self.sends, value] if key in self.updated else [value]
+                self.updated.add(key)
+        if self.versions is not None:
+            self.versions.bump(touched, self.updated)
+
+    def _sort(self, tasks: Sequence[Task]) -> dict[str, list[Any]] | None:
+        """Apply the simple writes, and return the others grouped by channel."""
+        kinds, values, batches = self.plan.kinds, self.values, None
+        updated = self.updated = set()
+        for task in tasks:
+            for key, value in task.writes:
+                kind = kinds.get(key)
+                if kind is PLAIN:
+                    if key in updated:
+                        writers = [t.node.name for t in tasks for k, _ in t.writes if k == key]
+                        raise too_many_writes(key, writers[:5])
+                    values[key] = value
+                    updated.add(key)
+                elif kind is SIGNAL:
+                    self.signals.add(key)
+                elif kind is OBJECT:
+                    if batches is None:
+                        batches = {}
+                    batches.setdefault(key, []).append(value)
+                elif kind is SENDS:
+                    self.sends.append(value)
+                    updated.add(key)
+        return batches
+
+    def _reduce(
+        self,
+        batches: dict[str, list[Any]],
+        touched: set[str],
+        previews: dict[str, tuple[int, BaseChannel]] | None,
+    ) -> None:
+        for name, batch in batches.items():
+            preview = previews.get(name) if previews else None
+            if preview is not None and preview[0] == len(batch):
+                channel = preview[1]  # a router already had these writes reduced
+            else:
+                channel = self._object(name)
+                try:
+                    if not channel.update(batch):
+                        continue
+                except Exception as error:
+                    error.add_note(f"While merging this step's writes to key {name!r}.")
+                    raise
+            (self.updated if self._install(name, channel) else touched).add(name)
+
+    def _release(self, touched: set[str]) -> None:
+        """Let deferred nodes go, now that nothing else would run."""
+        waiting, self._waiting = self._waiting, set()
+        for name in waiting:
+            if self.objects[name].finish():
+                (self.updated if self._install(name, self.objects[name]) else touched).add(name)
+
+    def _woken_values(self) -> set[str]:
+        return self.plan.waking_values & self.updated
+
+    def woken(self) -> Sequence[str]:
+        """Return, by name, the nodes that the last step triggered."""
+        woken_by, triggers = self.plan.woken_by, self.signals
+        if not self.plan.waking_values.isdisjoint(self.updated):
+            triggers = triggers | self._woken_values()
+        if len(triggers) == 1:
+            (trigger,) = triggers
+            names = woken_by.get(trigger, ())
+            if len(names) == 1:
+                return names
+        return sorted({name for trigger in triggers for name in woken_by.get(trigger, ())})
+
+    def due(self) -> Sequence[str]:
+        """Return, by name, the nodes with a trigger they have not seen. For a loaded state."""
+        versions, woken_by = self.versions, self.plan.woken_by
+        return sorted(
+            {
+                node
+                for trigger in (*self.signals, *(self.plan.waking_values & self.values.keys()))
+                for node in woken_by.get(trigger, ())
+                if versions is None or versions.is_news(trigger, node)
+            }
+        )
+
+    def preview(self, task: Task, keys: Keys) -> Any:
+        """Like `read`, as if `task` were the step's only task and had ended."""
+        if isinstance(keys, str):
+            return self.preview(task, (keys,)).get(keys)
+        values, kinds, batches = self.values, self.plan.kinds, None
+        view = {key: values[key] for key in keys if key in values}
+        for key, value in task.writes:
+            kind = kinds.get(key)
+            if kind is PLAIN:
+                if key in view or key in keys:
+                    view[key] = value
+            elif kind is OBJECT and key in keys:
+                if batches is None:
+                    batches = {}
+                batches.setdefault(key, []).append(value)
+        if self._expiring:
+            batches = {name: [] for name in self._expiring if name in view} | (batches or {})
+        if batches:
+            for name, batch in batches.items():
+                channel = self._preview_channel(task, name, batch)
+                if channel.is_available():
+                    view[name] = _copied(channel.get(), deep=False)
+                else:
+                    view.pop(name, None)
+        return view
+
+    def _preview_channel(self, task: Task, name: str, batch: list[Any]) -> BaseChannel:
+        if task.previews is None:
+            task.previews = {}
+        count, channel = task.previews.get(name, (-1, None))
+        if channel is not None and count == len(batch):
+            return channel
+        channel = self._object(name).copy()
+        if isinstance(channel, Reduced) and not _leaves_arguments_alone(channel.reducer):
+            # The reducer may work in place. Where the barrier will call it again on the real
+            # value, nested containers need protecting too.
+            channel.value = _copied(channel.value, deep=not task.is_alone or count >= 0)
+        if channel.update(batch):
+            task.previews[name] = (len(batch), channel)
+        return channel
+
+
+def _leaves_arguments_alone(reducer: Any) -> bool:
+    return reducer is operator.add or getattr(reducer, "__name__", None) == "add_messages"
+
+
+def _copied(value: Any, *, deep: bool) -> Any:
+    if not isinstance(value, _CONTAINERS):
+        return value
+    duplicate = value.copy() if type(value) in _CONTAINERS else copy(value)
+    if deep and not isinstance(duplicate, set):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            if isinstance(item, _CONTAINERS):
+                duplicate[key] = _copied(item, deep=True)
+    return duplicate
