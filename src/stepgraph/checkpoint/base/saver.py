@@ -230,9 +230,9 @@ class BaseCheckpointSaver(Generic[V]):
 
     def get_next_version(self, current: V | None, channel: None) -> V:
         """Return a version above `current`: a whole number, even after a `"0007.xyz"` string."""
-        if isinstance(current, str):
-            return cast(V, int(current.partition(".")[0]) + 1)
-        return cast(V, (current or 0) + 1)
+        number: Any = int(current.partition(".")[0]) if isinstance(current, str) else current or 0
+        following: V = number + 1
+        return following
 
     def with_allowlist(self, extra_allowlist: Collection[tuple[str, ...]]) -> Self:
         """Return a saver on the same storage that may also rebuild the named classes."""

@@ -15,6 +15,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any, Final, TypeAlias
 from uuid import UUID
 from zoneinfo import ZoneInfo
@@ -133,11 +134,16 @@ def _method(module: str, name: str, argument: Any, method: str) -> datetime:
     return datetime.fromisoformat(argument)
 
 
-def msgpack_decoder(instance: Instance) -> Callable[[Any], Any]:
-    """Return a function that reads LangGraph's `"msgpack"` format."""
+def msgpack_decoder(instance: Instance, *, shares_models: bool) -> Callable[[Any], Any]:
+    """Return a function that reads LangGraph's `"msgpack"` format.
+
+    Args:
+        shares_models: Give the same object for the same model or message, in any blob. That is for
+            reading a whole history, which repeats them all in every checkpoint.
+    """
     skim = Decoder(Raw).decode
 
-    def extension(code: int, data: memoryview) -> Any:
+    def extension(code: int, data: memoryview | bytes) -> Any:
         skim(data)
         payload = decode(data)
         if code == DELTA_SNAPSHOT:
@@ -156,7 +162,12 @@ def msgpack_decoder(instance: Instance) -> Callable[[Any], Any]:
             raise ValueError(f"it has an extension, {code}, that LangGraph 1.3 does not")
         return _object(instance, code, *parts[:3])
 
-    decode = Decoder(ext_hook=extension).decode
+    remembered = lru_cache(maxsize=16_384)(extension)
+
+    def sharing(code: int, data: memoryview) -> Any:
+        return remembered(code, bytes(data)) if code == V2_FIELDS else extension(code, data)
+
+    decode = Decoder(ext_hook=sharing if shares_models else extension).decode
     return decode
 
 

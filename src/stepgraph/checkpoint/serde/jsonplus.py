@@ -43,6 +43,8 @@ class JsonPlusSerializer(SerializerProtocol):
         __unpack_ext_hook__: Decodes the extensions in LangGraph's MessagePack format in our place.
     """
 
+    _shares_models = False
+
     def __init__(
         self,
         *,
@@ -127,7 +129,8 @@ class JsonPlusSerializer(SerializerProtocol):
     def _decode_langgraph(self) -> Callable[[Any], Any]:
         if hook := self._ext_hook:
             return Decoder(ext_hook=lambda code, data: hook(code, bytes(data))).decode
-        return foreign.msgpack_decoder(partial(self._instances(self._trust), FOREIGN))
+        instance = partial(self._instances(self._trust), FOREIGN)
+        return foreign.msgpack_decoder(instance, shares_models=self._shares_models)
 
 
 unpack = JsonPlusSerializer().unpack

@@ -1,0 +1,279 @@
+"""The journal of our own savers."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import Any, Final
+
+from stepgraph.checkpoint.base.records import CheckpointTuple
+from stepgraph.checkpoint.core.format import (
+    ORDINARY,
+    SLOT_LETTERS,
+    CheckpointRow,
+    Codec,
+    TaskRow,
+    seal_row,
+)
+from stepgraph.checkpoint.core.keeper import Keeper
+from stepgraph.checkpoint.core.reader import Found, read_one, steadily, written_nodes
+from stepgraph.checkpoint.core.recent import Recent
+from stepgraph.checkpoint.core.rope import INLINE_BYTES
+from stepgraph.checkpoint.core.shapes import Shape, is_literal, rebuild
+from stepgraph.checkpoint.core.storage import CHECKPOINT_SLOT, Head
+from stepgraph.checkpoint.core.writer import Writer
+from stepgraph.checkpoint.journal import Commit, Journal, TaskRecord, ThreadStatus
+from stepgraph.errors import UnsavableValueError
+
+# A keyframe is written once the differences since the last have this many more entries than it.
+# So keyframes at most double what is stored, and a read follows at most as much as it returns.
+_SPARE_DEBT: Final = 20
+_LITERALS: Final = frozenset({type(None), bool, float})
+_INT_LIMIT: Final = 2**63
+
+
+class NativeJournal(Journal):
+    """Stores each checkpoint as its difference from the one before.
+
+    Attributes:
+        base_id: The checkpoint that was last loaded or added.
+    """
+
+    captures = True
+    guarded = True
+    head_id = None
+
+    base_id: str | None = None
+    _debt = 0
+    _described = False  # Whether the thread has this run's metadata.
+    _run_id: object = None
+    _loaded = False
+
+    def __init__(
+        self,
+        writer: Writer,
+        codec: Codec,
+        namespace: str,
+        recent: Recent | None,
+        keeper: Keeper | None = None,
+    ) -> None:
+        self.writer = writer
+        self._codec = codec
+        self.namespace = namespace
+        self._is_root = keeper is None
+        self._recent = None if namespace else recent
+        self._keeper = keeper or Keeper(codec, writer.add_segment)
+        self._nodes: dict[str, Any] = {}
+        self._shapes: dict[str, Shape] = {}
+        # Keeps the shapes of this step's writes and subgraphs alive for the keeper to find.
+        self._held: list[object] = []
+
+    def child(self, namespace: str) -> NativeJournal:
+        child = NativeJournal(self.writer, self._codec, namespace, None, self._keeper)
+        self._held.append(child)
+        return child
+
+    def load(self, checkpoint_id: str | None = None) -> CheckpointTuple | None:
+        writer = self.writer
+        if writer.is_behind(self.namespace):
+            writer.flush()
+        found = self._fetch(checkpoint_id)
+        self._nodes, self._shapes, self.base_id = {}, {}, None
+        return None if found is None else self._start_from(*found)
+
+    async def aload(self, checkpoint_id: str | None = None) -> CheckpointTuple | None:
+        database = self.writer.storage.database
+        if database is None:
+            return self.load(checkpoint_id)
+        return await database.offload(self.load, checkpoint_id)
+
+    def _fetch(self, checkpoint_id: str | None) -> tuple[Found, dict[str, Shape]] | None:
+        """Read a checkpoint, and return it with the shapes that need not be read."""
+        writer, namespace = self.writer, self.namespace
+        storage, thread_id, first = writer.storage, writer.thread_id, not writer.noted
+        head = writer.note_head()
+        if head is None:
+            self._loaded = True
+            return None
+        latest = head.checkpoint_id
+        if namespace and (checkpoint_id is None or self._is_root):
+            newest = storage.checkpoints(head.key, namespace, None, 1)
+            if not newest and not first:  # The usual case: a subgraph is called afresh.
+                return None
+            latest = newest[0][0] if newest else None
+
+        def read(head: Head) -> tuple[Found, dict[str, Shape]] | None:
+            found = read_one(storage, thread_id, head, namespace, checkpoint_id)
+            if found is None:
+                return None
+            cached = self._recent.get(thread_id) if self._recent else {}
+            nodes = found.keyframe.values
+            warm = {name: shape for name, shape in cached.items() if shape.node == nodes.get(name)}
+            cold = [node for name, node in nodes.items() if name not in warm]
+            found.segments.gather([*cold, *written_nodes(found.slots)])
+            return found, warm
+
+        head, result = steadily(storage, thread_id, head, read)
+        if first:
+            writer.head = head
+        if self._is_root:
+            if result is not None and checkpoint_id is None:
+                latest = result[0].id
+            if not self._loaded:
+                self._loaded, self.head_id = True, latest
+            writer.branching = result is not None and (writer.branching or result[0].id != latest)
+        return result
+
+    def _start_from(self, found: Found, warm: dict[str, Shape]) -> CheckpointTuple:
+        self.base_id, self._debt, self._nodes = found.id, found.keyframe.debt, found.keyframe.values
+        values = self._nodes.copy()
+        for name, node in self._nodes.items():
+            if not is_literal(node):
+                self._shapes[name] = shape = warm.get(name) or found.segments.shape(node)
+                values[name] = rebuild(shape, self._codec)
+                with self.writer.lock:
+                    self._keeper.adopt(values[name], shape)
+        self._remember()
+        return found.as_tuple(self._codec, values)
+
+    def _remember(self) -> None:
+        if self._recent is not None and self._shapes:
+            self._recent.put(self.writer.thread_id, self._shapes.copy())
+
+    def _capture(self, name: str, value: Any, shapes: list[tuple[str, Shape]]) -> Any:
+        """Return the node for a channel's value, and add its shape to `shapes` if it has one."""
+        kind = type(value)
+        if self._codec.plain and (
+            kind in _LITERALS
+            or (kind is int and -_INT_LIMIT <= value < _INT_LIMIT)
+            or (kind is str and len(value) <= INLINE_BYTES and value.isascii())
+        ):
+            return value
+        try:
+            shape = self._keeper.keep(value, self._shapes.get(name))
+        except UnsavableValueError as error:
+            raise self._unsavable(name, value, error) from error.__cause__
+        shapes.append((name, shape))
+        return shape.node
+
+    def _unsavable(self, name: str, value: Any, error: Exception) -> UnsavableValueError:
+        try:  # The refusal was of a piece; one of the whole value says where in it the fault is.
+            self._codec.encode(value)
+        except UnsavableValueError as whole:
+            error = whole
+        return UnsavableValueError(f"Key {name!r} cannot be saved. {error}")
+
+    def add_checkpoint(self, commit: Commit) -> None:
+        debt = self._debt + 1 + len(commit.changed) + len(commit.ran)
+        if self.base_id is None:
+            self.add_whole(commit, None)
+        elif debt > len(commit.versions) + len(commit.seen) + _SPARE_DEBT:
+            self._add(commit, commit.changed, 0, None)
+        else:
+            self._add(commit, commit.changed, debt, None)
+
+    def add_whole(self, commit: Commit, extras: bytes | None) -> None:
+        """Queue a checkpoint as a keyframe, taking any of its values to have changed."""
+        self._add(commit, commit.values.keys() | self._nodes.keys(), 0, extras)
+
+    def _add(
+        self, commit: Commit, changed: Collection[str], debt: int, extras: bytes | None
+    ) -> None:
+        """Queue a difference that brings the debt to `debt`, or with 0 a keyframe."""
+        writer, values, nodes, metadata = self.writer, commit.values, self._nodes, commit.metadata
+        fresh: dict[str, Any] = {}
+        emptied: list[str] = []
+        shapes: list[tuple[str, Shape]] = []
+        encoded = self._codec.encode_metadata(metadata)
+        with writer.lock:
+            for name in changed if debt else sorted(changed):
+                if name in values:
+                    fresh[name] = self._capture(name, values[name], shapes)
+                elif name in nodes:
+                    emptied.append(name)
+            nodes.update(fresh)
+            for name in emptied:
+                del nodes[name]
+            if self._shapes:
+                for name in changed:
+                    self._shapes.pop(name, None)
+            if shapes:
+                self._shapes.update(shapes)
+            self._held.clear()
+
+            parent_id, versions, seen = commit.parent_id, commit.versions, commit.seen
+            if debt:
+                base = parent_id == self.base_id or self.base_id
+                versions = {name: versions.get(name) for name in changed}  # type: ignore[misc]
+                seen = {name: seen.get(name) for name in commit.ran}  # type: ignore[misc]
+            else:
+                base, fresh, emptied = None, nodes, []
+            row = CheckpointRow(
+                parent_id,
+                encoded,
+                base,
+                debt,
+                fresh,
+                emptied,
+                versions,
+                seen,
+                commit.updated,
+                extras,
+            )
+            queue = writer.queue
+            queue.rows[self.namespace, commit.id, CHECKPOINT_SLOT] = seal_row(commit.id, row)
+            queue.namespaces.add(self.namespace)
+            self.base_id, self._debt = commit.id, debt
+            if self._is_root:
+                queue.moves = True
+            if not self.namespace:
+                queue.checkpoint_id = commit.id
+                if not self._described:
+                    self._described, queue.metadata = True, dict(metadata)
+            if metadata.get("run_id") != self._run_id:
+                self._run_id = metadata.get("run_id")
+                queue.run_ids.append(str(self._run_id))
+
+    def add_task(self, checkpoint_id: str, task: TaskRecord) -> None:
+        writer = self.writer
+        slots: dict[str, list[tuple[str, Any]]] = {}
+        shapes: list[tuple[str, Shape]] = []
+        with writer.lock:
+            try:
+                for name, value in task.writes:
+                    write = name, self._capture(name, value, shapes)
+                    if name in SLOT_LETTERS:
+                        slots[SLOT_LETTERS[name]] = [write]
+                    elif ORDINARY in slots:
+                        slots[ORDINARY].append(write)
+                    else:
+                        slots[ORDINARY] = [write]
+            except UnsavableValueError as error:
+                source = f" It was written by node {task.node!r}." if task.node else ""
+                raise UnsavableValueError(f"{error}{source}") from error.__cause__
+            self._held += shapes
+            queue = writer.queue
+            queue.namespaces.add(self.namespace)
+            for letter, writes in slots.items():
+                slot, row = letter + task.id, TaskRow(task.node, task.path, task.duration, writes)
+                queue.rows[self.namespace, checkpoint_id, slot] = seal_row(
+                    checkpoint_id + slot, row
+                )
+
+    def claim(self) -> None:
+        with self.writer.lock:
+            self.writer.queue.moves = True
+
+    def set_status(self, status: ThreadStatus) -> None:
+        with self.writer.lock:
+            self.writer.queue.status = status
+            if status != "running":
+                self._remember()
+
+    def flush(self) -> None:
+        self.writer.flush()
+
+    async def aflush(self) -> None:
+        await self.writer.aflush()
+
+    def flush_later(self) -> None:
+        self.writer.flush_later()

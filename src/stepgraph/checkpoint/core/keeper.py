@@ -1,0 +1,264 @@
+"""Captures values, storing only the parts that the run has not stored or loaded already."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from copy import copy
+from functools import cached_property
+from operator import is_
+from typing import Any, Final
+from weakref import WeakValueDictionary
+
+from stepgraph.checkpoint.core.format import Codec
+from stepgraph.checkpoint.core.rope import INLINE_BYTES, Rope
+from stepgraph.checkpoint.core.shapes import (
+    ATOM,
+    DICT,
+    ENTRY,
+    LIST,
+    SEND,
+    Part,
+    Shape,
+    leaves,
+    send_shape,
+)
+from stepgraph.checkpoint.serde.capture import private_copy, unchanged
+from stepgraph.types.values import Send
+
+_SCALARS: Final = frozenset({type(None), bool, int, float})
+_KEYS: Final = frozenset({str, int})
+
+# Splitting a value costs time for each entry, so it stops at these. What is left is still stored,
+# in leaves.
+_SPLIT_DEPTH: Final = 4
+_SHARED_DEPTH: Final = 8
+_NEW_ENTRIES: Final = 64
+_KEYS_TO_SEARCH: Final = 1024
+
+
+class Keeper:
+    """Turns one run's values into shapes.
+
+    A value is compared with the one its channel held before, and with any live shape that the
+    same object went into: a task's write becomes part of a list, or a state a subgraph's input.
+    Identity only suggests where to look. `unchanged` decides, as objects are edited in place.
+
+    Args:
+        store: Stores bytes as a segment and returns its id.
+    """
+
+    def __init__(self, codec: Codec, store: Callable[[bytes], int]) -> None:
+        self._encode = codec.encode
+        self._store = store
+        self._entries_left = 0
+
+    @cached_property
+    def _known(self) -> WeakValueDictionary[int, Shape]:
+        return WeakValueDictionary()
+
+    def keep(self, value: Any, old: Shape | None) -> Shape:
+        """Return the shape of `value`, which is `old` itself if nothing has changed."""
+        self._entries_left = _NEW_ENTRIES
+        return self._keep(value, old, 0)
+
+    def adopt(self, value: Any, shape: Shape) -> None:
+        """Take note of a value that was just rebuilt from `shape`."""
+        if not hasattr(shape, "copy"):
+            _capture(value, shape)
+        if shape.size > INLINE_BYTES:
+            self._known[_identity(value)] = shape
+
+    def _keep(self, value: Any, old: Shape | None, depth: int) -> Shape:
+        kind = type(value)
+        known = self._known.get(_identity(value))
+        # Or else a state that holds the state before it would nest deeper with every step.
+        if known is not None and depth + known.depth > _SHARED_DEPTH:
+            known = None
+        if kind is list and value:
+            shape = self._list(value, old if old and old.kind == LIST else None, depth)
+        elif kind is dict and value and _KEYS.issuperset(map(type, value)):
+            sources = [each for each in (known, old) if each and each.kind == DICT]
+            shape = self._dict(value, sources[0] if sources else None, depth)
+        elif kind is Send and depth < _SPLIT_DEPTH and self._deserves_entry(value.arg):
+            shape = self._send(value, known if known and known.kind == SEND else None, depth)
+        else:
+            shape = self._atom(value, old, known)
+        if shape is not known and shape.size > INLINE_BYTES:
+            self._known[_identity(value)] = shape
+        return shape
+
+    def _atom(self, value: Any, old: Shape | None, known: Shape | None) -> Shape:
+        for source in (known, old):
+            if source is not None and source.kind == ATOM and unchanged(value, source.copy):
+                return source
+        data = self._encode(value)
+        shape = Shape(ATOM, data if len(data) <= INLINE_BYTES else [ATOM, self._store(data)], data)
+        shape.copy = private_copy(value)
+        return shape
+
+    def _send(self, send: Send, known: Shape | None, depth: int) -> Shape:
+        bare = copy(send)
+        bare.arg = None
+        argument = self._keep(send.arg, known.copy if known else None, depth + 1)
+        shape = send_shape(self._encode(bare), argument)
+        shape.copy = argument
+        return shape
+
+    def _is_shared(self, value: Any, depth: int) -> bool:
+        known = self._known.get(_identity(value))
+        return known is not None and depth + known.depth < _SHARED_DEPTH
+
+    def _deserves_entry(self, value: Any) -> bool:
+        """Tell whether a value may be large, and so worth finding again by itself."""
+        kind = type(value)
+        if kind is str or kind is bytes:
+            return len(value) > INLINE_BYTES
+        return bool(value) if kind is list or kind is dict else kind not in _SCALARS
+
+    def _list(self, items: list[Any], old: Shape | None, depth: int) -> Shape:
+        """Match `items` against `old` in step, and against other lists from their first item."""
+        rope = Rope(lambda start, stop: self._encode(items[start:stop]), self._store)
+        before: list[Any] = old.copy if old else []
+        copies: list[Any] = []
+        length = len(items)
+        at = cursor = matched_to = misses = 0
+        searches = 2 * length
+        while at < length:
+            item = items[at]
+            source, start, run = old, cursor, _run(items, at, before, cursor)
+            cursor += run
+            other = self._known.get(~id(item)) if at + run < length else None
+            if other and other is not old and depth + other.depth <= _SHARED_DEPTH:
+                longer = _run(items, at, other.copy, 0)
+                if longer > run:
+                    source, start, run = other, 0, longer
+            shared = not run and type(item) not in _SCALARS and self._is_shared(item, depth)
+            if not run and not shared and matched_to < len(before) and searches > 0:
+                # Items may have been removed or inserted.
+                stop = min(len(before), matched_to + searches)
+                start = next(
+                    (i for i in range(matched_to, stop) if unchanged(item, before[i])), stop
+                )
+                searches -= start - matched_to + 1
+                if start < stop:
+                    run = _run(items, at, before, start)
+                    cursor = start + run
+            if run and source:
+                if run == length == len(source.copy):
+                    return source
+                rope.reuse(at, source.parts, start, start + run)
+                copies += source.copy[start : start + run]
+                matched_to = cursor if source is old else matched_to
+            elif shared:
+                entry, run = self._keep(item, None, depth + 1), 1
+                rope.put(at, Part([ENTRY, 1, entry.node], shape=entry))
+                copies.append(entry.copy if entry.kind == ATOM else private_copy(item))
+                cursor += 1
+            else:
+                # Longer strides through a list that is mostly new keep this loop short.
+                misses += 1
+                run = 1 + misses // 128
+                copies += map(private_copy, items[at : at + run])
+                cursor += run
+            at += run
+        return _container(LIST, rope.finish(length), copies)
+
+    def _dict(self, mapping: dict[Any, Any], old: Shape | None, depth: int) -> Shape:
+        """Match `mapping` against `old` by key."""
+        pairs = list(mapping.items())
+        rope = Rope(lambda start, stop: self._encode(dict(pairs[start:stop])), self._store)
+        copies: list[Any] = []
+        runs: list[list[int] | tuple[int, Part]] = []  # [at, start, stop] of `old`, or an entry
+        for at, (key, value) in enumerate(pairs):
+            position = old.positions.get(key) if old else None
+            was = None if old is None or position is None else old.copy[position]
+            if type(was) is Shape:
+                now = self._keep(value, was, depth + 1) if self._deserves_entry(value) else None
+                same = now is was
+            else:
+                same = position is not None and unchanged(value, was)
+                now = was if same else self._entry(value, depth) if at < _KEYS_TO_SEARCH else None
+            if same and position is not None:
+                last = runs[-1] if runs else None
+                if (
+                    type(last) is list
+                    and last[2] == position
+                    and last[0] - last[1] == at - position
+                ):
+                    last[2] += 1
+                else:
+                    runs.append([at, position, position + 1])
+            elif now is None:
+                now = private_copy(value)
+            else:
+                runs.append((at, Part([ENTRY, 1, now.node, self._encode(key)], shape=now)))
+            copies.append(now)
+        if old and len(pairs) == len(old.copy) and runs == [[0, 0, len(pairs)]]:
+            return old
+        for run in runs:
+            if type(run) is tuple:
+                rope.put(*run)
+            elif old and type(run) is list:
+                rope.reuse(run[0], old.parts, run[1], run[2])
+        shape = _container(DICT, rope.finish(len(pairs)), copies)
+        shape.positions = dict(zip(mapping, range(len(pairs)), strict=True))
+        return shape
+
+    def _entry(self, value: Any, depth: int) -> Shape | None:
+        """Return a shape for a dict's new value, unless it belongs in a leaf."""
+        if not self._deserves_entry(value):
+            return None
+        if not self._is_shared(value, depth):
+            if depth + 1 >= _SPLIT_DEPTH or not self._entries_left:
+                return None
+            self._entries_left -= 1
+        return self._keep(value, None, depth + 1)
+
+
+def _identity(value: Any) -> int:
+    """Reducers make new lists of the same items, so a list is known by its first."""
+    return ~id(value[0]) if type(value) is list and value else id(value)
+
+
+def _container(kind: int, parts: list[Part], copies: list[Any]) -> Shape:
+    shape = Shape(kind, [kind, *[part.wire for part in parts]], b"", parts)
+    shape.copy = copies
+    return shape
+
+
+def _run(items: list[Any], at: int, copies: list[Any], start: int) -> int:
+    """Count the items from `at` that are unchanged from the copies from `start`."""
+    if start >= len(copies) or not unchanged(items[at], copies[start]):
+        return 0
+    longest = min(len(items) - at, len(copies) - start)
+    run = 1
+    while run < longest:  # In growing blocks, so that a short run in a long list is cheap.
+        stop = min(longest, 64 + 8 * run)
+        block, theirs = items[at + run : at + stop], copies[start + run : start + stop]
+        if not all(map(is_, block, theirs)):
+            verdicts = list(map(unchanged, block, theirs))
+            if False in verdicts:
+                return run + verdicts.index(False)
+        run = stop
+    return run
+
+
+def _capture(value: Any, shape: Shape) -> None:
+    """Give a shape that was read from storage the copies of the value rebuilt from it."""
+    if shape.kind == ATOM:
+        shape.copy = private_copy(value)
+    elif shape.kind == LIST:
+        shape.copy = list(map(private_copy, value))
+    elif shape.kind == SEND:
+        shape.copy = shape.parts[0].shape
+        _capture(value.arg, shape.copy)
+    else:
+        values, copies = list(value.values()), list[Any]()
+        for part in leaves(shape.parts):
+            if part.shape is None:
+                copies += map(private_copy, values[len(copies) : len(copies) + part.count])
+            else:
+                _capture(values[len(copies)], part.shape)
+                copies.append(part.shape)
+        shape.positions = dict(zip(value, range(len(values)), strict=True))
+        shape.copy = copies

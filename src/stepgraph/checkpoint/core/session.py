@@ -1,0 +1,99 @@
+"""Keeps the conflict test for a run whose saver overrides `put`, `put_writes` or `get_tuple`.
+
+The run calls the overrides, as it would any saver's methods. When they call ours in turn, a
+context variable leads back to the run's journals, with the head that it noted.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+from weakref import WeakValueDictionary
+
+from langchain_core.runnables import RunnableConfig
+
+from stepgraph.checkpoint.core.journal import NativeJournal
+from stepgraph.checkpoint.foreign import Call, Caller
+from stepgraph.checkpoint.journal import ThreadStatus
+
+CURRENT: ContextVar[tuple[Session, Call | None] | None] = ContextVar("session", default=None)
+
+
+class Session(Caller):
+    """One run's calls to an overriding saver.
+
+    Args:
+        open_root: Returns a native root journal for a thread id and a namespace.
+    """
+
+    guarded = True
+
+    def __init__(
+        self,
+        saver: Any,
+        thread_id: str,
+        namespace: str,
+        config: RunnableConfig,
+        open_root: Callable[[str, str], NativeJournal],
+    ) -> None:
+        super().__init__(saver, thread_id, config)
+        self._namespace = namespace
+        self._open_root = open_root
+        self._roots: dict[str, NativeJournal] = {}  # An override may file the thread elsewhere.
+        self._children = WeakValueDictionary[tuple[str, str], NativeJournal]()
+        self._status: ThreadStatus | None = None
+        self._reached = 0
+
+    def journal(self, thread_id: str, namespace: str) -> NativeJournal:
+        """Return the run's journal for a namespace."""
+        with self.lock:
+            self._reached += 1
+            if thread_id not in self._roots:
+                self._roots[thread_id] = self._open_root(thread_id, self._namespace)
+            root = self._roots[thread_id]
+            if namespace == self._namespace:
+                return root
+            child = self._children.get((thread_id, namespace))
+            if child is None:
+                child = self._children[thread_id, namespace] = root.child(namespace)
+            return child
+
+    @contextmanager
+    def around(self, call: Call | None) -> Iterator[None]:
+        reached, token = self._reached, CURRENT.set((self, call))
+        try:
+            yield
+        finally:
+            CURRENT.reset(token)
+        if call is not None and self._reached == reached:
+            # The override wrote by some other way, so the head we noted says nothing any more.
+            for root in self._roots.values():
+                root.writer.guarded = False
+
+    def claim(self) -> None:
+        for root in self._roots.values():
+            root.claim()
+
+    def set_status(self, status: ThreadStatus) -> None:
+        self._status = status
+
+    def _unsettled(self) -> list[NativeJournal]:
+        """Return the journals to flush after the calls, which have no way to carry a status."""
+        status, self._status = self._status, None
+        roots = [root for root in self._roots.values() if root.writer.head is not None]
+        if status is not None:
+            for root in roots:
+                root.set_status(status)
+        return roots
+
+    def flush(self) -> None:
+        super().flush()
+        for root in self._unsettled():
+            root.flush()
+
+    async def aflush(self) -> None:
+        await super().aflush()
+        for root in self._unsettled():
+            await root.aflush()

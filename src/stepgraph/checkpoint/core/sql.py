@@ -1,0 +1,82 @@
+"""The reads of a `Storage`, in SQL that both SQLite and Postgres understand."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any, Final
+
+from stepgraph.checkpoint.core.storage import Head, Position, RowKey, Storage
+
+HEAD_COLUMNS: Final = "key, stamp, checkpoint_id, status, metadata, created, updated"
+FILED_BY_KEY: Final = ("rows", "segments", "runs")
+
+
+class SqlStorage(Storage):
+    """Statements are written with `?` for a parameter and `@` for what precedes a table's name."""
+
+    @abstractmethod
+    def query(self, sql: str, parameters: Sequence[Any]) -> list[Any]:
+        """Return the rows of one statement, having made sure that the tables exist."""
+
+    def was_deleted(self, thread_id: str) -> bool:
+        """Tell whether a thread was ever deleted while `importer` was set."""
+        return bool(self.query("SELECT 1 FROM @deleted WHERE thread_id = ?", (thread_id,)))
+
+    def head(self, thread_id: str) -> Head | None:
+        found = self.query(f"SELECT {HEAD_COLUMNS} FROM @threads WHERE thread_id = ?", (thread_id,))
+        return Head(*found[0]) if found else None
+
+    def row(self, key: int, row: RowKey) -> bytes | None:
+        found = self.query(
+            "SELECT body FROM @rows"
+            " WHERE key = ? AND namespace = ? AND checkpoint_id = ? AND slot = ?",
+            (key, *row),
+        )
+        return found[0][0] if found else None
+
+    def checkpoints(
+        self, key: int, namespace: str, newest: str | None, limit: int
+    ) -> list[tuple[str, bytes]]:
+        bound = () if newest is None else (newest,)
+        return self.query(
+            "SELECT checkpoint_id, body FROM @rows WHERE key = ? AND namespace = ? AND slot = ''"
+            f"{' AND checkpoint_id <= ?' if bound else ''} ORDER BY checkpoint_id DESC LIMIT ?",
+            (key, namespace, *bound, limit),
+        )
+
+    def tasks(
+        self, key: int, namespace: str, oldest: str, newest: str
+    ) -> list[tuple[str, str, bytes]]:
+        return self.query(
+            "SELECT checkpoint_id, slot, body FROM @rows"
+            " WHERE key = ? AND namespace = ? AND checkpoint_id BETWEEN ? AND ? AND slot <> ''",
+            (key, namespace, oldest, newest),
+        )
+
+    def namespaces(self, key: int) -> list[tuple[str, str]]:
+        return self.query(
+            "SELECT namespace, max(checkpoint_id) FROM @rows"
+            " WHERE key = ? AND slot = '' GROUP BY namespace",
+            (key,),
+        )
+
+    def threads(
+        self, status: str | None, after: Position | None, newest_first: bool, limit: int
+    ) -> list[tuple[str, Head]]:
+        beyond, order = ("<", "DESC") if newest_first else (">", "ASC")
+        tests = ["1 = 1"]
+        tests += ["status = ?"] if status else []
+        tests += [f"(created, thread_id) {beyond} (?, ?)"] if after else []
+        found = self.query(
+            f"SELECT thread_id, {HEAD_COLUMNS} FROM @threads WHERE {' AND '.join(tests)}"
+            f" ORDER BY created {order}, thread_id {order} LIMIT ?",
+            (*([status] if status else []), *(after or ()), limit),
+        )
+        return [(thread_id, Head(*head)) for thread_id, *head in found]
+
+    def threads_of_run(self, run_id: str) -> list[str]:
+        found = self.query(
+            "SELECT thread_id FROM @runs JOIN @threads USING (key) WHERE run_id = ?", (run_id,)
+        )
+        return [thread_id for (thread_id,) in found]

@@ -1,0 +1,125 @@
+"""The port between the shared saver logic and one kind of database.
+
+A database keeps opaque bytes in three places: a *head* for each thread, *rows* sorted by
+namespace, checkpoint id and slot, and *segments* by id. Rows and segments are filed under the
+head's `key`, so a thread that is pruned, or deleted and made again, shares none with its past.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection
+from typing import NamedTuple, TypeAlias
+
+from stepgraph._db.base import Database
+
+RowKey: TypeAlias = tuple[str, str, str]  # namespace, checkpoint id, slot
+Position: TypeAlias = tuple[int, str]  # `Head.created`, thread id
+
+CHECKPOINT_SLOT = ""
+
+
+class Head(NamedTuple):
+    """The one part of a thread that changes.
+
+    Attributes:
+        stamp: Drawn at random whenever the head moves.
+        metadata: A JSON object.
+        created: In nanoseconds since 1970, as is `updated`, which rises with every commit.
+    """
+
+    key: int
+    stamp: int
+    checkpoint_id: str | None
+    status: str
+    metadata: str
+    created: int
+    updated: int
+
+
+class Batch:
+    """What one commit stores. A row replaces any stored one; a segment never changes."""
+
+    __slots__ = ("rows", "run_ids", "segments")
+
+    def __init__(self) -> None:
+        self.rows: dict[RowKey, bytes] = {}
+        self.segments: dict[int, bytes] = {}
+        self.run_ids: list[str] = []
+
+
+class Storage(ABC):
+    """Blocking, thread-safe access to stored threads. Text sorts by code point.
+
+    Attributes:
+        database: `None` if calls never wait, so that async callers may make them directly.
+        importer: Called with the id of a thread that is not stored, in case it can be brought in
+            from elsewhere. While it is set, a SQL database remembers which threads are deleted.
+    """
+
+    database: Database | None = None
+    importer: Callable[[str], object] | None = None
+
+    def find(self, thread_id: str) -> Head | None:
+        """Return a thread's head, importing the thread if need be."""
+        head = self.head(thread_id)
+        if head is None and self.importer is not None:
+            self.importer(thread_id)
+            return self.head(thread_id)
+        return head
+
+    def setup(self) -> None:  # noqa: B027
+        """Create or upgrade the tables. Any other method does so on first use."""
+
+    def vacuum(self) -> None:  # noqa: B027
+        """Give back the space of deleted data."""
+
+    @abstractmethod
+    def head(self, thread_id: str) -> Head | None:
+        """Return a thread's head, if it is stored."""
+
+    @abstractmethod
+    def commit(self, thread_id: str, old: Head | None, new: Head, batch: Batch) -> bool:
+        """Store `new` and `batch` atomically if the head still has `old`'s stamp, or is absent.
+
+        If `new` has another key, the head must have `old`'s `updated` too, and all that is under
+        the old key is deleted. Repeating a commit that took effect must do no harm.
+        """
+
+    @abstractmethod
+    def delete(self, thread_id: str) -> None:
+        """Delete a thread atomically."""
+
+    @abstractmethod
+    def row(self, key: int, row: RowKey) -> bytes | None:
+        """Return one row."""
+
+    @abstractmethod
+    def checkpoints(
+        self, key: int, namespace: str, newest: str | None, limit: int
+    ) -> list[tuple[str, bytes]]:
+        """Return the ids and rows of checkpoints, going back from `newest` or from the end."""
+
+    @abstractmethod
+    def tasks(
+        self, key: int, namespace: str, oldest: str, newest: str
+    ) -> list[tuple[str, str, bytes]]:
+        """Return the checkpoint id, slot and row of every task in a closed range of checkpoints."""
+
+    @abstractmethod
+    def segments(self, key: int, ids: Collection[int]) -> dict[int, bytes]:
+        """Return those of the segments that exist."""
+
+    @abstractmethod
+    def namespaces(self, key: int) -> list[tuple[str, str]]:
+        """Return each namespace that has checkpoints, with its latest checkpoint's id."""
+
+    @abstractmethod
+    def threads(
+        self, status: str | None, after: Position | None, newest_first: bool, limit: int
+    ) -> list[tuple[str, Head]]:
+        """Return the threads that follow `after`, in order of position. Fewer means no more."""
+
+    @abstractmethod
+    def threads_of_run(self, run_id: str) -> list[str]:
+        """Return the threads that were committed with this run id."""

@@ -1,0 +1,161 @@
+"""Copying, pruning and verifying whole threads. None of it decodes a value, so it needs no key."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from datetime import UTC, datetime
+from functools import partial
+from time import time_ns
+from typing import Any, TypeAlias
+
+from stepgraph.checkpoint.core.format import CheckpointRow, Codec, seal_row
+from stepgraph.checkpoint.core.reader import Reader, steadily, time_of, written_nodes
+from stepgraph.checkpoint.core.shapes import Segments
+from stepgraph.checkpoint.core.storage import CHECKPOINT_SLOT, Batch, Head, Storage
+from stepgraph.checkpoint.core.writer import random_id
+from stepgraph.constants import NS_END
+from stepgraph.errors import CorruptDataError, ThreadConflictError
+
+Rows: TypeAlias = dict[str, dict[str, CheckpointRow]]  # By namespace and id, newest first.
+Choice: TypeAlias = Callable[[Rows], Rows]
+
+_TRIES = 5
+
+
+class Extract:
+    """The chosen checkpoints of a thread and all they need, tested and ready to be stored.
+
+    Attributes:
+        dropped: How many checkpoints were not chosen.
+    """
+
+    def __init__(self, storage: Storage, codec: Codec, choose: Choice | None, head: Head) -> None:
+        self.batch = Batch()
+        self._codec = codec
+        self._nodes: list[Any] = []
+        self._run_ids: set[str] = set()
+        readers = {
+            name: Reader(storage, head.key, name) for name, _ in storage.namespaces(head.key)
+        }
+        rows = {
+            name: {each: reader.row(each) for each in reader.all_ids()}
+            for name, reader in readers.items()
+        }
+        if head.checkpoint_id is not None and head.checkpoint_id not in rows.get("", ()):
+            raise CorruptDataError(f"checkpoint {head.checkpoint_id} is missing")
+        kept = choose(rows) if choose else rows
+        self.dropped = sum(map(len, rows.values())) - sum(map(len, kept.values()))
+        roots = kept.get("", {})
+        self.head_id = (
+            head.checkpoint_id if head.checkpoint_id in roots else max(roots, default=None)
+        )
+        if choose and not self.dropped:
+            return
+        for name, chosen in kept.items():
+            if chosen:
+                self._take(readers[name], name, chosen)
+        segments = Segments(partial(storage.segments, head.key))
+        segments.gather(self._nodes)
+        self.batch.segments = segments.sealed
+        self.batch.run_ids = sorted(self._run_ids)
+
+    def _take(self, reader: Reader, namespace: str, chosen: dict[str, CheckpointRow]) -> None:
+        tasks = reader.tasks(min(chosen), max(chosen))
+        for checkpoint_id, row in reversed(chosen.items()):
+            if row.base_id is not None and row.base_id not in chosen:
+                row = reader.keyframe(checkpoint_id)
+            self.batch.rows[namespace, checkpoint_id, CHECKPOINT_SLOT] = seal_row(
+                checkpoint_id, row
+            )
+            self._nodes += (*row.values.values(), *written_nodes(tasks[checkpoint_id]))
+            for _, task_id, letter, task in tasks[checkpoint_id]:
+                slot = letter + task_id
+                self.batch.rows[namespace, checkpoint_id, slot] = seal_row(
+                    checkpoint_id + slot, task
+                )
+            if (run_id := self._codec.decode(row.metadata).get("run_id")) is not None:
+                self._run_ids.add(str(run_id))
+
+
+def extract(
+    storage: Storage, codec: Codec, thread_id: str, choose: Choice | None = None
+) -> tuple[Head | None, Extract | None]:
+    """Read a whole thread, or raise `CorruptDataError`."""
+    read = partial(Extract, storage, codec, choose)
+    return steadily(storage, thread_id, storage.find(thread_id), read)
+
+
+def copy_thread(
+    source: Storage, source_id: str, target: Storage, target_id: str, codec: Codec
+) -> bool:
+    """Copy a thread, if there is one, atomically. Return false if the target exists already."""
+    head, taken = extract(source, codec, source_id)
+    if head is None or taken is None:
+        return True
+    now = time_ns()
+    new = head._replace(key=random_id(), stamp=random_id(), created=now, updated=now)
+    return _commit(target, target_id, None, new, taken.batch)
+
+
+def keep_only(storage: Storage, codec: Codec, thread_id: str, choose: Choice) -> int:
+    """Store the chosen checkpoints afresh in place of the thread, and count those dropped."""
+    for _ in range(_TRIES):
+        head, taken = extract(storage, codec, thread_id, choose)
+        if head is None or taken is None or not taken.dropped:
+            return 0
+        new = head._replace(key=random_id(), stamp=random_id(), checkpoint_id=taken.head_id)
+        if taken.head_id != head.checkpoint_id:
+            new = new._replace(status="finished")
+        if _commit(storage, thread_id, head, new, taken.batch):
+            return taken.dropped
+    raise ThreadConflictError(
+        f"Thread {thread_id!r} is being written to, so nothing was deleted from it. "
+        "Try again when its run is over.",
+        thread_id,
+    )
+
+
+def _commit(storage: Storage, thread_id: str, old: Head | None, new: Head, batch: Batch) -> bool:
+    if storage.commit(thread_id, old, new, batch):
+        return True
+    now = storage.head(thread_id)  # The refusal may be of a repeat, after a reply was lost.
+    return now is not None and now.key == new.key
+
+
+def recent_ones(codec: Codec, count: int, since: datetime | None, rows: Rows) -> Rows:
+    """Choose each namespace's latest `count` checkpoints, and all that were made after `since`."""
+
+    def is_recent(checkpoint_id: str, row: CheckpointRow) -> bool:
+        if since is None:
+            return False
+        made = datetime.fromisoformat(time_of(checkpoint_id, row, codec))
+        return made.replace(tzinfo=made.tzinfo or UTC) > since
+
+    kept = {
+        name: {
+            checkpoint_id: row
+            for place, (checkpoint_id, row) in enumerate(found.items())
+            if place < count or is_recent(checkpoint_id, row)
+        }
+        for name, found in rows.items()
+    }
+    roots = kept.get("", {})
+
+    def is_abandoned(name: str) -> bool:
+        """Tell whether a namespace is that of one call, made from a checkpoint that is gone."""
+        parents = (codec.decode(row.metadata).get("parents") or {} for row in rows[name].values())
+        return NS_END in name and all("" in each and each[""] not in roots for each in parents)
+
+    return {name: found for name, found in kept.items() if not is_abandoned(name)}
+
+
+def not_of_runs(codec: Codec, run_ids: Collection[str], rows: Rows) -> Rows:
+    """Choose the checkpoints that other runs made."""
+    return {
+        name: {
+            checkpoint_id: row
+            for checkpoint_id, row in found.items()
+            if str(codec.decode(row.metadata).get("run_id")) not in run_ids
+        }
+        for name, found in rows.items()
+    }

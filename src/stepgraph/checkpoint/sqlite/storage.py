@@ -1,0 +1,128 @@
+"""SQLite's tables and writes."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Collection, Sequence
+from sqlite3 import Cursor
+from typing import Any, Final
+
+from stepgraph._db.sqlite import Sqlite
+from stepgraph.checkpoint.core.format import COMPONENT
+from stepgraph.checkpoint.core.sql import FILED_BY_KEY, HEAD_COLUMNS, SqlStorage
+from stepgraph.checkpoint.core.storage import Batch, Head
+
+# A step dirties two pages: its thread's, and the last of its rows. Segments have a rowid because
+# in a table without one, a value of over a kilobyte takes a page to itself.
+_FORMATS: Final = [
+    [
+        """CREATE TABLE stepgraph_threads (
+            key INTEGER PRIMARY KEY, thread_id TEXT NOT NULL UNIQUE, stamp INTEGER NOT NULL,
+            checkpoint_id TEXT, status TEXT NOT NULL, metadata TEXT NOT NULL,
+            created INTEGER NOT NULL, updated INTEGER NOT NULL)""",
+        "CREATE INDEX stepgraph_threads_by_age ON stepgraph_threads (created, thread_id)",
+        """CREATE INDEX stepgraph_threads_by_status
+            ON stepgraph_threads (status, created, thread_id)""",
+        """CREATE TABLE stepgraph_rows (
+            key INTEGER, namespace TEXT, checkpoint_id TEXT, slot TEXT, body BLOB NOT NULL,
+            PRIMARY KEY (key, namespace, checkpoint_id, slot)) WITHOUT ROWID""",
+        """CREATE TABLE stepgraph_segments (
+            key INTEGER NOT NULL, id INTEGER NOT NULL, body BLOB NOT NULL, UNIQUE (key, id))""",
+        """CREATE TABLE stepgraph_runs (
+            key INTEGER, run_id TEXT, PRIMARY KEY (key, run_id)) WITHOUT ROWID""",
+        "CREATE INDEX stepgraph_runs_by_id ON stepgraph_runs (run_id)",
+        "CREATE TABLE stepgraph_deleted (thread_id TEXT PRIMARY KEY) WITHOUT ROWID",
+    ]
+]
+
+
+class SqliteStorage(SqlStorage):
+    """Threads in a SQLite database."""
+
+    database: Sqlite
+
+    def __init__(self, database: Sqlite) -> None:
+        self.database = database
+        self._ready = False
+
+    def setup(self) -> None:
+        self.database.migrate(COMPONENT, _FORMATS)
+        self._ready = True
+
+    def vacuum(self) -> None:
+        self.query("VACUUM", ())
+        self.query("PRAGMA wal_checkpoint(TRUNCATE)", ())
+
+    def query(self, sql: str, parameters: Sequence[Any]) -> list[Any]:
+        if not self._ready:
+            self.setup()
+        return self.database.query(sql.replace("@", "stepgraph_"), parameters)
+
+    def segments(self, key: int, ids: Collection[int]) -> dict[int, bytes]:
+        return dict(
+            self.query(
+                "SELECT id, body FROM @segments"
+                " WHERE key = ? AND id IN (SELECT value FROM json_each(?))",
+                (key, json.dumps(list(ids))),
+            )
+        )
+
+    def commit(self, thread_id: str, old: Head | None, new: Head, batch: Batch) -> bool:
+        if not self._ready:
+            self.setup()
+        key = new.key
+        with self.database.write() as cursor:
+            if not _move_head(cursor, thread_id, old, new):
+                return False
+            cursor.executemany(
+                "REPLACE INTO stepgraph_rows VALUES (?, ?, ?, ?, ?)",
+                [(key, *row, body) for row, body in batch.rows.items()],
+            )
+            if batch.segments:
+                cursor.executemany(
+                    "INSERT INTO stepgraph_segments VALUES (?, ?, ?)",
+                    [(key, *segment) for segment in batch.segments.items()],
+                )
+            if batch.run_ids:
+                cursor.executemany(
+                    "INSERT OR IGNORE INTO stepgraph_runs VALUES (?, ?)",
+                    [(key, run_id) for run_id in batch.run_ids],
+                )
+        return True
+
+    def delete(self, thread_id: str) -> None:
+        if not self._ready:
+            self.setup()
+        with self.database.write() as cursor:
+            if head := self.head(thread_id):
+                _drop(cursor, head.key)
+            if self.importer is not None:
+                cursor.execute("INSERT OR IGNORE INTO stepgraph_deleted VALUES (?)", (thread_id,))
+
+
+def _move_head(cursor: Cursor, thread_id: str, old: Head | None, new: Head) -> bool:
+    if old is not None and old.key == new.key:
+        # Assigning a status rewrites its index entry, even if the status is the same.
+        rest = () if new[3:5] == old[3:5] else new[3:5]
+        cursor.execute(
+            "UPDATE stepgraph_threads SET stamp = ?, checkpoint_id = ?, updated = ?"
+            f"{', status = ?, metadata = ?' if rest else ''} WHERE key = ? AND stamp = ?",
+            (new.stamp, new.checkpoint_id, new.updated, *rest, old.key, old.stamp),
+        )
+        return cursor.rowcount == 1
+    if old is not None:
+        unmoved = "SELECT 1 FROM stepgraph_threads WHERE key = ? AND stamp = ? AND updated = ?"
+        if not cursor.execute(unmoved, (old.key, old.stamp, old.updated)).fetchall():
+            return False
+        _drop(cursor, old.key)
+    cursor.execute(
+        f"INSERT INTO stepgraph_threads (thread_id, {HEAD_COLUMNS})"
+        " VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (thread_id) DO NOTHING",
+        (thread_id, *new),
+    )
+    return cursor.rowcount == 1
+
+
+def _drop(cursor: Cursor, key: int) -> None:
+    for table in ("threads", *FILED_BY_KEY):
+        cursor.execute(f"DELETE FROM stepgraph_{table} WHERE key = ?", (key,))
