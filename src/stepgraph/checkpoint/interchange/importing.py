@@ -1,0 +1,201 @@
+"""Copies threads out of LangGraph's tables, which are only read."""
+
+from __future__ import annotations
+
+import json
+import logging
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from datetime import datetime
+from time import time_ns
+from typing import Any, cast
+
+from stepgraph.checkpoint.base.records import WRITES_IDX_MAP, Checkpoint, CheckpointMetadata
+from stepgraph.checkpoint.core.exchange import add_whole_checkpoint
+from stepgraph.checkpoint.core.format import Codec
+from stepgraph.checkpoint.core.journal import NativeJournal
+from stepgraph.checkpoint.core.operations import Operations
+from stepgraph.checkpoint.core.sql import SqlStorage
+from stepgraph.checkpoint.core.storage import Head, Storage
+from stepgraph.checkpoint.core.writer import Writer, random_id
+from stepgraph.checkpoint.interchange.blobs import carrier
+from stepgraph.checkpoint.interchange.databases import Location, SqlDatabase, open_database, query
+from stepgraph.checkpoint.interchange.deltas import Backlogs
+from stepgraph.checkpoint.interchange.report import Progress, Report, move_each
+from stepgraph.checkpoint.interchange.tables import Tables, TheirThread, tables_of
+from stepgraph.checkpoint.interchange.threads import OurThread, Saved, Thread, additions, is_ahead
+from stepgraph.checkpoint.journal import ThreadStatus
+from stepgraph.checkpoint.serde.base import SerializerProtocol
+from stepgraph.constants import BRANCH_PREFIX, ERROR, INTERRUPT, START, TASKS
+from stepgraph.errors import StorageError, ThreadConflictError
+
+logger = logging.getLogger("stepgraph.storage")
+
+_NOT_OF_THE_THREAD = ("source", "step", "parents")
+
+
+def import_threads(
+    saver: Operations,
+    source: Location | None = None,
+    *,
+    schema: str | None = None,
+    thread_ids: Sequence[str] | None = None,
+    overwrite: bool = False,
+    progress: Progress | None = None,
+) -> Report:
+    """Copy LangGraph's threads into `saver`, with their history, pauses and subgraphs.
+
+    Each thread is copied in one transaction, so after an interruption, call it again. A thread that
+    is here already gains what LangGraph has added to it since. One that both have continued is
+    named in the report's `failed` and left alone. None of the program's classes is needed.
+
+    Args:
+        source: A SQLite file or Postgres address; by default, the saver's own database.
+        schema: The Postgres schema of LangGraph's tables in `source`.
+        overwrite: Replace the threads that are here, and bring back those that were deleted.
+    """
+    storage = storage_of(saver)
+    with ExitStack() as opened:
+        if source is not None:
+            db = open_database(source, schema, create=False)
+            opened.callback(db.close)
+            tables = tables_of(db)
+        elif isinstance(storage, SqlStorage):
+            tables = tables_of(cast(SqlDatabase, storage.database))
+        else:
+            raise ValueError(f"A {type(saver).__name__} has no tables of its own: pass source=.")
+        if not tables.exist():
+            raise StorageError(f"{tables.db.name} has none of LangGraph's checkpoint tables.")
+
+        def move(thread_id: str) -> bool:
+            theirs = TheirThread(tables, carrier(saver.serde).loads_typed, thread_id)
+            if not theirs.index:
+                raise LookupError(f"LangGraph's tables have no thread {thread_id!r}.")
+            return _import(theirs, storage, saver.serde, overwrite)
+
+        return move_each(
+            Report(), tables.thread_ids() if thread_ids is None else thread_ids, move, progress
+        )
+
+
+def storage_of(saver: Operations) -> Storage:
+    """Return the storage of one of our savers, ready for use."""
+    if not isinstance(saver, Operations):
+        raise TypeError(f"Expected one of stepgraph's savers, not {type(saver).__qualname__}.")
+    saver._storage.setup()
+    return saver._storage
+
+
+class FirstTouch:
+    """Imports threads from a saver's own database when they are asked for."""
+
+    def __init__(
+        self, storage: SqlStorage, tables: Tables, serde: Callable[[], SerializerProtocol]
+    ) -> None:
+        self.tables = tables
+        self._storage = storage
+        self._serde = serde
+        self._has_all = False
+
+    def __call__(self, thread_id: str) -> bool:
+        """Import a thread, if LangGraph has it and it was not deleted here."""
+        theirs = TheirThread(self.tables, carrier(self._serde()).loads_typed, thread_id)
+        try:
+            return bool(theirs.index) and _import(theirs, self._storage, self._serde(), False)
+        except ThreadConflictError:  # Another caller imported it first, and has gone on with it.
+            return False
+
+    def waiting(self) -> list[str]:
+        """Return the ids of the threads that have not been imported yet."""
+        lacks = "NOT EXISTS (SELECT 1 FROM {{}}stepgraph_{} o WHERE o.thread_id = t.thread_id)"
+        rows = query(
+            self.tables.db,
+            "SELECT thread_id FROM (SELECT DISTINCT thread_id FROM {}checkpoints) t"
+            f" WHERE {lacks.format('threads')} AND {lacks.format('deleted')}",
+        )
+        return sorted(thread_id for (thread_id,) in rows)
+
+    def everything(self) -> None:
+        """Import what is waiting, the first time that all threads are listed or searched."""
+        if not self._has_all:
+            for reason in move_each(Report(), self.waiting(), self, None).failed.values():
+                logger.warning("A thread is left out of the list. %s", reason)
+            self._has_all = True
+
+
+def first_touch(storage: SqlStorage, serde: Callable[[], SerializerProtocol]) -> FirstTouch | None:
+    """Return the importer for a storage, if its database has LangGraph's tables."""
+    tables = tables_of(cast(SqlDatabase, storage.database))
+    return FirstTouch(storage, tables, serde) if tables.exist() else None
+
+
+def is_deleted(storage: Storage, ours: Thread, theirs: Thread) -> bool:
+    """Tell whether LangGraph's thread is one that was deleted here, and not its successor."""
+    unrelated = isinstance(storage, SqlStorage) and ours.ids.isdisjoint(theirs.ids)
+    return unrelated and cast(SqlStorage, storage).was_deleted(ours.id)
+
+
+def _import(
+    theirs: TheirThread, storage: Storage, serde: SerializerProtocol, overwrite: bool
+) -> bool:
+    stored = OurThread(storage, Codec(carrier(serde)), theirs.id)
+    deleted = is_deleted(storage, stored, theirs)
+    if not overwrite and (deleted or not is_ahead(theirs, stored)):
+        return False
+    kept = {} if overwrite else stored.index
+    # The journals only gather rows and segments, for one commit that keeps the thread's own times.
+    writer, codec = Writer(storage, theirs.id), Codec(serde)
+    writer.noted = True
+    root = NativeJournal(writer, codec, "", None)
+    described: dict[str, Any] = {}
+    times: list[int] = []
+    last = None
+    for namespace, checkpoint_ids in additions(theirs.index, kept).items():
+        journal, backlogs = root.child(namespace) if namespace else root, Backlogs(theirs)
+        known = set(kept.get(namespace, ()))
+        for saved in theirs.read(namespace, checkpoint_ids):
+            backlogs.fill(saved)
+            if saved.id not in known:
+                checkpoint = cast(Checkpoint, saved.checkpoint)
+                metadata = cast(CheckpointMetadata, saved.metadata)
+                journal.base_id = saved.parent_id  # Or a fork would flush, to load its parent.
+                add_whole_checkpoint(journal, codec, saved.parent_id, checkpoint, metadata)
+            for task in saved.tasks:
+                journal.add_task(saved.id, task)
+            times.append(int(datetime.fromisoformat(saved.checkpoint["ts"]).timestamp() * 1e9))
+            if not namespace:
+                last = saved
+                described.update(saved.metadata)
+    old = stored.head if kept else None
+    scalars = {
+        name: value
+        for name, value in (json.loads(old.metadata if old else "{}") | described).items()
+        if name not in _NOT_OF_THE_THREAD and isinstance(value, str | int | float)
+    }
+    head = Head(
+        key=old.key if old else random_id(),
+        stamp=random_id(),
+        checkpoint_id=last.id if last else None,
+        status=_status(last) if last else "finished",
+        metadata=json.dumps(scalars, separators=(",", ":")),
+        created=old.created if old else min(times),
+        updated=max(old.updated + 1, time_ns()) if old else max(times),
+    )
+    if storage.commit(theirs.id, stored.head, head, writer.queue):
+        return True
+    now = storage.head(theirs.id)
+    if stored.head is not None and (now is None or now.stamp != head.stamp):
+        raise ThreadConflictError(f"Thread {theirs.id!r} is in use. Import it again.", theirs.id)
+    return now is not None and now.stamp == head.stamp  # Or else another process imported it.
+
+
+def _status(latest: Saved) -> ThreadStatus:
+    kinds = [{name for name, _ in task.writes} for task in latest.tasks]
+    unfinished = set().union(*(each for each in kinds if each <= WRITES_IDX_MAP.keys()))
+    if ERROR in unfinished:
+        return "failed"
+    # LangGraph does not record whether a step that never ran was at a breakpoint or a crash.
+    has_next = any(name.startswith((BRANCH_PREFIX, START)) for name in latest.values)
+    return (
+        "paused" if INTERRUPT in unfinished or has_next or latest.values.get(TASKS) else "finished"
+    )

@@ -1,0 +1,157 @@
+"""Puts what our engine keeps about a pause in LangGraph's terms.
+
+There are two such things. The *claim* holds answers that were acknowledged but that no finished
+task has used yet; LangGraph keeps those in the `__resume__` list of the task that asked. A *scope*
+lets a task go on with the subgraphs and questions of an older task, after an edit or a fork;
+LangGraph derives both from the task's own id, so they are copied to where it will look.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+from uuid import UUID
+
+from xxhash import xxh3_128_hexdigest
+
+from stepgraph.checkpoint.base.records import WRITES_IDX_MAP
+from stepgraph.checkpoint.interchange.threads import Saved, Thread
+from stepgraph.checkpoint.journal import TaskRecord
+from stepgraph.constants import (
+    BRANCH_PREFIX,
+    CLAIM_TASK_ID,
+    ERROR,
+    INTERRUPT,
+    NS_END,
+    NS_SEP,
+    PULL,
+    PUSH,
+    RESUME,
+    TASK_SCOPES,
+    TASKS,
+)
+from stepgraph.types.values import Interrupt, interrupt_id
+
+
+def without_additions(saved: Saved) -> Saved:
+    """Drop the claim, the scopes, and the writes that only take back earlier ones."""
+    checkpoint = dict(saved.checkpoint)
+    for part in ("channel_values", "channel_versions"):
+        checkpoint[part] = {k: v for k, v in checkpoint[part].items() if k != TASK_SCOPES}
+    tasks = [
+        replace(task, writes=[w for w in task.writes if w[0] not in (ERROR, INTERRUPT) or w[1]])
+        for task in saved.tasks
+        if task.id != CLAIM_TASK_ID
+    ]
+    return replace(saved, checkpoint=checkpoint, tasks=tasks)
+
+
+def _questions(task: TaskRecord) -> list[Interrupt]:
+    writes = dict(task.writes)
+    asked = writes.get(INTERRUPT) or []
+    finished = writes.keys() - WRITES_IDX_MAP.keys()
+    return [] if finished else [*asked] if isinstance(asked, list | tuple) else [asked]
+
+
+def _put(task: TaskRecord, channel: str, value: Any) -> None:
+    task.writes = [*(write for write in task.writes if write[0] != channel), (channel, value)]
+
+
+def _within(namespace: str, segment: str) -> str:
+    return f"{namespace}{NS_SEP}{segment}" if namespace else segment
+
+
+class Pause:
+    """The checkpoints that a thread would go on from, as LangGraph needs them.
+
+    Attributes:
+        checkpoints: By the namespace that each is to have. Some are copies from another.
+    """
+
+    def __init__(self, thread: Thread) -> None:
+        self.checkpoints: dict[str, Saved] = {}
+        self._thread = thread
+        self._new_question_ids: dict[str, str] = {}
+        if "" not in thread.index:
+            return
+        self._follow("", "")
+        claims = (dict(t.writes) for t in self.checkpoints[""].tasks if t.id == CLAIM_TASK_ID)
+        self._settle(next(claims, {}).get(RESUME, {}).get("answers", {}))
+
+    def _follow(self, namespace: str, home: str) -> None:
+        """Take a namespace's latest checkpoint to `home`, and then those of its tasks."""
+        saved = self._thread.latest(namespace)
+        scopes = saved.values.get(TASK_SCOPES) or {}
+        nodes = {task.id: task.node for task in saved.tasks}
+        owners = {scope[0]: task_id for task_id, scope in scopes.items()}
+        children = list(self._children(namespace))
+        nodes |= {owners.get(scope_id, scope_id): node for _, node, scope_id in children}
+        new_ids = dict(_task_ids(saved, {*nodes.values()}, home))
+        tasks = [replace(task, id=new_ids.get(task.id, task.id)) for task in saved.tasks]
+        parent_id = saved.parent_id if home == namespace else None
+        self.checkpoints[home] = replace(saved, namespace=home, parent_id=parent_id, tasks=tasks)
+
+        def homes(task_id: str) -> tuple[str, str]:
+            old, new = scopes.get(task_id, [task_id])[0], new_ids.get(task_id, task_id)
+            node = f"{nodes[task_id]}{NS_END}"
+            return _within(namespace, node + old), _within(home, node + new)
+
+        for task in saved.tasks:
+            old, new = homes(task.id)
+            answers = dict(task.writes).get(RESUME)
+            position = len(answers) if type(answers) is list else 0
+            self._new_question_ids[interrupt_id(old, position)] = interrupt_id(new, position)
+        pending = {*new_ids, *scopes, *(task.id for task in saved.tasks)}
+        for child, _, scope_id in children:
+            if (task_id := owners.get(scope_id, scope_id)) in pending:
+                old, new = homes(task_id)
+                self._follow(child, new + child.removeprefix(old))
+
+    def _children(self, namespace: str) -> Iterator[tuple[str, str, str]]:
+        """Yield the namespace, node and task id of each subgraph call one level down."""
+        prefix = _within(namespace, "")
+        for child in self._thread.index:
+            segment, *rest = child.removeprefix(prefix).split(NS_SEP)
+            node, _, task_id = segment.rpartition(NS_END)
+            if child.startswith(prefix) and node and all(map(str.isdigit, rest)):
+                yield child, node, task_id
+
+    def _settle(self, answers: dict[str, Any]) -> None:
+        """Give each answer to the task that asked, and the open questions their new ids."""
+        tasks = [(home, task) for home, saved in self.checkpoints.items() for task in saved.tasks]
+        # Every task above the asker lists its question too.
+        tasks.sort(key=lambda pair: (len(pair[0]), len(pair[1].path)), reverse=True)
+        unused = dict(answers)
+        for _, task in tasks:
+            if not (questions := _questions(task)):
+                continue
+            if given := [unused.pop(each.id) for each in questions if each.id in unused]:
+                _put(task, RESUME, [*dict(task.writes).get(RESUME, ()), *given])
+            still_open = [
+                replace(each, id=self._new_question_ids.get(each.id, each.id))
+                for each in questions
+                if each.id not in answers
+            ]
+            _put(task, INTERRUPT, still_open)
+
+
+def _task_ids(saved: Saved, nodes: set[str], home: str) -> Iterator[tuple[str, str]]:
+    """Yield the ids that the checkpoint's tasks may have, each with the id it has at `home`.
+
+    An id hashes the node's triggers, which only the graph knows; its edges and joins are tried.
+    """
+    origins = [(s.node, f"{PUSH}{n}") for n, s in enumerate(saved.values.get(TASKS) or ())]
+    channels = saved.checkpoint["channel_versions"]
+    for node in nodes:
+        joins = sorted(c for c in channels if c.startswith("join:") and c.endswith(f":{node}"))
+        for triggers in ([node], [BRANCH_PREFIX + node], [BRANCH_PREFIX + node, *joins]):
+            origins.append((node, PULL + "".join(triggers)))
+    checkpoint, step = bytes.fromhex(saved.id.replace("-", "")), saved.metadata.get("step", -2) + 1
+
+    def task_id(namespace: str, node: str, origin: str) -> str:
+        identity = f"{_within(namespace, node)}{step}{node}{origin}".encode()
+        return str(UUID(xxh3_128_hexdigest(checkpoint + identity)))
+
+    for origin in origins:
+        yield task_id(saved.namespace, *origin), task_id(home, *origin)

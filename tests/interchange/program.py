@@ -1,0 +1,195 @@
+"""One program, run on either library. As a script it serves calls on the real LangGraph."""
+
+import operator
+import pickle
+import sys
+import traceback
+from contextlib import ExitStack
+from importlib import import_module
+from typing import Annotated, Any, TypedDict
+
+from langchain_core.messages import AIMessage
+from pydantic import BaseModel
+
+
+class Address(BaseModel):
+    city: str
+
+
+class Customer(BaseModel):
+    address: Address
+
+
+def extend(entries, batches):
+    return [*entries, *(entry for batch in batches for entry in batch)]
+
+
+def embed(texts):
+    return [[float("tea" in text), 1.0] for text in texts]
+
+
+class Program:
+    """Graphs on one database. Each method returns plain data, to compare across libraries."""
+
+    def __init__(self, package, location, key=None, vectors=False):
+        self.module = lambda name: import_module(f"{package}.{name}")
+        self.types, self.ran, self.opened = self.module("types"), [], ExitStack()
+        self._kind = "postgres" if "://" in location else "sqlite"
+        self._location, self._vectors, self._store = location, vectors, None
+        saver = getattr(self.module(f"checkpoint.{self._kind}"), f"{self._kind.title()}Saver")
+        self.saver = self.opened.enter_context(saver.from_conn_string(location))
+        if key:
+            encrypted = self.module("checkpoint.serde.encrypted").EncryptedSerializer
+            self.saver.serde = encrypted.from_pycryptodome_aes(key=key)
+        self.saver.setup()
+
+    def close(self):
+        self.opened.close()
+
+    @property
+    def store(self):
+        if self._store is None:
+            kind = getattr(self.module(f"store.{self._kind}"), f"{self._kind.title()}Store")
+            index = {"dims": 2, "embed": embed} if self._vectors else None
+            self._store = self.opened.enter_context(
+                kind.from_conn_string(self._location, index=index)
+            )
+            self._store.setup()
+        return self._store
+
+    def node(self, name, update=lambda state: {}):
+        def run(state):
+            result = update(state)
+            self.ran.append(name)
+            return result
+
+        return name, run
+
+    def graph(self, name):
+        library = self.module("graph")
+        return getattr(self, f"_{name}")(library, library.START).compile(checkpointer=self.saver)
+
+    def _approval(self, library, start):
+        """Pauses twice in one node, two subgraphs down, beside a task that has finished."""
+
+        class State(TypedDict, total=False):
+            customer: Customer
+            answers: list
+            checked: bool
+            note: Any
+
+        def ask(state):
+            answers = [self.types.interrupt("refund?"), self.types.interrupt("sure?")]
+            return {"answers": [state["customer"].address.city, *answers]}
+
+        inner = library.StateGraph(State).add_node(*self.node("ask", ask)).add_edge(start, "ask")
+        inner.add_node(*self.node("check", lambda _: {"checked": True})).add_edge(start, "check")
+        middle = library.StateGraph(State).add_edge(start, "look")
+        middle.add_sequence([self.node("look"), ("inner", inner.compile())])
+        customer = Customer(address=Address(city="Oslo"))
+        steps = [self.node("load", lambda _: {"customer": customer}), ("middle", middle.compile())]
+        outer = library.StateGraph(State).add_sequence([*steps, self.node("pay")])
+        return outer.add_edge(start, "load")
+
+    def _chat(self, library, start):
+        class State(TypedDict, total=False):
+            messages: Annotated[list, library.add_messages]
+            parts: Annotated[list, operator.add]
+            value: Any
+
+        def reply(state):
+            count = len(state["messages"])
+            if state["messages"][-1].content == "fail":
+                raise ValueError("asked to fail")
+            return {"messages": [AIMessage(f"reply {count}", id=f"reply {count}")]}
+
+        builder = library.StateGraph(State).add_node(*self.node("reply", reply))
+        builder.add_node("part", lambda number: {"parts": [number]}).add_edge(start, "reply")
+        return builder.add_conditional_edges(
+            "reply", lambda _: [self.types.Send("part", number) for number in (1, 2)]
+        )
+
+    def _delta(self, library, start):
+        channel = self.module("channels").DeltaChannel(extend, snapshot_frequency=5)
+
+        class State(TypedDict, total=False):
+            log: Annotated[list, channel]
+            reset: bool
+
+        def work(state):
+            return {"log": self.types.Overwrite(["reset"]) if state.get("reset") else ["work"]}
+
+        builder = library.StateGraph(State).add_sequence(
+            [self.node("work", work), self.node("rest")]
+        )
+        builder.add_node("beside", lambda _: {"log": ["beside"]}).add_edge(start, "beside")
+        return builder.add_edge(start, "work")
+
+    def run(self, graph, thread, input=None, resume=None, at=None, **options):
+        """Return the output, the questions left open and the nodes that finished."""
+        self.ran = []
+        command = input if resume is None else self.types.Command(resume=resume)
+        output = self.graph(graph).invoke(command, config(thread, at), **options)
+        questions = {each.id: each.value for each in output.pop("__interrupt__", ())}
+        return output, questions, sorted(self.ran)
+
+    def say(self, thread, text, **options):
+        """Take a turn of the chat, and return the text of every message."""
+        message = {"role": "user", "content": text, "id": text}
+        output, _, _ = self.run("chat", thread, {"messages": [message]}, **options)
+        return [message.content for message in output["messages"]]
+
+    def edit(self, graph, thread, values):
+        self.graph(graph).update_state(config(thread), values)
+
+    def history(self, graph, thread):
+        return [
+            {
+                "id": state.config["configurable"]["checkpoint_id"],
+                "parent": (state.parent_config or config(""))["configurable"].get("checkpoint_id"),
+                "values": state.values,
+                "next": state.next,
+                "time": state.created_at,
+                "step": state.metadata["step"],
+                "tasks": [task.id for task in state.tasks],
+            }
+            for state in self.graph(graph).get_state_history(config(thread))
+        ]
+
+    def questions(self, graph, thread):
+        state = self.graph(graph).get_state(config(thread))
+        return {each.id: each.value for each in state.interrupts}
+
+    def values(self, graph, thread):
+        return self.graph(graph).get_state(config(thread)).values
+
+    def put(self, namespace, key, value, **options):
+        self.store.put(namespace, key, value, **options)
+
+    def items(self, query=None):
+        found = self.store.search((), query=query, limit=1000, refresh_ttl=False)
+        items = [(i.namespace, i.key, i.value, i.created_at.replace(tzinfo=None)) for i in found]
+        return items if query else sorted(items)
+
+
+def config(thread, checkpoint_id=None):
+    at = {"checkpoint_id": checkpoint_id} if checkpoint_id else {}
+    return {"configurable": {"thread_id": thread, **at}, "metadata": {"user": "ada"}}
+
+
+def serve():
+    while True:
+        try:
+            settings, method, args, options = pickle.load(sys.stdin.buffer)
+        except EOFError:
+            return
+        program = None
+        try:
+            program = Program("langgraph", **settings)
+            reply = getattr(program, method)(*args, **options), None
+        except Exception:
+            reply = None, traceback.format_exc()
+        if program is not None:
+            program.close()
+        pickle.dump(reply, sys.stdout.buffer)
+        sys.stdout.buffer.flush()
