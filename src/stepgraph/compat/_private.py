@@ -30,8 +30,6 @@ def _constants() -> dict[str, Any]:
     from stepgraph import constants
 
     return {name: value for name, value in vars(constants).items() if name.isupper()} | {
-        "CONFIG_KEY_READ": "__stepgraph_read",
-        "CONFIG_KEY_SEND": "__stepgraph_send",
         "CONFIG_KEY_THREAD_ID": "thread_id",
         "CONFIG_KEY_CHECKPOINT_ID": "checkpoint_id",
         "CONFIG_KEY_CHECKPOINT_NS": "checkpoint_ns",

@@ -73,7 +73,7 @@ def add_messages(left: Any = None, right: Any = None, *, format: Format = None) 
         return merged
     if format != "langchain-openai":
         raise ValueError(f"add_messages knows only format='langchain-openai', not {format!r}.")
-    return convert_to_messages(convert_to_openai_messages(merged))
+    return convert_to_messages(convert_to_openai_messages(merged, include_id=True))
 
 
 def _whole_messages(value: Any) -> list[BaseMessage]:
@@ -106,7 +106,10 @@ def _merge(history: list[BaseMessage], updates: list[BaseMessage]) -> list[BaseM
     _give_ids(history)
     for position in reversed(range(len(updates))):
         if updates[position].id == REMOVE_ALL_MESSAGES and _removes(updates[position]):
-            history, updates = [], updates[position + 1 :]
+            later = updates[position + 1 :]
+            # Removing a message that this has cleared is redundant, not an error.
+            written = {message.id for message in later if not _removes(message)}
+            history, updates = [], [message for message in later if message.id in written]
             break
     return merge_by_id(history, updates, id_of=_id_of, removes=_removes, noun="message")
 
