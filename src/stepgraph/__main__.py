@@ -1,0 +1,5 @@
+"""`python -m stepgraph`."""
+
+from stepgraph.cli import main
+
+main()

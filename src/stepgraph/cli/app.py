@@ -1,0 +1,40 @@
+"""Puts the commands together."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+import typer
+
+from stepgraph.cli.failures import reported
+from stepgraph.version import __version__
+
+app = typer.Typer(
+    name="stepgraph",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"stepgraph {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _top(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Run, inspect and serve stateful agents written as graphs."""
+
+
+def main() -> None:
+    """Run the command that `sys.argv` names, and exit."""
+    with reported():
+        app(prog_name="stepgraph")

@@ -1,0 +1,61 @@
+"""The arguments that several commands take."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated, Final
+
+import typer
+
+from stepgraph.cli.failures import Failure
+
+if TYPE_CHECKING:
+    from stepgraph.checkpoint import Saver, ThreadInfo
+
+DEFAULT_DB: Final = ".stepgraph/threads.db"
+
+GraphSpec = Annotated[
+    str,
+    typer.Argument(
+        metavar="FILE.py:GRAPH", help="A graph, a builder or a factory; module:NAME also works."
+    ),
+]
+ThreadId = Annotated[str, typer.Argument(metavar="THREAD", help="The thread's id.")]
+Db = Annotated[
+    str,
+    typer.Option(
+        "--db",
+        metavar="URL",
+        envvar="STEPGRAPH_DB",
+        help="A SQLite path, or a postgresql:// or redis:// URL.",
+    ),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON, one value a line.")]
+
+
+@contextmanager
+def open_db(url: str, *, create: bool = False) -> Iterator[Saver]:
+    """Open the saver for `--db`. Without `create`, a SQLite file that is not there is refused."""
+    from stepgraph.checkpoint import open_saver
+
+    path = os.path.expanduser(url.strip().removeprefix("sqlite:///"))
+    if "://" not in path and "=" not in path and path not in ("", ":memory:"):
+        if create:
+            os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
+        elif not os.path.exists(path):
+            raise Failure(f"There is no database at {path}. Name one with --db.")
+    with open_saver(url) as saver:
+        yield saver
+
+
+def find_thread(saver: Saver, thread_id: str) -> ThreadInfo:
+    """Describe a stored thread, or fail with the nearest id among the recent ones."""
+    from stepgraph.errors import suggest
+
+    thread = saver.get_thread(thread_id)
+    if thread is None:
+        recent = (each.thread_id for each in saver.list_threads(limit=200))
+        raise Failure(f"There is no thread {thread_id!r}.{suggest(thread_id, recent)}")
+    return thread
