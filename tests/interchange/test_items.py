@@ -3,7 +3,6 @@
 import pytest
 
 from stepgraph.checkpoint.interchange import Loss, export_items, import_items
-from stepgraph.checkpoint.interchange.items import import_items_once
 from stepgraph.errors import StorageError
 from stepgraph.store.base import PutOp
 from stepgraph.store.sqlite import SqliteStore
@@ -18,7 +17,6 @@ def test_friday_to_monday_and_back(langgraph, stepgraph, database):
     for key in ("kept", "changed", "deleted"):
         theirs.put(("users", "ada"), key, {"day": "thursday"}, ttl=60)
     before, ours = theirs.items(), stepgraph(database)
-    import_items_once(ours.store)
     assert ours.items() == before
     ours.put(("users", "ada"), "changed", {"day": "saturday"})
     ours.put(("users",), "new", {"pair": (1, 2)})

@@ -119,9 +119,14 @@ class Postgres(Server):
         """Run one statement that does no harm if it runs twice, and return its rows."""
         return self.run(lambda session: session.query(sql, parameters))
 
-    def has_table(self, table: str) -> bool:
-        """Tell whether the schema has a table of that name."""
-        return self.run(lambda session: self._has_table(session, table))
+    def columns(self, table: str) -> set[str]:
+        """Return the names of a table's columns: none if there is no such table."""
+        names = self.query(
+            "SELECT attname::text FROM pg_attribute"
+            " WHERE attrelid = to_regclass(%s) AND attnum > 0",
+            [self.prefix.replace("%%", "%") + table],
+        )
+        return {name for (name,) in names}
 
     def migrate(self, component: str, formats: Sequence[Sequence[str]]) -> None:
         """Bring a component's tables up to date, where `formats[n]` turns format n into n + 1.

@@ -74,9 +74,9 @@ class Sqlite(Database):
             except sqlite3.Error as error:
                 raise _explain(self.path, error) from error
 
-    def has_table(self, table: str) -> bool:
-        """Tell whether the database has a table of that name."""
-        return bool(self.query("SELECT 1 FROM sqlite_master WHERE name = ?", (table,)))
+    def columns(self, table: str) -> set[str]:
+        """Return the names of a table's columns: none if there is no such table."""
+        return {name for (name,) in self.query("SELECT name FROM pragma_table_info(?)", [table])}
 
     def migrate(self, component: str, formats: Sequence[Sequence[str]]) -> None:
         """Bring a component's tables up to date, where `formats[n]` turns format n into n + 1."""
@@ -102,7 +102,7 @@ class Sqlite(Database):
                 self.connection.close()
 
     def _format(self, component: str, newest: int) -> int:
-        rows = self.has_table("stepgraph_formats") and self.query(
+        rows = self.columns("stepgraph_formats") and self.query(
             "SELECT version FROM stepgraph_formats WHERE component = ?", (component,)
         )
         found: int = rows[0][0] if rows else 0

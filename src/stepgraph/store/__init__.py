@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING
 
+from stepgraph._db.address import parse_address
+
 if TYPE_CHECKING:
     from stepgraph.store._sql import SqlStore
     from stepgraph.store.base import IndexConfig, TTLConfig
@@ -16,17 +18,15 @@ def open_store(
     url: str | os.PathLike[str], *, index: IndexConfig | None = None, ttl: TTLConfig | None = None
 ) -> SqlStore:
     """Open the store at a SQLite path or a `postgresql://` URL, with or without `with`."""
-    url = os.fspath(url)
-    scheme, is_url, rest = url.strip().partition("://")
-    if is_url and scheme.lower() in ("postgres", "postgresql"):
+    kind, source = parse_address(url)
+    if kind == "redis":
+        raise ValueError(
+            "There is no store for redis:// URLs. Give a SQLite path or a postgresql:// URL."
+        )
+    if kind == "postgres":
         from stepgraph.store.postgres import PostgresStore
 
-        return PostgresStore(f"postgresql://{rest}", index=index, ttl=ttl)
-    if is_url and scheme.lower() not in ("sqlite", "file"):
-        raise ValueError(
-            f"There is no store for {scheme}:// URLs. Give a SQLite path or a postgresql:// URL."
-        )
+        return PostgresStore(source, index=index, ttl=ttl)
     from stepgraph.store.sqlite import SqliteStore
 
-    path = rest.removeprefix("/") if is_url and scheme.lower() == "sqlite" else url
-    return SqliteStore(path, index=index, ttl=ttl)
+    return SqliteStore(source, index=index, ttl=ttl)

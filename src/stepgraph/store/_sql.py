@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 
 from xxhash import xxh3_64_digest
 
-from stepgraph._db.base import Database
 from stepgraph.errors import CorruptDataError
 from stepgraph.store._core import Address, Row, Search, Store, Write
 from stepgraph.store._filters import Condition
@@ -19,6 +18,8 @@ from stepgraph.store._vectors import Vector
 from stepgraph.store.base import IndexConfig, TTLConfig
 
 if TYPE_CHECKING:
+    from stepgraph._db.postgres import Postgres
+    from stepgraph._db.sqlite import Sqlite
     from stepgraph.checkpoint.serde.base import SerializerProtocol
 
 T = TypeVar("T")
@@ -47,7 +48,7 @@ class SqlStore(Store):
 
     def __init__(
         self,
-        db: Database,
+        db: Sqlite | Postgres,
         prefix: str,
         deserializer: Deserializer | None,
         index: IndexConfig | None,
@@ -109,6 +110,10 @@ class SqlStore(Store):
     def _ensure_tables(self) -> None:
         if not self._is_set_up:
             self._create_tables()
+            if self._db.columns("store"):
+                from stepgraph.checkpoint.interchange.items import import_items_once
+
+                import_items_once(self)
             self._is_set_up = True
 
     async def _offload(self, function: Callable[..., T], *args: Any) -> T:

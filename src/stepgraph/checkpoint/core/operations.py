@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
@@ -56,6 +55,10 @@ class Operations(BaseCheckpointSaver[int], Closing):
         self._storage = storage
         self._last_codec: Codec | None = None
 
+    def __repr__(self) -> str:
+        database = self._storage.database
+        return f"<{type(self).__name__}{f' on {database.name}' if database else ''}>"
+
     def _codec(self) -> Codec:
         if self._last_codec is None or self._last_codec.serde is not self.serde:
             self._last_codec = Codec(self.serde)
@@ -106,6 +109,8 @@ class Operations(BaseCheckpointSaver[int], Closing):
             self._storage, self._codec(), fetch, first, largest, only, before_id, wanted
         )
         thread_id = None if place.get("thread_id") is None else str(place["thread_id"])
+        if thread_id is None:
+            self._storage.find_all()
         found = listing.of(thread_id, place.get("checkpoint_ns"))
         return islice(found, None if limit is None else max(limit, 0))
 
@@ -172,6 +177,7 @@ class Operations(BaseCheckpointSaver[int], Closing):
             raise ValueError("limit and offset cannot be negative.")
         stop = None if limit is None else offset + limit
         page = min(stop or 1000, 1000)
+        self._storage.find_all()
         heads = all_threads(self._storage, status, _position(cursor), newest_first, page)
         threads = (_thread_info(*each) for each in heads)
         wanted = (each for each in threads if not metadata or matches(each.metadata, metadata))
@@ -184,6 +190,7 @@ class Operations(BaseCheckpointSaver[int], Closing):
     def delete_for_runs(self, run_ids: Sequence[str]) -> None:
         """Delete the checkpoints whose metadata has one of these as `run_id`, with their writes."""
         wanted = {str(run_id) for run_id in _several(run_ids, "run_ids")}
+        self._storage.find_all()
         choose = partial(upkeep.not_of_runs, self._codec(), wanted)
         for thread_id in {each for run in wanted for each in self._storage.threads_of_run(run)}:
             upkeep.keep_only(self._storage, self._codec(), thread_id, choose)
@@ -222,7 +229,7 @@ class Operations(BaseCheckpointSaver[int], Closing):
         since = None if older_than is None else now - older_than
         choose = partial(upkeep.recent_ones, self._codec(), keep, since)
         count = 0
-        for thread in self._threads(thread_ids):
+        for thread in filter(None, map(self.get_thread, self._ids(thread_ids))):
             live = thread.status == "running" and now - thread.updated_at < _PRESUMED_LIVE
             if thread_ids is None and live:
                 continue
@@ -243,18 +250,19 @@ class Operations(BaseCheckpointSaver[int], Closing):
     def verify(self, thread_ids: Sequence[str] | None = None) -> list[Damage]:
         """Test every checksum and reference of some threads, or of all, and list the damaged."""
         found = []
-        for thread in self._threads(thread_ids):
+        for thread_id in self._ids(thread_ids):
             try:
-                upkeep.extract(self._storage, self._codec(), thread.thread_id)
+                self.get_thread(thread_id)
+                upkeep.extract(self._storage, self._codec(), thread_id)
             except CorruptDataError as error:
-                found.append(Damage(thread.thread_id, str(error)))
+                found.append(Damage(thread_id, str(error)))
         return found
 
-    def _threads(self, thread_ids: Sequence[str] | None) -> Iterator[ThreadInfo]:
-        """Yield threads as they are when each one's turn comes."""
-        everyone = (thread_id for thread_id, _ in all_threads(self._storage, newest_first=False))
-        ids = everyone if thread_ids is None else _several(thread_ids, "thread_ids")
-        return filter(None, map(self.get_thread, ids))
+    def _ids(self, thread_ids: Sequence[str] | None) -> Iterator[str]:
+        """Yield the given ids, or those of the threads that are stored here."""
+        if thread_ids is None:
+            return (thread_id for thread_id, _ in all_threads(self._storage, newest_first=False))
+        return map(str, _several(thread_ids, "thread_ids"))
 
     async def alist_headers(
         self, config: RunnableConfig | None, **options: Any
@@ -325,6 +333,6 @@ def _thread_info(thread_id: str, head: Head) -> ThreadInfo:
         head.checkpoint_id,
         _EPOCH + timedelta(microseconds=head.created // 1000),
         _EPOCH + timedelta(microseconds=head.updated // 1000),
-        json.loads(head.metadata),
+        head.described(thread_id),
         f"{head.created}:{thread_id}",
     )

@@ -3,24 +3,66 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Sequence
-from typing import Any, Final
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Final
 
 from stepgraph.checkpoint.core.storage import Head, Position, RowKey, Storage
+from stepgraph.checkpoint.serde.base import SerializerProtocol
+
+if TYPE_CHECKING:
+    from stepgraph._db.postgres import Postgres
+    from stepgraph._db.sqlite import Sqlite
 
 HEAD_COLUMNS: Final = "key, stamp, checkpoint_id, status, metadata, created, updated"
 FILED_BY_KEY: Final = ("rows", "segments", "runs")
 
 
 class SqlStorage(Storage):
-    """Statements are written with `?` for a parameter and `@` for what precedes a table's name."""
+    """Statements are written with `?` for a parameter and `@` for what precedes a table's name.
+
+    Args:
+        serde: Returns the saver's serializer, which importing needs.
+    """
+
+    database: Sqlite | Postgres
+
+    def __init__(self, serde: Callable[[], SerializerProtocol]) -> None:
+        self._serde = serde
+        self._ready = False
 
     @abstractmethod
     def query(self, sql: str, parameters: Sequence[Any]) -> list[Any]:
         """Return the rows of one statement, having made sure that the tables exist."""
 
+    @abstractmethod
+    def _migrate(self) -> None:
+        """Create or upgrade the tables."""
+
+    @abstractmethod
+    def _delete(self, thread_id: str, remember: bool) -> None:
+        """Delete a thread, and in the same transaction perhaps note that for `was_deleted`."""
+
+    def setup(self) -> None:
+        self._migrate()
+        if self.importer is None and self.database.columns("checkpoints"):
+            from stepgraph.checkpoint.interchange.importing import first_touch
+
+            self.importer = first_touch(self, self._serde)
+        self._ready = True
+
+    def find_all(self) -> None:
+        if not self._ready:
+            self.setup()
+        if self.importer is not None:
+            self.importer.everything()
+
+    def delete(self, thread_id: str) -> None:
+        if self.importer is None:  # An export may have made LangGraph's tables since the last look.
+            self.setup()
+        self._delete(thread_id, remember=self.importer is not None)
+
     def was_deleted(self, thread_id: str) -> bool:
-        """Tell whether a thread was ever deleted while `importer` was set."""
+        """Tell whether a thread was ever deleted while the database had LangGraph's tables."""
         return bool(self.query("SELECT 1 FROM @deleted WHERE thread_id = ?", (thread_id,)))
 
     def head(self, thread_id: str) -> Head | None:

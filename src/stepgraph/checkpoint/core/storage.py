@@ -7,11 +7,13 @@ head's `key`, so a thread that is pruned, or deleted and made again, shares none
 
 from __future__ import annotations
 
+import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection
-from typing import NamedTuple, TypeAlias
+from collections.abc import Collection
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from stepgraph._db.base import Database
+from stepgraph.errors import CorruptDataError
 
 RowKey: TypeAlias = tuple[str, str, str]  # namespace, checkpoint id, slot
 Position: TypeAlias = tuple[int, str]  # `Head.created`, thread id
@@ -36,6 +38,15 @@ class Head(NamedTuple):
     created: int
     updated: int
 
+    def described(self, thread_id: str) -> dict[str, Any]:
+        """Return `metadata`, decoded."""
+        try:
+            return {**json.loads(self.metadata)}
+        except (TypeError, ValueError):
+            raise CorruptDataError(
+                f"Thread {thread_id!r} is damaged: its metadata cannot be read."
+            ) from None
+
 
 class Batch:
     """What one commit stores. A row replaces any stored one; a segment never changes."""
@@ -48,25 +59,37 @@ class Batch:
         self.run_ids: list[str] = []
 
 
+class Importer(Protocol):
+    """Brings in threads that are stored elsewhere."""
+
+    def one(self, thread_id: str) -> bool:
+        """Import a thread that is not stored, if there is one to import."""
+
+    def everything(self) -> None:
+        """Import every thread that is not stored."""
+
+
 class Storage(ABC):
     """Blocking, thread-safe access to stored threads. Text sorts by code point.
 
     Attributes:
         database: `None` if calls never wait, so that async callers may make them directly.
-        importer: Called with the id of a thread that is not stored, in case it can be brought in
-            from elsewhere. While it is set, a SQL database remembers which threads are deleted.
+        importer: Set by `setup` if the database has LangGraph's tables too.
     """
 
     database: Database | None = None
-    importer: Callable[[str], object] | None = None
+    importer: Importer | None = None
 
     def find(self, thread_id: str) -> Head | None:
         """Return a thread's head, importing the thread if need be."""
         head = self.head(thread_id)
         if head is None and self.importer is not None:
-            self.importer(thread_id)
+            self.importer.one(thread_id)
             return self.head(thread_id)
         return head
+
+    def find_all(self) -> None:  # noqa: B027
+        """Import the threads that a search of all threads would otherwise miss."""
 
     def setup(self) -> None:  # noqa: B027
         """Create or upgrade the tables. Any other method does so on first use."""

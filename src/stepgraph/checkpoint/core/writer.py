@@ -130,7 +130,7 @@ class Writer:
         while True:
             if not self.guarded and old and (queue.checkpoint_id or "") < (old.checkpoint_id or ""):
                 queue.checkpoint_id = None
-            new = _advanced(old, queue)
+            new = _advanced(self.thread_id, old, queue)
             if self.storage.commit(self.thread_id, old, new, queue):
                 break
             now = self.storage.head(self.thread_id)
@@ -159,19 +159,23 @@ class Writer:
         )
 
 
-def _advanced(old: Head | None, queue: Queue) -> Head:
+def merged_metadata(thread: dict[str, Any], run: Mapping[str, Any]) -> str:
+    """Return a head's `metadata`, with the strings and numbers of a run's added."""
+    scalars = {
+        name: value
+        for name, value in run.items()
+        if name not in _NOT_OF_THE_THREAD and isinstance(value, str | int | float)
+    }
+    return json.dumps(thread | scalars, separators=(",", ":"))
+
+
+def _advanced(thread_id: str, old: Head | None, queue: Queue) -> Head:
     now = time_ns()
     key, stamp, checkpoint_id, status, metadata, created, updated = old or Head(
         random_id(), random_id(), None, "finished", "{}", now, 0
     )
     if queue.metadata:
-        scalars = {
-            name: value
-            for name, value in queue.metadata.items()
-            if name not in _NOT_OF_THE_THREAD and isinstance(value, str | int | float)
-        }
-        if scalars:
-            metadata = json.dumps(json.loads(metadata) | scalars, separators=(",", ":"))
+        metadata = merged_metadata(old.described(thread_id) if old else {}, queue.metadata)
     return Head(
         key,
         _random.getrandbits(62) if queue.moves else stamp,

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
+from stepgraph._db.address import parse_address
 from stepgraph._db.postgres import Postgres
 from stepgraph._db.sqlite import Sqlite
 from stepgraph.errors import StorageError
@@ -20,14 +20,14 @@ Query: TypeAlias = Callable[[str, Sequence[Any]], list[Any]]
 
 def open_database(location: Location, schema: str | None, *, create: bool) -> SqlDatabase:
     """Open a SQLite file or a Postgres database."""
-    text = os.fspath(location)
-    if re.match(r"\s*(postgres(ql)?://|(dbname|host|hostaddr|port|service|user)\s*=)", text, re.I):
-        return Postgres(text, schema=schema)
-    if "://" in text:
+    kind, source = parse_address(location)
+    if kind == "postgres":
+        return Postgres(source, schema=schema)
+    if kind != "sqlite":
         raise StorageError("LangGraph's tables are in a SQLite file or at a postgresql:// address.")
-    if not create and not os.path.exists(text):
-        raise StorageError(f"There is no SQLite database at {text!r}.")
-    return Sqlite(text)
+    if not create and not source.startswith("file:") and not os.path.exists(source):
+        raise StorageError(f"There is no SQLite database at {source!r}.")
+    return Sqlite(source)
 
 
 def query(db: SqlDatabase, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
@@ -44,17 +44,6 @@ def transact(db: SqlDatabase, work: Callable[[Query], T]) -> T:
         )
     with db.write():
         return work(lambda sql, values: query(db, sql, values))
-
-
-def columns(db: SqlDatabase, table: str) -> set[str]:
-    """Return the names of a table's columns: none if there is no such table."""
-    if isinstance(db, Sqlite):
-        return {name for (name,) in db.query("SELECT name FROM pragma_table_info(?)", [table])}
-    names = db.query(
-        "SELECT attname::text FROM pg_attribute WHERE attrelid = to_regclass(%s) AND attnum > 0",
-        [db.prefix.replace("%%", "%") + table],
-    )
-    return {name for (name,) in names}
 
 
 def create_tables(db: SqlDatabase, statements: Sequence[str]) -> None:

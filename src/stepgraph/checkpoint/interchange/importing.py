@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import logging
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -17,21 +16,24 @@ from stepgraph.checkpoint.core.journal import NativeJournal
 from stepgraph.checkpoint.core.operations import Operations
 from stepgraph.checkpoint.core.sql import SqlStorage
 from stepgraph.checkpoint.core.storage import Head, Storage
-from stepgraph.checkpoint.core.writer import Writer, random_id
+from stepgraph.checkpoint.core.writer import Writer, merged_metadata, random_id
 from stepgraph.checkpoint.interchange.blobs import carrier
-from stepgraph.checkpoint.interchange.databases import Location, SqlDatabase, open_database, query
+from stepgraph.checkpoint.interchange.databases import Location, open_database, query
 from stepgraph.checkpoint.interchange.deltas import Backlogs
-from stepgraph.checkpoint.interchange.report import Progress, Report, move_each
+from stepgraph.checkpoint.interchange.report import (
+    NothingToImportError,
+    Progress,
+    Report,
+    move_each,
+)
 from stepgraph.checkpoint.interchange.tables import Tables, TheirThread, tables_of
 from stepgraph.checkpoint.interchange.threads import OurThread, Saved, Thread, additions, is_ahead
 from stepgraph.checkpoint.journal import ThreadStatus
 from stepgraph.checkpoint.serde.base import SerializerProtocol
 from stepgraph.constants import BRANCH_PREFIX, ERROR, INTERRUPT, START, TASKS
-from stepgraph.errors import StorageError, ThreadConflictError
+from stepgraph.errors import ThreadConflictError
 
 logger = logging.getLogger("stepgraph.storage")
-
-_NOT_OF_THE_THREAD = ("source", "step", "parents")
 
 
 def import_threads(
@@ -61,11 +63,13 @@ def import_threads(
             opened.callback(db.close)
             tables = tables_of(db)
         elif isinstance(storage, SqlStorage):
-            tables = tables_of(cast(SqlDatabase, storage.database))
+            tables = tables_of(storage.database)
         else:
             raise ValueError(f"A {type(saver).__name__} has no tables of its own: pass source=.")
         if not tables.exist():
-            raise StorageError(f"{tables.db.name} has none of LangGraph's checkpoint tables.")
+            raise NothingToImportError(
+                f"{tables.db.name} has none of LangGraph's checkpoint tables."
+            )
 
         def move(thread_id: str) -> bool:
             theirs = TheirThread(tables, carrier(saver.serde).loads_typed, thread_id)
@@ -97,7 +101,7 @@ class FirstTouch:
         self._serde = serde
         self._has_all = False
 
-    def __call__(self, thread_id: str) -> bool:
+    def one(self, thread_id: str) -> bool:
         """Import a thread, if LangGraph has it and it was not deleted here."""
         theirs = TheirThread(self.tables, carrier(self._serde()).loads_typed, thread_id)
         try:
@@ -118,14 +122,14 @@ class FirstTouch:
     def everything(self) -> None:
         """Import what is waiting, the first time that all threads are listed or searched."""
         if not self._has_all:
-            for reason in move_each(Report(), self.waiting(), self, None).failed.values():
+            for reason in move_each(Report(), self.waiting(), self.one, None).failed.values():
                 logger.warning("A thread is left out of the list. %s", reason)
             self._has_all = True
 
 
 def first_touch(storage: SqlStorage, serde: Callable[[], SerializerProtocol]) -> FirstTouch | None:
     """Return the importer for a storage, if its database has LangGraph's tables."""
-    tables = tables_of(cast(SqlDatabase, storage.database))
+    tables = tables_of(storage.database)
     return FirstTouch(storage, tables, serde) if tables.exist() else None
 
 
@@ -167,17 +171,12 @@ def _import(
                 last = saved
                 described.update(saved.metadata)
     old = stored.head if kept else None
-    scalars = {
-        name: value
-        for name, value in (json.loads(old.metadata if old else "{}") | described).items()
-        if name not in _NOT_OF_THE_THREAD and isinstance(value, str | int | float)
-    }
     head = Head(
         key=old.key if old else random_id(),
         stamp=random_id(),
         checkpoint_id=last.id if last else None,
         status=_status(last) if last else "finished",
-        metadata=json.dumps(scalars, separators=(",", ":")),
+        metadata=merged_metadata(old.described(theirs.id) if old else {}, described),
         created=old.created if old else min(times),
         updated=max(old.updated + 1, time_ns()) if old else max(times),
     )

@@ -12,21 +12,20 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from functools import partial
 from math import ceil
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 from stepgraph._db.postgres import Postgres
 from stepgraph.checkpoint.interchange.databases import (
     Location,
     Query,
     SqlDatabase,
-    columns,
     create_tables,
     open_database,
     placeholders,
     query,
     transact,
 )
-from stepgraph.checkpoint.interchange.report import Loss, Progress, Report
+from stepgraph.checkpoint.interchange.report import Loss, NothingToImportError, Progress, Report
 from stepgraph.errors import StorageError, UnsavableValueError
 from stepgraph.store._sql import SqlStore, _content
 from stepgraph.store.base import PutOp
@@ -71,20 +70,20 @@ def import_items(
 
 def import_items_once(store: SqlStore) -> None:
     """Import LangGraph's items from the store's own database, unless that has been done."""
-    db = cast(SqlDatabase, store._db)
+    db = store._db
     if _has_items(db) and _shared(partial(query, _prepared(store)), _COMPLETE) is None:
         _import(store, db, db, None)
 
 
 def _has_items(db: SqlDatabase) -> bool:
-    return {"prefix", "key", "value", "updated_at"} <= columns(db, "store")
+    return {"prefix", "key", "value", "updated_at"} <= db.columns("store")
 
 
 def _prepared(store: SqlStore) -> SqlDatabase:
     if not isinstance(store, SqlStore):
         raise TypeError(f"Expected stepgraph's SQLite or Postgres store, not {store!r:.80}.")
     store._create_tables()
-    db = cast(SqlDatabase, store._db)
+    db = store._db
     table = f"{db.prefix if isinstance(db, Postgres) else ''}stepgraph_store_shared"
     fields = "namespace text, key text, updated_at float8 NOT NULL, PRIMARY KEY (namespace, key)"
     db.migrate("store interchange", [[f"CREATE TABLE {table} ({fields})"]])
@@ -123,13 +122,13 @@ def _import(
     store: SqlStore, ours: SqlDatabase, theirs: SqlDatabase, progress: Progress | None
 ) -> Report:
     if not _has_items(theirs):
-        raise StorageError(f"{theirs.name} has none of LangGraph's store tables.")
+        raise NothingToImportError(f"{theirs.name} has none of LangGraph's store tables.")
     report, done = Report(), 0
     [(total,)] = query(theirs, "SELECT count(*) FROM {}store")
     lifetime = (
-        "expires_at, ttl_minutes" if "ttl_minutes" in columns(theirs, "store") else "NULL, NULL"
+        "expires_at, ttl_minutes" if "ttl_minutes" in theirs.columns("store") else "NULL, NULL"
     )
-    has_vectors = bool(columns(theirs, "store_vectors"))
+    has_vectors = bool(theirs.columns("store_vectors"))
 
     def take(page: list[Any], vectors: dict[Any, list[Any]], run: Query) -> int:
         moved = 0
@@ -225,7 +224,7 @@ def export_items(
     [(total,)] = query(ours, "SELECT count(*) FROM {}stepgraph_store")
     with open_database(target, schema, create=True) as theirs:
         _create_their_tables(ours, theirs)
-        give = partial(_give, theirs, bool(columns(theirs, "store_vectors")))
+        give = partial(_give, theirs, bool(theirs.columns("store_vectors")))
         fields = "value, exact_format, created_at, updated_at, expires_at, ttl_seconds"
         for page in _pages(ours, "stepgraph_store", "namespace", fields):
             vectors = _vectors(ours, "stepgraph_store_vectors", "namespace", page)
@@ -307,7 +306,7 @@ def _delete_deleted(ours: SqlDatabase, theirs: SqlDatabase) -> int:
         "SELECT namespace, key, updated_at FROM {}stepgraph_store_shared s WHERE NOT EXISTS"
         " (SELECT 1 FROM {}stepgraph_store o WHERE o.namespace = s.namespace AND o.key = s.key)",
     )
-    has_vectors = bool(columns(theirs, "store_vectors"))
+    has_vectors = bool(theirs.columns("store_vectors"))
 
     def delete(run: Query) -> int:
         count = 0
@@ -326,7 +325,7 @@ def _create_their_tables(ours: SqlDatabase, theirs: SqlDatabase) -> None:
     moment, statements = "timestamptz" if on_postgres else "TIMESTAMP", []
     address = "prefix text NOT NULL, key text NOT NULL"
     times = ", ".join(f"{n}_at {moment} DEFAULT CURRENT_TIMESTAMP" for n in ("created", "updated"))
-    if not columns(theirs, "store"):
+    if not theirs.columns("store"):
         value, minutes = ("jsonb", "integer") if on_postgres else ("text", "REAL")
         order = "text_pattern_ops" if on_postgres else ""
         # LangGraph's `setup()` would add the last two columns again, were these not on record.
@@ -343,7 +342,7 @@ def _create_their_tables(ours: SqlDatabase, theirs: SqlDatabase) -> None:
     elif not _has_items(theirs):
         raise StorageError(f"{theirs.name} has a table named store that is not LangGraph's.")
     sample = query(ours, "SELECT embedding FROM {}stepgraph_store_vectors LIMIT 1")
-    if sample and not columns(theirs, "store_vectors"):
+    if sample and not theirs.columns("store_vectors"):
         embedding = f"vector({len(array('f', sample[0][0]))})" if on_postgres else "BLOB"
         statements += ["CREATE EXTENSION IF NOT EXISTS vector"] * on_postgres
         statements.append(

@@ -20,6 +20,7 @@ from stepgraph.checkpoint.interchange.threads import Saved, Thread
 from stepgraph.checkpoint.journal import TaskRecord
 from stepgraph.constants import (
     BRANCH_PREFIX,
+    CALLER,
     CLAIM_TASK_ID,
     ERROR,
     INTERRUPT,
@@ -33,12 +34,14 @@ from stepgraph.constants import (
 )
 from stepgraph.types.values import Interrupt, interrupt_id
 
+_HIDDEN = (TASK_SCOPES, CALLER)
+
 
 def without_additions(saved: Saved) -> Saved:
-    """Drop the claim, the scopes, and the writes that only take back earlier ones."""
+    """Drop the claim, the hidden channels, and the writes that only take back earlier ones."""
     checkpoint = dict(saved.checkpoint)
     for part in ("channel_values", "channel_versions"):
-        checkpoint[part] = {k: v for k, v in checkpoint[part].items() if k != TASK_SCOPES}
+        checkpoint[part] = {k: v for k, v in checkpoint[part].items() if k not in _HIDDEN}
     tasks = [
         replace(task, writes=[w for w in task.writes if w[0] not in (ERROR, INTERRUPT) or w[1]])
         for task in saved.tasks

@@ -6,10 +6,19 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
-from stepgraph.errors import CorruptDataError, ThreadConflictError, UnsavableValueError
+from stepgraph.errors import (
+    CorruptDataError,
+    StorageError,
+    ThreadConflictError,
+    UnsavableValueError,
+)
 
 Progress: TypeAlias = Callable[[int, int], object]
 """Called with how many threads or items are done, and how many there are."""
+
+
+class NothingToImportError(StorageError):
+    """The database has none of LangGraph's tables for what was to be imported."""
 
 
 class Loss(NamedTuple):
@@ -51,6 +60,8 @@ def move_each(
     progress: Progress | None,
 ) -> Report:
     """Call `move` on each thread and count the outcomes. One bad thread stops no other."""
+    if isinstance(thread_ids, str):  # Its letters would be taken for ids.
+        raise TypeError(f"thread_ids is a list of ids: pass [{thread_ids!r}].")
     for done, thread_id in enumerate(thread_ids, 1):
         try:
             if move(thread_id):

@@ -20,7 +20,6 @@ from stepgraph.checkpoint.base.records import WRITES_IDX_MAP
 from stepgraph.checkpoint.interchange.databases import (
     Query,
     SqlDatabase,
-    columns,
     create_tables,
     placeholders,
     query,
@@ -53,11 +52,11 @@ class Tables(ABC):
     def exist(self) -> bool:
         """Tell whether the database has LangGraph's tables, and not just others of their names."""
         wanted = {"thread_id", "checkpoint_ns"}
-        return all(wanted <= columns(self.db, table) for table in self.definitions)
+        return all(wanted <= self.db.columns(table) for table in self.definitions)
 
     def create(self) -> None:
         """Make the tables that are missing. LangGraph's `setup()` adds its indexes."""
-        missing = [table for table in self.definitions if not columns(self.db, table)]
+        missing = [table for table in self.definitions if not self.db.columns(table)]
         create_tables(self.db, [f"CREATE TABLE {{}}{t} ({self.definitions[t]})" for t in missing])
         if not self.exist():
             raise StorageError(
@@ -67,7 +66,7 @@ class Tables(ABC):
 
     @cached_property
     def _has_paths(self) -> bool:
-        return "task_path" in columns(self.db, self.writes)
+        return "task_path" in self.db.columns(self.writes)
 
     def thread_ids(self) -> list[str]:
         """Return the id of every thread."""

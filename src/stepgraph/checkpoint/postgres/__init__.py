@@ -34,7 +34,7 @@ class PostgresSaver(Saver):
         retry_seconds: float = RETRY_SECONDS,
     ) -> None:
         database = Postgres(conn, schema=schema, retry_seconds=retry_seconds)
-        super().__init__(PostgresStorage(database), serde)
+        super().__init__(PostgresStorage(database, lambda: self.serde), serde)
         self.conn = None if isinstance(conn, str) else conn
 
     @classmethod

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, Final
 
 from stepgraph._db.postgres import Postgres
 from stepgraph.checkpoint.core.format import COMPONENT
 from stepgraph.checkpoint.core.sql import FILED_BY_KEY, SqlStorage
 from stepgraph.checkpoint.core.storage import Batch, Head
+from stepgraph.checkpoint.serde.base import SerializerProtocol
 
 _TEXT: Final = 'text COLLATE "C"'
 
@@ -21,7 +22,7 @@ CREATE FUNCTION @commit_1(
     new_created bigint, new_updated bigint,
     namespaces text[], checkpoint_ids text[], slots text[], bodies bytea[],
     segment_ids bigint[], segments bytea[], run_ids text[]
-) RETURNS boolean LANGUAGE plpgsql AS $stepgraph$
+) RETURNS boolean LANGUAGE plpgsql AS '
 BEGIN
     IF old_key IS NULL THEN
         INSERT INTO @threads VALUES (
@@ -52,7 +53,7 @@ BEGIN
         INSERT INTO @runs SELECT new_key, * FROM unnest(run_ids) ON CONFLICT DO NOTHING;
     END IF;
     RETURN true;
-END $stepgraph$"""
+END'"""
 
 _FORMATS: Final = [
     [
@@ -66,7 +67,8 @@ _FORMATS: Final = [
         f"""CREATE TABLE @rows (
             key bigint, namespace {_TEXT}, checkpoint_id {_TEXT}, slot {_TEXT},
             body bytea NOT NULL, PRIMARY KEY (key, namespace, checkpoint_id, slot))""",
-        "CREATE TABLE @segments (key bigint, id bigint, body bytea NOT NULL, PRIMARY KEY (key, id))",
+        """CREATE TABLE @segments (
+            key bigint, id bigint, body bytea NOT NULL, PRIMARY KEY (key, id))""",
         "CREATE TABLE @runs (key bigint, run_id text, PRIMARY KEY (key, run_id))",
         "CREATE INDEX stepgraph_runs_by_id ON @runs (run_id)",
         f"CREATE TABLE @deleted (thread_id {_TEXT} PRIMARY KEY)",
@@ -82,17 +84,18 @@ class PostgresStorage(SqlStorage):
 
     database: Postgres
 
-    def __init__(self, database: Postgres) -> None:
+    def __init__(self, database: Postgres, serde: Callable[[], SerializerProtocol]) -> None:
+        super().__init__(serde)
         self.database = database
-        self._ready = False
 
     def _written_out(self, sql: str) -> str:
-        return sql.replace("?", "%s").replace("@", f"{self.database.prefix}stepgraph_")
+        prefix = f"{self.database.prefix}stepgraph_"
+        statement, quote, body = sql.replace("?", "%s").partition(" AS '")  # A function's body.
+        return statement.replace("@", prefix) + quote + body.replace("@", prefix.replace("'", "''"))
 
-    def setup(self) -> None:
+    def _migrate(self) -> None:
         formats = [[self._written_out(sql) for sql in statements] for statements in _FORMATS]
         self.database.migrate(COMPONENT, formats)
-        self._ready = True
 
     def vacuum(self) -> None:
         self.query("VACUUM @threads, @rows, @segments, @runs", ())
@@ -108,15 +111,13 @@ class PostgresStorage(SqlStorage):
 
     def commit(self, thread_id: str, old: Head | None, new: Head, batch: Batch) -> bool:
         expected = (old.key, old.stamp, old.updated) if old else (None, None, None)
-        names = [list(column) for column in zip(*batch.rows, strict=True)] or [None] * 3
+        names = [list(column) for column in zip(*batch.rows, strict=True)] or [[]] * 3
         columns = (list(batch.rows.values()), list(batch.segments), list(batch.segments.values()))
-        arrays = [column or None for column in (*columns, batch.run_ids)]
-        stored: bool = self.query(_CALL, (thread_id, *expected, *new, *names, *arrays))[0][0]
+        arrays = [column or None for column in (*names, *columns, batch.run_ids)]
+        stored: bool = self.query(_CALL, (thread_id, *expected, *new, *arrays))[0][0]
         return stored
 
-    def delete(self, thread_id: str) -> None:
-        if not self._ready:
-            self.setup()
+    def _delete(self, thread_id: str, remember: bool) -> None:
 
         def delete(session: Any) -> None:
             def query(sql: str, *parameters: Any) -> list[Any]:
@@ -129,7 +130,7 @@ class PostgresStorage(SqlStorage):
             ):
                 for table in FILED_BY_KEY:
                     query(f"DELETE FROM @{table} WHERE key = ?", key)
-            if self.importer is not None:
+            if remember:
                 query("INSERT INTO @deleted VALUES (?) ON CONFLICT DO NOTHING", thread_id)
 
         self.database.run(delete, transaction=True)

@@ -23,7 +23,7 @@ class SqliteSaver(Saver):
 
     def __init__(self, conn: SqliteSource, *, serde: SerializerProtocol | None = None) -> None:
         database = Sqlite(conn)
-        super().__init__(SqliteStorage(database), serde)
+        super().__init__(SqliteStorage(database, lambda: self.serde), serde)
         self.conn = database.connection if isinstance(conn, str | os.PathLike) else conn
 
     @classmethod

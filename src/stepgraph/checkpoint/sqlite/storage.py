@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from sqlite3 import Cursor
 from typing import Any, Final
 
@@ -11,6 +11,7 @@ from stepgraph._db.sqlite import Sqlite
 from stepgraph.checkpoint.core.format import COMPONENT
 from stepgraph.checkpoint.core.sql import FILED_BY_KEY, HEAD_COLUMNS, SqlStorage
 from stepgraph.checkpoint.core.storage import Batch, Head
+from stepgraph.checkpoint.serde.base import SerializerProtocol
 
 # A step dirties two pages: its thread's, and the last of its rows. Segments have a rowid because
 # in a table without one, a value of over a kilobyte takes a page to itself.
@@ -41,13 +42,12 @@ class SqliteStorage(SqlStorage):
 
     database: Sqlite
 
-    def __init__(self, database: Sqlite) -> None:
+    def __init__(self, database: Sqlite, serde: Callable[[], SerializerProtocol]) -> None:
+        super().__init__(serde)
         self.database = database
-        self._ready = False
 
-    def setup(self) -> None:
+    def _migrate(self) -> None:
         self.database.migrate(COMPONENT, _FORMATS)
-        self._ready = True
 
     def vacuum(self) -> None:
         self.query("VACUUM", ())
@@ -90,13 +90,11 @@ class SqliteStorage(SqlStorage):
                 )
         return True
 
-    def delete(self, thread_id: str) -> None:
-        if not self._ready:
-            self.setup()
+    def _delete(self, thread_id: str, remember: bool) -> None:
         with self.database.write() as cursor:
             if head := self.head(thread_id):
                 _drop(cursor, head.key)
-            if self.importer is not None:
+            if remember:
                 cursor.execute("INSERT OR IGNORE INTO stepgraph_deleted VALUES (?)", (thread_id,))
 
 
