@@ -1,0 +1,126 @@
+"""Finds a plan's edges by stepping through it with no state, calling none of its code.
+
+A plan has channels and no edges. Walking it gives what LangGraph's pictures show: only edges that
+can be taken, and an edge to the end from wherever a run would stop.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any, Final, NamedTuple
+
+from langchain_core.runnables.graph import Edge
+
+from stepgraph.channels import BaseChannel
+from stepgraph.channels.last_value import LastValueAfterFinish
+from stepgraph.channels.named_barrier_value import NamedBarrierValue
+from stepgraph.constants import END, START
+from stepgraph.engine.plan import Plan, PregelNode
+
+# A loop of plain edges never stops, so a walk ends here unless it is still finding new nodes.
+_STEPS: Final = 250
+
+
+class _Signal(NamedTuple):
+    """A write that a node may make."""
+
+    source: str
+    channel: str
+    value: Any = None
+    label: str | None = None
+    is_conditional: bool = False
+
+
+def edges_of(plan: Plan) -> list[Edge]:
+    """Return the edges, including those from `START` and to `END`, in LangGraph's order."""
+    walk = _Walk(plan)
+    inputs = [plan.input_channels] if isinstance(plan.input_channels, str) else plan.input_channels
+    first = sorted({name for channel in inputs for name in plan.woken_by.get(channel, ())})
+    last = walk.run(first)
+    edges = [edge for _, edge in sorted(walk.edges.items())]
+    targets = {edge.target for edge in edges}
+    dead_ends = sorted(targets - {edge.source for edge in edges} - {END})
+    if START not in plan.nodes:
+        edges += [Edge(START, name) for name in first]
+    if dead_ends:
+        edges += [Edge(name, END) for name in dead_ends]
+    elif END not in targets and len(last) == 1:
+        edges.append(Edge(last[0], END, conditional=True))
+    return edges
+
+
+class _Walk:
+    """Every plain edge is taken each time its node runs, and every conditional one once."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.edges: dict[tuple[str, str], Edge] = {}
+        self.visited: set[str] = set()
+        self.writers: dict[str, dict[_Signal, None]] = {}
+        self.waiting: dict[str, BaseChannel] = {}
+
+    def run(self, due: list[str]) -> list[str]:
+        """Walk from the nodes `due`, and return those of the last step."""
+        step = 0
+        while True:
+            known = len(self.visited)
+            opened = self._write([signal for name in due for signal in self._signals(name)])
+            following = self._wake(opened) or self._wake(self._release(), after=due)
+            if not following or (step >= _STEPS and len(self.visited) == known):
+                return due
+            due, step = following, step + 1
+
+    def _signals(self, name: str) -> list[_Signal]:
+        node, chosen = self.plan.nodes[name], []
+        for target, text in () if name in self.visited else _choices(node):
+            label = None if text == target else text
+            if target == END:
+                self._add(Edge(name, END, label, conditional=True))
+            elif target in self.plan.jumps:
+                chosen.append(_Signal(name, *self.plan.jumps[target], label, is_conditional=True))
+        self.visited.add(name)
+        taken = {signal.channel for signal in chosen}
+        plain = [*node.edges, *((channel, None) for channel in node.writes_to)]
+        return [*chosen, *(_Signal(name, *write) for write in plain if write[0] not in taken)]
+
+    def _write(self, signals: list[_Signal]) -> set[str]:
+        """Return the channels that are open after these writes."""
+        for signal in signals:
+            self.writers.setdefault(signal.channel, {})[signal] = None
+            channel = self.plan.channels.get(signal.channel)
+            if isinstance(channel, NamedBarrierValue | LastValueAfterFinish):
+                self.waiting.setdefault(signal.channel, channel.copy()).update([signal.value])
+        written = {signal.channel for signal in signals}
+        return {c for c in written if c not in self.waiting or self.waiting[c].is_available()}
+
+    def _release(self) -> set[str]:
+        return {name for name, channel in self.waiting.items() if channel.finish()}
+
+    def _wake(self, opened: set[str], after: Sequence[str] = ()) -> list[str]:
+        """Return the nodes that the channels start. Deferred ones start `after` these."""
+        for channel in opened:
+            self.waiting.pop(channel, None)
+        woken = sorted({name for each in opened for name in self.plan.woken_by.get(each, ())})
+        for target in woken:
+            triggers = self.plan.nodes[target].triggers
+            signals = [signal for each in triggers for signal in self.writers.get(each, ())]
+            for signal in signals:
+                self._add(Edge(signal.source, target, signal.label, signal.is_conditional))
+            if not any(signal.source in after for signal in signals):
+                for source in after:
+                    self._add(Edge(source, target, conditional=True))
+        return woken
+
+    def _add(self, edge: Edge) -> None:
+        """Keep one edge between two nodes: a plain one, or else the label that sorts first."""
+        pair = edge.source, edge.target
+        rivals = self.edges.get(pair, edge), edge
+        self.edges[pair] = min(rivals, key=lambda each: (each.conditional, str(each.data or "")))
+
+
+def _choices(node: PregelNode) -> Iterator[tuple[str, str | None]]:
+    """Yield each node that a `goto` or a router is declared to choose, with its label."""
+    yield from (node.destinations or {}).items()
+    for router in node.routers:
+        for result, target in (router.ends or {}).items():
+            yield target, str(result)
