@@ -1,5 +1,6 @@
 """Drives a journal as the engine does, so that storage can be tested without a graph."""
 
+from time import monotonic, sleep
 from uuid import uuid4
 
 from stepgraph.checkpoint.base.id import new_checkpoint_id
@@ -16,6 +17,13 @@ def config(thread_id="t", checkpoint_id=None, namespace=""):
 
 def values_of(saver, *place):
     return saver.get_tuple(config(*place)).checkpoint["channel_values"]
+
+
+def wait_until(condition):
+    deadline = monotonic() + 30
+    while not condition():
+        assert monotonic() < deadline
+        sleep(0.003)
 
 
 class Run:

@@ -19,6 +19,9 @@ BUSY_SECONDS = 30.0
 # A path, a `sqlite3.Connection` or an `aiosqlite.Connection`.
 SqliteSource: TypeAlias = "str | os.PathLike[str] | sqlite3.Connection | Any"
 
+# `sqlite3` fails to decode its own message if that quotes a damaged schema.
+_ERRORS = (sqlite3.Error, UnicodeDecodeError)
+
 # A saver and a store may be given one connection, which has only one transaction at a time.
 _LOCKS: WeakValueDictionary[int, threading.RLock] = WeakValueDictionary()
 
@@ -40,7 +43,7 @@ class Sqlite(Database):
         try:
             self.path = self.path or _path_of(source)
             self.connection = source if isinstance(source, sqlite3.Connection) else _open(self.path)
-        except sqlite3.Error as error:
+        except _ERRORS as error:
             raise _explain(self.path, error) from error
         super().__init__(f"SQLite database {self.path!r}", threads=1)
         self._owned = self.connection is not source
@@ -51,7 +54,7 @@ class Sqlite(Database):
         self._depth = 0
         try:
             self._use_wal()
-        except sqlite3.Error as error:
+        except _ERRORS as error:
             self.close()
             raise _explain(self.path, error) from error
 
@@ -71,7 +74,7 @@ class Sqlite(Database):
         with self._lock:
             try:
                 return self._cursor.execute(sql, parameters).fetchall()
-            except sqlite3.Error as error:
+            except _ERRORS as error:
                 raise _explain(self.path, error) from error
 
     def columns(self, table: str) -> set[str]:
@@ -148,7 +151,7 @@ class _Transaction:
         except BaseException as error:
             db._depth -= 1
             db._lock.release()
-            if isinstance(error, sqlite3.Error):
+            if isinstance(error, _ERRORS):
                 raise _explain(db.path, error) from error
             raise
         return db._cursor
@@ -158,12 +161,12 @@ class _Transaction:
         try:
             if db._depth == 1:
                 self._finish(commit=error is None)
-        except sqlite3.Error as failure:
+        except _ERRORS as failure:
             error = error or failure
         finally:
             db._depth -= 1
             db._lock.release()
-        if isinstance(error, sqlite3.Error):
+        if isinstance(error, _ERRORS):
             raise _explain(db.path, error) from error
 
     def _finish(self, commit: bool) -> None:
@@ -202,7 +205,7 @@ def _path_of(source: Any) -> str:
     )
 
 
-def _code(error: sqlite3.Error) -> int:
+def _code(error: Exception) -> int:
     return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
@@ -213,7 +216,7 @@ _HINTS = {
 }
 
 
-def _explain(path: str, error: sqlite3.Error) -> StorageError:
+def _explain(path: str, error: Exception) -> StorageError:
     hint = _HINTS.get(_code(error), "")
     if "same thread" in str(error):
         hint = " Open the connection with check_same_thread=False."

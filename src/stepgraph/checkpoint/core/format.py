@@ -80,8 +80,7 @@ def seal_segment(segment_id: int, payload: bytes) -> bytes:
 
 def open_segment(segment_id: int, sealed: bytes) -> bytes:
     """Return a segment's payload, having tested its checksum."""
-    payload = sealed[8:]
-    if type(sealed) is not bytes or xxh3_64_digest(payload, segment_id) != sealed[:8]:
+    if type(sealed) is not bytes or xxh3_64_digest(payload := sealed[8:], segment_id) != sealed[:8]:
         raise CorruptDataError("a stored value fails its checksum")
     return payload
 
@@ -97,8 +96,8 @@ def open_row(checkpoint_id: str, slot: str, sealed: bytes, decoder: Decoder[T]) 
     try:
         seed = xxh3_64_intdigest((checkpoint_id + slot).encode())
         return decoder.decode(open_segment(seed, sealed))
-    except (CorruptDataError, DecodeError):
-        what = f"task {slot[1:]} of checkpoint" if slot else "checkpoint"
+    except (CorruptDataError, DecodeError, TypeError):  # Damage can change a column's type.
+        what = "a task of checkpoint" if slot else "checkpoint"
         raise CorruptDataError(f"{what} {checkpoint_id} fails its checksum") from None
 
 

@@ -144,7 +144,7 @@ class Segments:
         while wanted:
             level, wanted = wanted, {}
             found = self._fetch(level)
-            if len(found) < len(level):
+            if found.keys() != level.keys():
                 raise CorruptDataError("a stored value is missing")
             self.sealed.update(found)
             self._payloads.update({key: open_segment(key, found[key]) for key in found})

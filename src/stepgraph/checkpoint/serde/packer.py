@@ -102,6 +102,7 @@ class _Lowering:
     def lower(self, value: Any, depth: int) -> Any:
         before = self.size
         kind: Any
+        text: Any
         kind, text, scalars = type(value), self.text, self.scalars
         try:
             if self.heavy and (id(value), depth) in self.heavy:
@@ -143,7 +144,7 @@ class _Lowering:
                                     lowered = value.copy()
                                 lowered[key] = new
             elif kind is bytes or kind is text:
-                lowered, size = value, len(value)  # type: ignore[arg-type]
+                lowered, size = value, len(value)
             else:
                 lowered, size = self.other(value, depth), 0
             self.size = size = self.size + size
