@@ -5,10 +5,10 @@ from __future__ import annotations
 import inspect
 import os
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import AbstractAsyncContextManager as AsyncManager
 from contextlib import AbstractContextManager as Manager
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from importlib import import_module, invalidate_caches
 from importlib.util import find_spec, module_from_spec, spec_from_file_location
 from pathlib import Path
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
     from stepgraph.pregel import Pregel
 
-__all__ = ["LoadError", "is_factory", "load_graph", "load_object", "open_graph"]
+__all__ = ["LoadError", "is_factory", "load_graph", "load_object", "open_graph", "open_graph_sync"]
 
 
 class LoadError(Exception):
@@ -63,18 +63,30 @@ def load_graph(
 
     A factory that is a context manager has been left again by the time this returns.
     """
+    with open_graph_sync(load_object(spec, root=root, alias=alias)) as graph:
+        return graph
+
+
+@contextmanager
+def open_graph_sync(
+    target: Any, config: RunnableConfig | None = None
+) -> Iterator[Pregel[Any, Any, Any, Any]]:
+    """`open_graph` with no event loop running. An async factory's loop ends before the block."""
     import asyncio
 
-    target = load_object(spec, root=root, alias=alias)
-    made = _call(target, {}) if is_factory(target) else target
-    if not (inspect.isawaitable(made) or isinstance(made, Manager | AsyncManager)):
-        return _compiled(made)
+    made = _call(target, config or {}) if is_factory(target) else target
 
     async def opened() -> Pregel[Any, Any, Any, Any]:
         async with open_graph(lambda: made) as graph:
             return graph
 
-    return asyncio.run(opened())
+    if isinstance(made, Manager):
+        with made as entered:
+            yield _compiled(entered)
+    elif inspect.isawaitable(made) or isinstance(made, AsyncManager):
+        yield asyncio.run(opened())
+    else:
+        yield _compiled(made)
 
 
 @asynccontextmanager

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from stepgraph.cli import pictures, running, threads, upkeep
 from stepgraph.cli.failures import reported
 from stepgraph.version import __version__
 
@@ -32,6 +33,10 @@ def _top(
     ] = False,
 ) -> None:
     """Run, inspect and serve stateful agents written as graphs."""
+
+
+for module in (running, threads, pictures, upkeep):
+    module.register(app)
 
 
 def main() -> None:

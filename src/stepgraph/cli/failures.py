@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sysconfig
 import traceback
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -27,6 +28,7 @@ class Failure(Exception):
 @contextmanager
 def reported() -> Iterator[None]:
     """Print what goes wrong inside and exit with 1. `STEPGRAPH_DEBUG=1` gives the traceback."""
+    warnings.showwarning = _show_warning
     try:
         yield
     except Exception as error:
@@ -34,6 +36,18 @@ def reported() -> Iterator[None]:
             raise
         report(error)
         raise SystemExit(1) from None
+
+
+def _show_warning(
+    message: Warning | str,
+    category: type[Warning],
+    filename: str,
+    lineno: int,
+    file: object = None,
+    line: str | None = None,
+) -> None:
+    place = "" if filename.startswith(_LIBRARIES) else f"{filename}:{lineno}: "
+    say(("warning: ", "bold yellow"), f"{place}{message}", stderr=True)
 
 
 def report(error: BaseException) -> None:

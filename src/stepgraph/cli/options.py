@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING, Annotated, Final
 
 import typer
@@ -13,6 +13,8 @@ from stepgraph.cli.failures import Failure
 
 if TYPE_CHECKING:
     from stepgraph.checkpoint import Saver, ThreadInfo
+    from stepgraph.checkpoint.serde.base import SerializerProtocol
+    from stepgraph.store._sql import SqlStore
 
 DEFAULT_DB: Final = ".stepgraph/threads.db"
 
@@ -32,6 +34,10 @@ Db = Annotated[
         help="A SQLite path, or a postgresql:// or redis:// URL.",
     ),
 ]
+Checkpoint = Annotated[
+    str | None,
+    typer.Option("--checkpoint", metavar="ID", help="A checkpoint that `history` shows."),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, one value a line.")]
 
 
@@ -46,8 +52,24 @@ def open_db(url: str, *, create: bool = False) -> Iterator[Saver]:
             os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
         elif not os.path.exists(path):
             raise Failure(f"There is no database at {path}. Name one with --db.")
-    with open_saver(url) as saver:
+    with open_saver(url, serde=_serializer()) as saver:
         yield saver
+
+
+def _serializer() -> SerializerProtocol | None:
+    if not os.environ.get("LANGGRAPH_AES_KEY"):
+        return None
+    from stepgraph.checkpoint.serde.encrypted import EncryptedSerializer
+
+    return EncryptedSerializer.from_pycryptodome_aes()
+
+
+def open_items(url: str) -> AbstractContextManager[SqlStore | None]:
+    """Open the store that shares the database of `--db`. Redis has none."""
+    from stepgraph.store import open_store
+
+    is_redis = url.strip().lower().startswith(("redis://", "rediss://", "unix://"))
+    return nullcontext() if is_redis else open_store(os.path.expanduser(url.strip()))
 
 
 def find_thread(saver: Saver, thread_id: str) -> ThreadInfo:
@@ -59,3 +81,13 @@ def find_thread(saver: Saver, thread_id: str) -> ThreadInfo:
         recent = (each.thread_id for each in saver.list_threads(limit=200))
         raise Failure(f"There is no thread {thread_id!r}.{suggest(thread_id, recent)}")
     return thread
+
+
+def find_checkpoint(saver: Saver, thread_id: str, given: str) -> str:
+    """Return the id of the thread's checkpoint whose id is, or ends with, `given`."""
+    headers = saver.list_headers({"configurable": {"thread_id": thread_id, "checkpoint_ns": ""}})
+    matching = [header.id for header in headers if header.id.endswith(given.strip().lower())]
+    if len(matching) != 1:
+        how_many = "several checkpoints that end in" if matching else "no checkpoint"
+        raise Failure(f"Thread {thread_id!r} has {how_many} {given!r}. See: stepgraph history")
+    return matching[0]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from functools import cache
-from typing import TYPE_CHECKING, Any, Final
+from typing import TYPE_CHECKING, Any, Final, TextIO
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -31,11 +31,20 @@ def safe(text: object) -> str:
 
 def brief(value: Any, width: int = 100) -> str:
     """Return a value on one line, cut to `width`: a string as it is, anything else as JSON."""
+    line = safe(whole(value)[: width + 2]).replace("\n", "\\n")
+    return line if len(line) <= width else f"{line[: width - 1]}…"
+
+
+def whole(value: Any, indent: str = "") -> str:
+    """Return a string as it is, with `indent` before its later lines, or anything else as JSON."""
     from stepgraph._json import dumps
 
-    text = value if isinstance(value, str) else dumps(value).decode()
-    line = safe(text[: width + 1]).replace("\n", "\\n")
-    return line if len(line) <= width else f"{line[: width - 1]}…"
+    return value.replace("\n", f"\n{indent}") if isinstance(value, str) else dumps(value).decode()
+
+
+def count(number: int, noun: str) -> str:
+    """Return `1 thread` or `2 threads`."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 @cache
@@ -58,9 +67,10 @@ def say(*parts: Part, end: str = "\n", stderr: bool = False) -> None:
     print(*texts, sep="", end=end, file=out.file, flush=True)
 
 
-def print_json(value: Any) -> None:
+def print_json(value: Any, out: TextIO | None = None) -> None:
     """Print any value as one line of JSON."""
     from stepgraph._json import dumps
 
-    sys.stdout.buffer.write(dumps(value) + b"\n")
-    sys.stdout.flush()
+    out = out or sys.stdout
+    out.buffer.write(dumps(value) + b"\n")
+    out.flush()
