@@ -1,0 +1,110 @@
+import { useQueryClient } from "@tanstack/react-query";
+import { CircleAlert, Compass, Workflow } from "lucide-react";
+import { Component, type ReactNode, useEffect } from "react";
+import { hasStatus } from "./api/http";
+import { useAssistants, useThreadCount } from "./api/queries";
+import { useSnapshot } from "./api/thread";
+import type { Assistant } from "./api/types";
+import { Inbox, PAUSED } from "./approvals/Inbox";
+import { Memory } from "./memory/Memory";
+import { go, to, useRoute } from "./route";
+import { Sidebar } from "./Sidebar";
+import { SignIn } from "./SignIn";
+import { ThreadList } from "./threads/ThreadList";
+import { NewThreadPage, ThreadPage } from "./threads/ThreadPage";
+import { Empty, Loaded, Notice } from "./ui/basics";
+
+const DESTINATIONS = new Map([
+  ["i", to("inbox")],
+  ["t", to("threads")],
+  ["m", to("memory")],
+]);
+
+/** `/` searches, `g` and then a letter goes somewhere, and Escape leaves a field. */
+function useShortcuts() {
+  useEffect(() => {
+    let previous = "";
+    function press(event: KeyboardEvent) {
+      const target = event.target as HTMLElement;
+      if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
+      if (target.matches("input, textarea, select")) {
+        if (event.key === "Escape") target.blur();
+        return;
+      }
+      const destination = previous === "g" && DESTINATIONS.get(event.key);
+      previous = event.key;
+      if (destination) go(destination);
+      if (event.key === "/") {
+        event.preventDefault();
+        document.querySelector<HTMLElement>("[type=search]")?.focus();
+      }
+    }
+    addEventListener("keydown", press);
+    return () => removeEventListener("keydown", press);
+  }, []);
+}
+
+/** Keeps the rest of the page alive when a view cannot be drawn. */
+class Boundary extends Component<{ children: ReactNode }, { error?: Error }> {
+  override state: { error?: Error } = {};
+  static getDerivedStateFromError = (error: Error) => ({ error });
+  override render() {
+    if (!this.state.error) return this.props.children;
+    return (
+      <Empty icon={CircleAlert} title="This view could not be drawn">
+        <p role="alert">{this.state.error.message}</p>
+      </Empty>
+    );
+  }
+}
+
+function View({ assistants }: { assistants: Assistant[] }) {
+  const { view, query } = useRoute();
+  const { thread, assistant = assistants[0]?.assistant_id } = query;
+  if (view === "inbox") return <Inbox thread={thread} />;
+  if (view === "threads") return <ThreadList status={query.status} search={query.search} />;
+  if (view === "memory") return <Memory query={query} />;
+  if (thread && (view === "run" || view === "history")) {
+    return <ThreadPage key={thread} thread={thread} view={view} query={query} />;
+  }
+  if (view !== "run" && view !== "") return <Empty icon={Compass} title="There is no such page" />;
+  if (assistant) return <NewThreadPage key={assistant} assistant={assistant} tab={query.tab} />;
+  return (
+    <Empty icon={Workflow} title="No graphs">
+      <p>
+        Serve one with <code>stepgraph dev FILE.py:GRAPH</code>.
+      </p>
+    </Empty>
+  );
+}
+
+function Studio({ assistants }: { assistants: Assistant[] }) {
+  const { view, query } = useRoute();
+  const hasGraph = ["", "run", "history"].includes(view);
+  const ofThread = useSnapshot(hasGraph ? query.thread : undefined).data?.assistant;
+  const assistant = query.thread ? ofThread : (query.assistant ?? assistants[0]?.assistant_id);
+  // The inbox's count is polled on every view, so it also tells whether the server is there.
+  const { error } = useThreadCount(PAUSED);
+  useShortcuts();
+  return (
+    <>
+      <Sidebar assistants={assistants} view={view} assistant={hasGraph ? assistant : undefined} />
+      <main>
+        {error && <Notice tone="warning">{error.message}</Notice>}
+        <Boundary key={`${view} ${query.assistant} ${hasGraph && query.thread}`}>
+          <View assistants={assistants} />
+        </Boundary>
+      </main>
+    </>
+  );
+}
+
+export function App() {
+  const client = useQueryClient();
+  const assistants = useAssistants();
+  const { error } = assistants;
+  if (error && hasStatus(error, 401, 403)) {
+    return <SignIn refusal={error} onChange={() => client.resetQueries()} />;
+  }
+  return <Loaded query={assistants}>{(loaded) => <Studio assistants={loaded} />}</Loaded>;
+}

@@ -1,0 +1,129 @@
+// Every paused thread, oldest first, beside the one being answered.
+import { ArrowRight, CircleCheck, InboxIcon } from "lucide-react";
+import { useEffect } from "react";
+import { useThreadCount, useThreads } from "../api/queries";
+import { type Snapshot, useSnapshot } from "../api/thread";
+import type { Thread } from "../api/types";
+import { asText } from "../json";
+import { to } from "../route";
+import { Activity } from "../run/Activity";
+import { messagesIn, Transcript } from "../run/Chat";
+import { useLive } from "../run/live";
+import { Empty, Loaded, Notice, Status, Time } from "../ui/basics";
+import { clip, count, shortId } from "../ui/format";
+import { List } from "../ui/List";
+import { Page } from "../ui/Page";
+import { Value } from "../ui/Value";
+import { kindOf, promptOf } from "./kinds";
+import { Questions } from "./Questions";
+
+export const PAUSED = { status: "interrupted" };
+
+const addressOf = (thread: Thread) => to("inbox", { thread: thread.thread_id });
+
+function summaryOf(thread: Thread): string {
+  const [first, ...others] = Object.values(thread.interrupts ?? {}).flat();
+  if (!first) return "Stopped before a step";
+  const { prompt, details } = promptOf(first.value, kindOf(first));
+  const summary = clip(prompt ?? (asText(details) || "Waiting for an answer"), 160);
+  return others.length ? `${summary} (and ${others.length} more)` : summary;
+}
+
+export function Inbox({ thread }: { thread: string | undefined }) {
+  const pages = useThreads(PAUSED, "asc", "interrupts");
+  const total = useThreadCount(PAUSED).data;
+  const snapshot = useSnapshot(thread);
+  const next = pages.rows.find((row) => row.thread_id !== thread);
+  useEffect(() => {
+    if (!thread && next) location.replace(addressOf(next));
+  }, [thread, next]);
+
+  const isClear = pages.query.isSuccess && !pages.rows.length;
+  return (
+    <Page
+      title="Inbox"
+      note={total ? `${count(total, "thread")} waiting, oldest first` : undefined}
+    >
+      {isClear && !thread ? (
+        <Empty icon={InboxIcon} title="Nothing is waiting">
+          <p>
+            A thread appears here when a node calls <code>interrupt()</code> or a run stops at a
+            breakpoint.
+          </p>
+        </Empty>
+      ) : (
+        <div className="master">
+          <List
+            label="Paused threads"
+            pages={pages}
+            rowHeight={66}
+            href={addressOf}
+            selected={thread ?? null}
+            empty={<Empty icon={CircleCheck} title="All answered" />}
+          >
+            {(row) => (
+              <div className="lines">
+                <strong className="clipped">{summaryOf(row)}</strong>
+                <small className="spread">
+                  <span className="clipped">
+                    {asText(row.metadata.graph_id ?? "")} <code>{shortId(row.thread_id)}</code>
+                  </span>
+                  <Time at={row.updated_at} />
+                </small>
+              </div>
+            )}
+          </List>
+          <section className="scroll" aria-label="Selected thread">
+            {thread && (
+              <Loaded query={snapshot}>
+                {(loaded) => <Detail key={loaded.id} snapshot={loaded} next={next} />}
+              </Loaded>
+            )}
+          </section>
+        </div>
+      )}
+    </Page>
+  );
+}
+
+function Detail({ snapshot, next }: { snapshot: Snapshot; next: Thread | undefined }) {
+  const { id, thread, state, activeRun } = snapshot;
+  const live = useLive(id, activeRun?.run_id);
+  const values = live?.values ?? state.values;
+  const messages = messagesIn(values);
+  return (
+    <div className="stack roomy column">
+      <header className="actions">
+        <h2 className="title">{asText(thread.metadata.graph_id ?? "Thread")}</h2>
+        <Status status={thread.status} />
+        <span className="grow" />
+        <a className="link" href={to("run", { thread: id })}>
+          Open thread
+        </a>
+      </header>
+      <Activity snapshot={snapshot} live={live} />
+      <Questions snapshot={snapshot} />
+      {thread.status === "idle" && !activeRun && (
+        <Notice
+          tone="success"
+          title="This thread has finished"
+          action={
+            next && (
+              <a className="button plain" href={addressOf(next)}>
+                Next <ArrowRight />
+              </a>
+            )
+          }
+        />
+      )}
+      <section className="stack">
+        <h2>{messages.length ? "Conversation" : "State"}</h2>
+        {messages.length ? (
+          <Transcript saved={messages} drafts={live?.drafts.values()} helping={6} />
+        ) : (
+          <Value value={values} />
+        )}
+      </section>
+    </div>
+  );
+}

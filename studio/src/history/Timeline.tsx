@@ -1,0 +1,48 @@
+// The tasks of a turn against time. Steps lie end to end: waits between runs are left out.
+import type { Step } from "../api/types";
+import { Some } from "../ui/basics";
+import { duration } from "../ui/format";
+import { lengthOf, timed } from "./steps";
+
+export function Timeline(props: { steps: Step[]; selected: string; href: (step: Step) => string }) {
+  let total = 0;
+  const last = props.steps.at(-1);
+  const groups = props.steps.map((step) => ({ step, tasks: timed(step.tasks), hasFinished: true }));
+  if (last) groups.push({ step: last, tasks: timed(last.stopped), hasFinished: false });
+  const bars = groups.flatMap(({ step, tasks, hasFinished }) => {
+    const start = total;
+    total += lengthOf(tasks);
+    return tasks.map((task) => ({ step, task, start, hasFinished }));
+  });
+  const percent = (seconds: number) => `${(100 * seconds) / (total || 1)}%`;
+  return (
+    <section className="timeline" aria-label="Timeline">
+      <header className="spread">
+        <h2>Timeline</h2>
+        <small>
+          {bars.length ? `${duration(total)} in nodes` : "No node has run since this input"}
+        </small>
+      </header>
+      <div className="bars">
+        <Some of={bars}>
+          {({ step, task, start, hasFinished }, index) => (
+            <a
+              key={index}
+              href={props.href(step)}
+              aria-current={(hasFinished && step.id === props.selected) || undefined}
+            >
+              <span className="clipped">{task.node}</span>
+              <span className="track">
+                <span
+                  className={hasFinished ? "" : task.error ? "failed" : "paused"}
+                  style={{ left: percent(start), width: percent(task.duration ?? 0) }}
+                />
+              </span>
+              <small>{duration(task.duration ?? 0)}</small>
+            </a>
+          )}
+        </Some>
+      </div>
+    </section>
+  );
+}

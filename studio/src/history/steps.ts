@@ -1,0 +1,25 @@
+import type { Step, Task } from "../api/types";
+
+const START = "__start__";
+
+/** The tasks of a step in which a node really ran. */
+export const timed = (tasks: Task[]) =>
+  tasks.filter((task) => task.duration !== null && task.node !== START);
+
+/** Tasks of one step run together, so it lasts as long as the slowest. */
+export const lengthOf = (tasks: Task[]) =>
+  tasks.reduce((most, task) => Math.max(most, task.duration ?? 0), 0);
+
+export function namesOf(tasks: Task[]): string {
+  return [...Map.groupBy(tasks, (task) => task.node)]
+    .map(([node, { length }]) => (length > 1 ? `${node} ×${length}` : node))
+    .join(", ");
+}
+
+/** Who made a checkpoint. */
+export function titleOf({ source, tasks }: Step): string {
+  if (source === "input") return "Input";
+  if (source === "update") return "Manual edit";
+  if (source === "fork") return "Fork";
+  return tasks[0]?.node === START ? "Start" : namesOf(tasks) || "Step";
+}

@@ -1,0 +1,29 @@
+import { Square } from "lucide-react";
+import { cancelRun, type Snapshot, useAction } from "../api/thread";
+import { asText } from "../json";
+import { Button, Problem, Spinner } from "../ui/basics";
+import { clip } from "../ui/format";
+import type { Live } from "./live";
+
+/** What the thread's run is doing, while it has one. */
+export function Activity({ snapshot, live }: { snapshot: Snapshot; live: Live | undefined }) {
+  const run = snapshot.activeRun;
+  const cancel = useAction((id: string) => cancelRun(snapshot.id, id));
+  if (!run) return null;
+  const nodes = [...new Set(live?.running.values())].join(", ");
+  return (
+    <>
+      <div className="activity" role="status">
+        <Spinner />
+        <span className="grow clipped">
+          {run.status === "pending" && !nodes ? "Queued" : "Running"} <code>{nodes}</code>{" "}
+          {live?.progress !== undefined && <small>{clip(asText(live.progress), 200)}</small>}
+        </span>
+        <Button icon={Square} disabled={cancel.isPending} onClick={() => cancel.mutate(run.run_id)}>
+          Cancel
+        </Button>
+      </div>
+      <Problem error={cancel.error} />
+    </>
+  );
+}

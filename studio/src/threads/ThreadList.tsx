@@ -1,0 +1,97 @@
+import { MessagesSquare, SearchX } from "lucide-react";
+import { useThreadCount, useThreads } from "../api/queries";
+import type { Thread, ThreadStatus } from "../api/types";
+import { asText, type JsonObject } from "../json";
+import { go, type Query, to } from "../route";
+import { textOf } from "../run/messages";
+import { Empty, STATUS_NAMES, Status, Tabs, Time } from "../ui/basics";
+import { clip, count } from "../ui/format";
+import { List } from "../ui/List";
+import { Page } from "../ui/Page";
+import { readSearch, Search } from "../ui/Search";
+
+/** Reads a search: `key=value` is metadata, `state.key=value` is state, and a word is an id. */
+function filterOf(text: string) {
+  const filter: { ids?: string[]; metadata?: JsonObject; values?: JsonObject } = {};
+  const { pairs, words } = readSearch(text);
+  if (words.length) filter.ids = words;
+  for (const [key, value] of pairs) {
+    if (key.startsWith("state.")) filter.values = { ...filter.values, [key.slice(6)]: value };
+    else filter.metadata = { ...filter.metadata, [key]: value };
+  }
+  return filter;
+}
+
+function describe({ extracted, metadata }: Thread): string {
+  const { graph_id, assistant_id, ...own } = metadata;
+  const pairs = Object.entries(own).map(([key, value]) => `${key}=${asText(value)}`);
+  return clip(textOf({ content: extracted?.opening ?? "" }) || pairs.join("  "), 200);
+}
+
+export function ThreadList({ status, search = "" }: { status?: string; search?: string }) {
+  const filter = { ...filterOf(search), status };
+  const pages = useThreads(filter, "desc", "opening");
+  const { ids, ...countable } = filter;
+  const counted = useThreadCount(countable).data;
+  const total = ids ? pages.rows.length : counted;
+  const address = (change: Query) => to("threads", { status, search, ...change });
+  const statuses = [undefined, ...(Object.keys(STATUS_NAMES) as ThreadStatus[])];
+  return (
+    <Page title="Threads" note={total !== undefined && count(total, "thread")}>
+      <div className="toolbar">
+        <Search
+          label="Search threads"
+          hint="Thread id, key=value or state.key=value"
+          text={search}
+          onSearch={(search) => go(address({ search }))}
+        />
+        <Tabs
+          label="Status"
+          tabs={statuses.map((each) => ({
+            name: each ? STATUS_NAMES[each] : "All",
+            href: address({ status: each }),
+            isCurrent: each === status,
+          }))}
+        />
+      </div>
+      <div className="thread-columns heading" aria-hidden>
+        <span>Status</span>
+        <span>Thread</span>
+        <span>Graph</span>
+        <span>First message or metadata</span>
+        <span>Updated</span>
+      </div>
+      <List
+        key={address({})}
+        label="Threads"
+        pages={pages}
+        rowHeight={44}
+        href={(thread) => to("run", { thread: thread.thread_id })}
+        empty={
+          search || status ? (
+            <Empty icon={SearchX} title="No thread matches">
+              <p>
+                Search by a whole thread id, by metadata (<code>graph_id=agent</code>) or by state (
+                <code>state.topic="late parcel"</code>).
+              </p>
+            </Empty>
+          ) : (
+            <Empty icon={MessagesSquare} title="No threads yet">
+              <p>Pick a graph on the left and run it.</p>
+            </Empty>
+          )
+        }
+      >
+        {(thread) => (
+          <div className="thread-columns">
+            <Status status={thread.status} />
+            <code className="clipped">{thread.thread_id}</code>
+            <span className="clipped">{asText(thread.metadata.graph_id ?? "")}</span>
+            <span className="clipped muted">{describe(thread)}</span>
+            <Time at={thread.updated_at} />
+          </div>
+        )}
+      </List>
+    </Page>
+  );
+}

@@ -1,0 +1,33 @@
+const integers = new Intl.NumberFormat("en");
+
+export const number = (value: number) => integers.format(value);
+
+export const count = (value: number, noun: string) =>
+  `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
+
+export function duration(seconds: number): string {
+  if (seconds < 0.001) return "<1 ms";
+  if (seconds < 0.9995) return `${Math.round(seconds * 1000)} ms`;
+  if (seconds < 59.95) return `${seconds.toFixed(1)} s`;
+  const whole = Math.round(seconds);
+  return `${Math.floor(whole / 60)} min ${whole % 60} s`;
+}
+
+const relative = new Intl.RelativeTimeFormat("en", { style: "narrow" });
+const UNITS = [
+  ["day", 86400],
+  ["hour", 3600],
+  ["minute", 60],
+] as const;
+
+export function ago(time: string): string {
+  const seconds = (Date.now() - Date.parse(time)) / 1000;
+  const unit = UNITS.find(([, length]) => seconds >= length);
+  return unit ? relative.format(-Math.floor(seconds / unit[1]), unit[0]) : "just now";
+}
+
+/** The end of a UUID: those that are ordered by time all begin alike. */
+export const shortId = (id: string) => (/^[\da-f-]{36}$/.test(id) ? id.slice(-8) : id);
+
+export const clip = (text: string, length: number) =>
+  text.length > length ? `${text.slice(0, length).toWellFormed()}…` : text;
