@@ -6,23 +6,49 @@ import re
 from collections.abc import Mapping
 from typing import Any, Final
 
-from langchain_core.runnables.graph import Graph
+from langchain_core.runnables.graph import Edge, Graph
 
-_SYNTAX: Final = re.compile(r'[][(){}<>|"`\\\n\r]|[#&](?=#?\w+;)|(?<=[-.=])[-=]|-(?=\.)|%(?=%)')
+_SYNTAX: Final = re.compile(
+    r'[][(){}<>|"`$\\\n\r]|[#&](?=#?\w+;)|(?<=[-.=])[-=]|-(?=\.)|%(?=%)|\*|(?<=^\d)\.'
+)
+_KEYWORDS: Final = {
+    "call",
+    "class",
+    "classDef",
+    "click",
+    "end",
+    "flowchart",
+    "graph",
+    "href",
+    "linkStyle",
+    "style",
+    "subgraph",
+}
 
 
 def source(graph: Graph, options: Mapping[str, Any]) -> str:
     """Return the Mermaid source of a graph."""
     graph = graph.reid()
-    nodes = {key: node.copy(name=_text(node.name)) for key, node in graph.nodes.items()}
-    edges = [e if e.data is None else e._replace(data=_text(str(e.data))) for e in graph.edges]
+    nodes = {_id(k): node.copy(id=_id(k), name=_text(node.name)) for k, node in graph.nodes.items()}
+    edges = [Edge(_id(e.source), _id(e.target), _label(e), e.conditional) for e in graph.edges]
     text = Graph(nodes, edges).draw_mermaid(**options)
-    titles = sorted({title for key in nodes for title in key.split(":")[:-1]})
+    titles = sorted({title for key in graph.nodes for title in key.split(":")[:-1]})
     for number, title in enumerate(titles):
-        if not re.fullmatch(r"\w+([- ]\w+)*", title):
+        if title in _KEYWORDS or not re.fullmatch(r"\w+([- ]\w+)*", title):
             named = f'\tsubgraph __box_{number}__ ["{_text(title)}"]\n'
-            text = text.replace(f"\tsubgraph {title}\n", named)
+            text = text.replace(f"\tsubgraph {_id(title)}\n", named)
     return text
+
+
+def _id(key: str) -> str:
+    """Change an id that would be read as a keyword or an arrow. No node's name has a `|`."""
+    parts = (f"|{part}" if part in _KEYWORDS else part for part in key.split(":"))
+    return re.sub(r"-(?=-|$)", "-|", ":".join(parts))
+
+
+def _label(edge: Edge) -> str | None:
+    # A dot would end the label of a dotted edge.
+    return None if edge.data is None else _text(str(edge.data)).replace(".", "#46;")
 
 
 def _text(label: str) -> str:
