@@ -77,6 +77,14 @@ class RunnableCallable(Runnable[Any, Any]):
                 kwargs[name] = _injected(name, config)
         return args, kwargs
 
+    def named_arguments(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the arguments of a call by name, for a trace."""
+        try:
+            signature = inspect.signature(cast(Any, self.func or self.afunc))
+            return dict(signature.bind_partial(*args, **kwargs).arguments)
+        except (TypeError, ValueError):  # the call itself will say what is wrong
+            return {"args": args, **kwargs}
+
     def sync_function(self) -> Callable[..., Any]:
         """Return the function, or explain that there is only a coroutine function."""
         if self.func is None:

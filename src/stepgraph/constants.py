@@ -34,6 +34,7 @@ ROOT: Final = "__root__"
 BRANCH_PREFIX: Final = "branch:to:"
 TASK_SCOPES: Final = "__task_scopes__"
 CALLER: Final = "__caller__"
+WRITE_LOG: Final = "__write_log__"
 
 # The first element of a task's path: started by an edge, or by a `Send` or a call.
 PULL: Final = "__pregel_pull"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from typing import Any
 
 __all__ = [
     "GraphWarning",
@@ -70,3 +71,17 @@ def renamed(
 ) -> None:
     """Tell the caller's caller that `old` is now spelt `new`."""
     warnings.warn(f"`{old}` is deprecated; use `{new}`.", category, stacklevel=stacklevel)
+
+
+def renamed_argument(
+    kwargs: dict[str, Any],
+    old: str,
+    new: str,
+    value: Any,
+    category: type[_Since] = LangGraphDeprecatedSinceV10,
+) -> Any:
+    """Return `value`, the argument `new`, or else what was passed under its old name."""
+    if old not in kwargs:
+        return value
+    renamed(old, new, category, stacklevel=4)
+    return kwargs[old] if value is None else value

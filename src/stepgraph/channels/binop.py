@@ -74,6 +74,11 @@ class BinaryOperatorAggregate(Reduced[Value]):
         return bool(values)
 
 
+def is_overwrite(write: Any) -> bool:
+    """Tell whether a write is an `Overwrite`, in any of its forms."""
+    return _replacement(write) is not MISSING
+
+
 def _replacement(write: Any) -> Any:
     if isinstance(write, Overwrite):
         return write.value

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
-from stepgraph.channels.binop import Reduced
 from stepgraph.channels.base import Value
+from stepgraph.channels.binop import Reduced
 
 __all__ = ["DeltaChannel"]
 

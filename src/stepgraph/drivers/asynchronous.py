@@ -269,5 +269,7 @@ class AsyncDriver:
         """Wait for `wake`, or for `timeout` seconds."""
         if not self._is_woken:
             self._waiter = self.loop.create_future()
-            await (self._waiter if timeout is None else asyncio.wait([self._waiter], timeout=timeout))
+            await (
+                self._waiter if timeout is None else asyncio.wait([self._waiter], timeout=timeout)
+            )
         self._is_woken = False

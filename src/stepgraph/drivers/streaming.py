@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Coroutine, Generator, Iterator
+from collections.abc import AsyncIterator, Callable, Coroutine, Generator, Iterator
 from contextlib import suppress
 from types import coroutine
 from typing import Any
@@ -58,8 +58,9 @@ def _next_chunk(
             error = thrown
 
 
-async def aiterate(run: Coroutine[Any, Any, Any]) -> AsyncIterator[Any]:
-    """Yield the chunks of a run under the asyncio driver."""
+async def aiterate(start: Callable[[], Coroutine[Any, Any, Any]]) -> AsyncIterator[Any]:
+    """Yield the chunks of a run under the asyncio driver, which `start` makes on the first read."""
+    run = start()
     while (chunk := await _next_chunk(run)) is not None:
         try:
             yield chunk.value

@@ -114,7 +114,9 @@ def _unknown_node(plan: Plan, target: Any, source: str) -> InvalidUpdateError:
         hint = ""
     else:
         hint = mixed_engines(target) or suggest(target, plan.jumps)
-    return UnknownNodeError(f"{source} leads to {target!r}, which is not a node that can run.{hint}")
+    return UnknownNodeError(
+        f"{source} leads to {target!r}, which is not a node that can run.{hint}"
+    )
 
 
 def is_langgraph(thing: Any) -> bool:

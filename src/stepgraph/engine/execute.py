@@ -86,11 +86,11 @@ async def _attempt(task: Task) -> Any:
             raise
         if task.lane is not None or task.open_questions:
             await _wind_up(task)
-        if observer is not None:
-            observer.task_returned(task, result)
     elif node.routers:
         task.enter()
     node.collect(result, task)
+    if observer is not None:
+        observer.task_returned(task, result)
     if task.cache_entry is not None:
         await remember_writes(task)
     task.writes += node.edges
@@ -179,7 +179,11 @@ async def _with_retries(task: Task) -> None:
     task.first_attempt_time, number = time.time(), 1
     while True:
         attempt = task.next_attempt(number)
-        job = partial(run.tracer.trace, attempt, _attempt) if run.tracer else partial(_attempt, attempt)
+        job = (
+            partial(run.tracer.trace, attempt, _attempt)
+            if run.tracer
+            else partial(_attempt, attempt)
+        )
         try:
             await (job() if task.timeout is None else run.driver.limit(job, attempt))
         except Exception as error:
@@ -228,12 +232,12 @@ async def _hand_to_handler(task: Task, error: Exception) -> None:
     task.writes = handler.writes
 
 
-def call(task: Task, node: PregelNode, arguments: Any) -> Any:
+def call(task: Task, node: PregelNode, arguments: Any, callbacks: Any = None) -> Any:
     """Start a `@task` function from `task`, and return a future of its result."""
     run, position = task.run, task.count("call")
     path = (PUSH, task.path[:3], position, True)
     child = task.below(node, arguments, path, f"{path_text(task.path)}{position}")
-    child.callbacks = task.callbacks
+    child.callbacks = callbacks or task.callbacks
     task.calls.append(child)
     task.show_progress()
     if run.observer is not None:

@@ -140,7 +140,9 @@ class Ledger:
     def add_task(self, task: Task) -> None:
         """Capture how a task ended."""
         if writes := self._writes_of(task):
-            record = TaskRecord(task.id, task.node.name, path_text(task.path), writes, task.duration)
+            record = TaskRecord(
+                task.id, task.node.name, path_text(task.path), writes, task.duration
+            )
             if self.saves_each_step:
                 self.journal.add_task(task.checkpoint_id, record)
             else:

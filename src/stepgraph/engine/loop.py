@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from stepgraph.channels import NamedBarrierValue
+from stepgraph.engine.commands import merged
 from stepgraph.engine.execute import perform, settle
 from stepgraph.engine.parallel import reuse_finished, run_together
 from stepgraph.engine.run import DEFAULT_RECURSION_LIMIT, Run
@@ -21,7 +22,6 @@ from stepgraph.errors import (
     StorageError,
     ThreadConflictError,
 )
-from stepgraph.engine.commands import merged
 
 
 class _Breakpoint(GraphInterrupt):
@@ -207,7 +207,7 @@ async def _fail(run: Run, tasks: Sequence[Task], error: BaseException) -> None:
         status: Any = "paused" if is_orderly else "failed" if isinstance(error, Exception) else None
         with suppress(*() if is_orderly else (StorageError, ThreadConflictError)):
             await run.ledger.close(status)
-    if run.observer is not None and isinstance(error, Exception):
-        if not isinstance(error, StorageError | ThreadConflictError):
-            run.observer.paused([task for task in tasks if task.interrupts], False)
-            await run.observer.deliver()
+    is_saved = not isinstance(error, StorageError | ThreadConflictError)
+    if run.observer is not None and isinstance(error, Exception) and is_saved:
+        run.observer.paused([task for task in tasks if task.interrupts], False)
+        await run.observer.deliver()

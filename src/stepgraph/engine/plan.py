@@ -53,6 +53,7 @@ class PregelNode:
         channels: What the input is read from: one channel's value, or a dict of several.
         collect: Adds the writes that a result stands for to the task.
         edges: Writes made whenever the node finishes.
+        leads_to_end: For drawing only: whether it has an edge to `END`.
         destinations: For drawing only: where the node's `Command`s may go, with labels.
     """
 
@@ -65,6 +66,7 @@ class PregelNode:
     edges: list[Write] = field(default_factory=list)
     routers: list[Router] = field(default_factory=list)
     writes_to: Sequence[str] = ()
+    leads_to_end: bool = False
     destinations: Mapping[str, str | None] | None = None
     tags: Sequence[str] = ()
     metadata: Mapping[str, Any] | None = None

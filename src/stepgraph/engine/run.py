@@ -14,8 +14,8 @@ from stepgraph.checkpoint.base.id import new_checkpoint_id
 from stepgraph.constants import (
     CONF,
     CONFIG_KEY_STRICT_RESUME,
-    NULL_TASK_ID,
     NO_WRITES,
+    NULL_TASK_ID,
     TASK_SCOPES,
 )
 from stepgraph.engine.outcomes import Outcome, read_outcomes
@@ -46,6 +46,7 @@ class Run:
         saver: The thread's saver. A subgraph that saves nothing still passes it down.
         ledger: What stores this run, if anything does.
         is_stateful: Whether this is a subgraph that remembers its state between calls.
+        logs_writes: Whether the state keeps a log of this call's writes, for its parent.
         step: The step whose tasks run next. Input is step -1.
         outcomes: What is stored about the tasks of the current checkpoint, by task id.
         answers: On the root, while the first step of a continuation runs.
@@ -79,6 +80,7 @@ class Run:
     interrupt_after: Collection[str] = ()
     output_keys: Keys = ()
     strict = False
+    logs_writes = False
 
     state: State
     step = -1

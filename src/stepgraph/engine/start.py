@@ -69,6 +69,8 @@ def _take_input(run: Run, input: Any) -> Sequence[Task]:
     if not writes:
         thread = f" Thread {run.thread_id!r} has nothing to continue." if ledger else ""
         raise EmptyInputError(f"The graph got no input for {run.plan.input_channels}.{thread}")
+    if run.logs_writes or state.log is not None:
+        state.keep_log([] if run.logs_writes else None)
     if ledger is None or state.versions is None:
         state.write(writes)
         run.step += 1

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from stepgraph.channels.base import MISSING, BaseChannel, too_many_writes
 from stepgraph.channels.binop import Reduced
-from stepgraph.constants import BRANCH_PREFIX, TASKS
+from stepgraph.constants import BRANCH_PREFIX, TASKS, WRITE_LOG
 from stepgraph.engine.plan import OBJECT, PLAIN, SENDS, SIGNAL, Keys, Plan, Write
 
 if TYPE_CHECKING:
@@ -74,7 +74,10 @@ class State:
         signals: The edges taken in the last step.
         objects: The channel objects that have been needed so far.
         updated: The keys that the last writes left with a new value.
+        log: Every write that a node has made to a key in this call, if anyone wants them.
     """
+
+    log: list[Write] | None = None
 
     def __init__(
         self, plan: Plan, versions: Versions | None, checkpoint: Checkpoint | None = None
@@ -99,6 +102,7 @@ class State:
         versions.of_channels = dict(checkpoint["channel_versions"])
         versions.seen = {node: dict(row) for node, row in checkpoint["versions_seen"].items()}
         versions.latest = max(versions.of_channels.values(), default=None)  # type: ignore[type-var]
+        self.log = versions.stored.get(WRITE_LOG)
         for name, value in versions.stored.items():
             kind = self.plan.kinds.get(name)
             if kind is PLAIN:
@@ -165,6 +169,8 @@ class State:
                     if channel is not None and channel.consume():
                         self._install(trigger, channel)
                         touched.add(trigger)
+        if self.log is not None:
+            self.keep_log([*self.log, *self._node_writes(tasks)])
         batches = self._sort(tasks)
         if self._expiring:
             batches = {name: [] for name in self._expiring} | (batches or {})
@@ -174,6 +180,17 @@ class State:
             self._release(touched)
         if versions is not None:
             versions.bump(touched, self.signals, self.updated)
+
+    def keep_log(self, log: list[Write] | None) -> None:
+        """Replace the log. It is stored with each checkpoint, so that it outlasts a pause."""
+        self.log = log
+        if self.versions is not None:
+            self.versions.put_hidden(WRITE_LOG, log)
+
+    def _node_writes(self, tasks: Sequence[Task]) -> list[Write]:
+        kinds, untracked = self.plan.kinds, self.plan.untracked
+        writes = (write for task in tasks if not task.node.is_hidden for write in task.writes)
+        return [w for w in writes if kinds.get(w[0]) in (PLAIN, OBJECT) and w[0] not in untracked]
 
     def write(self, writes: Iterable[Write]) -> None:
         """Apply a caller's writes, in order, without ending the step."""

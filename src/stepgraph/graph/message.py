@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from operator import attrgetter
 from typing import Annotated, Any, Final, Literal, TypeAlias, overload
-from uuid import UUID, uuid4, uuid5
+from uuid import uuid4
 
 from langchain_core.messages import (
     AIMessage,
@@ -26,6 +26,7 @@ from typing_extensions import TypedDict
 
 from stepgraph._task import current_task
 from stepgraph.graph._merge import merge_by_id
+from stepgraph.graph._message_ids import input_message_id
 from stepgraph.graph.state import StateGraph
 from stepgraph.warnings import renamed
 
@@ -127,15 +128,6 @@ class MessageGraph(StateGraph[Any, Any, Any, Any]):
         renamed("MessageGraph", "StateGraph(MessagesState)")
         schema: Any = Annotated[list[AnyMessage], add_messages]
         super().__init__(schema)
-
-
-def input_message_id(run_id: str | UUID, key: str, index: int) -> str:
-    """Return the id given to an input message that came without one.
-
-    It holds for a run whose `configurable["run_id"]` is a UUID, so a client can know the id
-    without reading the thread. `index` is the message's place in the list given for `key`.
-    """
-    return str(uuid5(UUID(str(run_id)), f"input:{key}:{index}"))
 
 
 def push_message(

@@ -1,0 +1,66 @@
+"""Giving messages their ids before they are stored, so that every reader sees the same ones."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+from uuid import UUID, uuid4, uuid5
+
+from langchain_core.messages import BaseMessage, convert_to_messages
+
+from stepgraph.channels.binop import Reduced
+from stepgraph.channels.delta import DeltaChannel
+from stepgraph.types import Overwrite
+
+# Makes the id of the message at a position.
+Namer = Callable[[int], str]
+
+
+def input_message_id(run_id: str | UUID, key: str, index: int) -> str:
+    """Return the id given to an input message that came without one.
+
+    It holds for a run whose `configurable["run_id"]` is a UUID, so a client can know the id
+    without reading the thread. `index` is the message's place in the list given for `key`.
+    """
+    return str(uuid5(UUID(str(run_id)), f"input:{key}:{index}"))
+
+
+def holds_messages(channel: Any) -> bool:
+    """Tell whether everything written to a channel is a message, in one form or another."""
+    reducer = channel.reducer if isinstance(channel, Reduced) else None
+    reducer = reducer.func if isinstance(reducer, partial) else reducer
+    name = getattr(reducer, "__name__", "")
+    return name == "add_messages" or (isinstance(channel, DeltaChannel) and "message" in name)
+
+
+def name_objects(value: Any) -> None:
+    """Give an id to the message objects in a write to any key."""
+    items = value if type(value) is list else (value,)
+    if items and (isinstance(items[-1], BaseMessage) or isinstance(items[0], BaseMessage)):
+        for item in items:
+            if isinstance(item, BaseMessage) and item.id is None:
+                item.id = f"lc_{uuid4()}"
+
+
+def with_ids(value: Any, namer: Namer | None = None) -> Any:
+    """Return a write to a key that holds messages, with an id on each of them."""
+    if isinstance(value, list):
+        named = [_with_id(item, index, namer) for index, item in enumerate(value)]
+        return value if all(new is old for new, old in zip(named, value, strict=True)) else named
+    if isinstance(value, Overwrite):
+        return Overwrite(with_ids(value.value, namer))
+    return _with_id(value, 0, namer)
+
+
+def _with_id(item: Any, index: int, namer: Namer | None) -> Any:
+    if isinstance(item, BaseMessage):
+        if item.id is None:
+            item.id = namer(index) if namer else f"lc_{uuid4()}"
+    elif isinstance(item, dict):
+        if item.get("id") is None and "content" in item:
+            return {**item, "id": namer(index) if namer else str(uuid4())}
+    elif isinstance(item, str) or (isinstance(item, tuple | list) and len(item) == 2):
+        [item] = convert_to_messages([item])
+        item.id = namer(index) if namer else str(uuid4())
+    return item

@@ -1,0 +1,97 @@
+"""The data of `updates`, `tasks` and `checkpoints` chunks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from stepgraph.checkpoint.base.records import EXCLUDED_METADATA_KEYS
+from stepgraph.constants import CONF, RETURN
+from stepgraph.engine.plan import Keys, PregelNode
+from stepgraph.engine.snapshot import describe, with_checkpoint_map, written
+from stepgraph.types import Interrupt, PregelTask
+
+if TYPE_CHECKING:
+    from stepgraph.engine.run import Run
+    from stepgraph.engine.task import Task
+
+
+def update(task: Task, keys: Keys) -> dict[str, Any]:
+    """Describe what a finished task wrote to `keys`."""
+    by_key, value = dict(task.writes), None
+    if RETURN in by_key:
+        value = by_key[RETURN]
+    elif isinstance(keys, str):
+        value = by_key.get(keys)
+    elif shown := [write for write in task.writes if write[0] in keys]:
+        value = dict(shown)
+        if len(value) < len(shown):
+            value = [dict([write]) for write in shown]
+    chunk = {task.node.name: value}
+    return {**chunk, "__metadata__": {"cached": True}} if task.is_reused else chunk
+
+
+def task_start(task: Task) -> dict[str, Any]:
+    """Describe a task that is about to run."""
+    payload = {
+        "id": task.id,
+        "name": task.node.name,
+        "input": task.input,
+        "triggers": tuple(task.triggers),
+    }
+    metadata = {k: v for k, v in task.metadata.items() if k not in EXCLUDED_METADATA_KEYS}
+    if tags := user_tags((*task.run.config.get("tags", ()), *task.node.tags)):
+        metadata["tags"] = tags
+    return {**payload, "metadata": metadata} if metadata else payload
+
+
+def user_tags(tags: Iterable[str]) -> list[str]:
+    """Leave out the tags that only number the steps of a trace."""
+    return [tag for tag in tags if not tag.startswith("seq:step")]
+
+
+def task_end(task: Task, keys: Keys) -> dict[str, Any]:
+    """Describe how a task ended."""
+    shown = {RETURN, keys} if isinstance(keys, str) else {RETURN, *keys}
+    return {
+        "id": task.id,
+        "name": task.node.name,
+        "error": None if task.interrupts else task.error,
+        "result": {} if task.error else written(task.writes, shown),
+        "interrupts": list(map(_as_dict, task.interrupts)),
+    }
+
+
+def _as_dict(question: Interrupt) -> dict[str, Any]:
+    return {"value": question.value, "id": question.id, "response_schema": question.response_schema}
+
+
+def checkpoint(
+    run: Run, tasks: Sequence[Task], keys: Keys, has_subgraph: Callable[[PregelNode], bool]
+) -> dict[str, Any]:
+    """Describe the run's current checkpoint."""
+    assert run.ledger is not None
+    given = {k: v for k, v in run.config[CONF].items() if not k.startswith("__")}
+    given.pop("checkpoint_map", None)
+
+    def config_of(checkpoint_id: str | None) -> Any:
+        own = {**given, "checkpoint_ns": run.ns, "checkpoint_id": checkpoint_id}
+        return checkpoint_id and with_checkpoint_map({CONF: own}, run.parents)
+
+    return {
+        "config": config_of(run.checkpoint_id),
+        "parent_config": config_of(run.ledger.parent_id),
+        "values": run.state.read(keys),
+        "metadata": run.ledger.metadata,
+        "next": [task.node.name for task in tasks],
+        "tasks": [_checkpoint_task(describe(task, has_subgraph(task.node))) for task in tasks],
+    }
+
+
+def _checkpoint_task(task: PregelTask) -> dict[str, Any]:
+    if task.error:
+        progress = {"error": task.error}
+    else:
+        progress = {"result": task.result} if task.result else {}
+        progress["interrupts"] = tuple(map(_as_dict, task.interrupts))
+    return {"id": task.id, "name": task.name, **progress, "state": task.state}

@@ -1,0 +1,82 @@
+"""One call of `stream`: what its reader asked for, and the chunks that wait for it."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+from stepgraph.constants import INTERRUPT, NS_SEP
+from stepgraph.types import Interrupt
+
+Namespace: TypeAlias = tuple[str, ...]
+# Where a chunk comes from, its mode, its data, and the questions that a `values` chunk carries.
+Event: TypeAlias = tuple[Namespace, str, Any, Sequence[Interrupt]]
+
+_MADE_INSIDE_NODES = frozenset({"messages", "custom", "tools"})
+
+
+def namespace_of(ns: str) -> Namespace:
+    """Split a namespace into the tuple that chunks carry."""
+    return tuple(ns.split(NS_SEP)) if ns else ()
+
+
+class Stream:
+    """Any thread may `put`; the run that the reader called takes the chunks out.
+
+    Attributes:
+        modes: What to produce: the modes to yield and the modes to print.
+        held: Questions of subgraphs, which wait until the whole run is saved.
+        seen: The ids of the messages that the reader has, or gave.
+        collected: Where the chunks go, if `invoke` is the reader.
+    """
+
+    ns: Namespace = ()
+    wake: Callable[[], None]
+    collected: list[Any] | None = None
+
+    def __init__(
+        self,
+        mode: str | Sequence[str],
+        printed: Sequence[str],
+        *,
+        subgraphs: bool,
+        is_v2: bool,
+    ) -> None:
+        self._is_bare = isinstance(mode, str)
+        self._yielded = frozenset((mode,) if isinstance(mode, str) else mode)
+        self._printed = printed
+        self.modes = self._yielded.union(printed)
+        self.subgraphs = subgraphs
+        self.is_v2 = is_v2
+        self.is_live = subgraphs or not self.modes.isdisjoint(_MADE_INSIDE_NODES)
+        self.events: deque[Event] = deque()
+        self.held: list[Event] = []
+        self.seen: set[str] = set()
+
+    def put(self, ns: Namespace, mode: str, data: Any, asked: Sequence[Interrupt] = ()) -> None:
+        """Queue a chunk."""
+        self.events.append((ns, mode, data, asked))
+        self.wake()
+
+    def release(self) -> None:
+        """Queue the chunks that were held."""
+        held, self.held = self.held, []
+        self.events.extend(held)
+
+    def take(self) -> Sequence[Any]:
+        """Remove the oldest event, and return the chunk that the reader gets for it, if any."""
+        ns, mode, data, asked = self.events.popleft()
+        if asked and not self.is_v2:
+            data = {**(data if isinstance(data, dict) else {}), INTERRUPT: asked}
+        if mode in self._printed:
+            where = f"\x1b[1m[graph={ns}]\x1b[0m" if ns else ""
+            print(f"\x1b[1m[{mode}]\x1b[0m{where} {data}")
+        if mode not in self._yielded:
+            return ()
+        if self.is_v2:
+            part = {"type": mode, "ns": ns, "data": data}
+            return ({**part, "interrupts": tuple(asked)} if mode == "values" else part,)
+        if self.subgraphs:
+            return ((ns, data) if self._is_bare else (ns, mode, data),)
+        return (data if self._is_bare else (mode, data),)

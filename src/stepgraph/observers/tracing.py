@@ -1,0 +1,205 @@
+"""A run as LangChain's callback handlers see it: a tree of graph, node and router runs."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+from uuid import UUID, uuid4
+
+from langchain_core.callbacks import (
+    AsyncCallbackManager,
+    BaseCallbackHandler,
+    BaseCallbackManager,
+    CallbackManager,
+)
+from langchain_core.runnables.config import (
+    get_async_callback_manager_for_config,
+    get_callback_manager_for_config,
+    set_config_context,
+)
+
+from stepgraph import callbacks
+from stepgraph.observers.messages import TokensHandler
+from stepgraph.observers.stream import namespace_of
+from stepgraph.observers.tools import ToolEventsHandler
+
+if TYPE_CHECKING:
+    from stepgraph._runnable import RunnableCallable
+    from stepgraph.engine.run import Run
+    from stepgraph.engine.task import Task
+    from stepgraph.types import Interrupt
+
+_INTEGRATION = {"ls_integration": "langgraph"}
+
+
+class ProgressHandler(BaseCallbackHandler):
+    """Counts whatever happens below a node as progress toward its idle timeout."""
+
+    run_inline = True
+
+    def __init__(self, task: Task) -> None:
+        for name in dir(BaseCallbackHandler):
+            if name.startswith("on_"):
+                setattr(self, name, lambda *args, **kwargs: task.show_progress())
+
+
+# These handlers ignore graph and node runs, so they alone are no reason to report any.
+_OURS = (TokensHandler, ToolEventsHandler, ProgressHandler)
+
+
+def connect(run: Run, name: str, own_handlers: Sequence[BaseCallbackHandler]) -> RunTracer | None:
+    """Configure the run's callbacks, and give it a tracer if anyone would hear it."""
+    is_async, config = run.driver.is_async, run.config
+    configure = (
+        get_async_callback_manager_for_config if is_async else get_callback_manager_for_config
+    )
+    manager: BaseCallbackManager = configure(config)
+    for handler in own_handlers:
+        manager.add_handler(handler)
+    run.run_id = config.pop("run_id", None)
+    name = config.pop("run_name", None) or name
+    run.make_callbacks = partial(_untraced_callbacks, manager)
+    if all(type(handler) in _OURS for handler in manager.handlers):
+        return None
+    manager.add_metadata({**_INTEGRATION, **manager.metadata})
+    tracer = run.tracer = RunTracer(run, manager, name)
+    return tracer
+
+
+def _untraced_callbacks(root: BaseCallbackManager, task: Task) -> BaseCallbackManager:
+    """What a model inside a node needs: the handlers, and a parent, even if none hears of it."""
+    manager = type(root)(
+        list(root.inheritable_handlers),
+        list(root.inheritable_handlers),
+        root.parent_run_id or _UNTRACED,
+        tags=list(root.inheritable_tags),
+        inheritable_tags=list(root.inheritable_tags),
+        metadata={**_INTEGRATION, **root.inheritable_metadata},
+        inheritable_metadata={**_INTEGRATION, **root.inheritable_metadata},
+    )
+    return _watched(manager, task)
+
+
+_UNTRACED: UUID = uuid4()
+
+
+def _watched(manager: BaseCallbackManager, task: Task) -> BaseCallbackManager:
+    if task.timeout is not None and task.timeout.idle_timeout is not None:
+        manager.add_handler(ProgressHandler(task))
+    return manager
+
+
+class RunTracer:
+    """Implements `engine.ports.Tracer`."""
+
+    _span: Any
+
+    def __init__(self, run: Run, manager: BaseCallbackManager, name: str) -> None:
+        self._run = run
+        self._manager = manager
+        self._name = name
+        self._is_async = run.driver.is_async
+
+    async def _sent(self, outcome: Any) -> Any:
+        """Finish a call of a callback manager, whichever kind it is."""
+        return await outcome if self._is_async else outcome
+
+    async def _within(self, span: Any, work: Awaitable[Any], shown: Callable[[Any], Any]) -> Any:
+        try:
+            result = await work
+        except BaseException as error:
+            await self._sent(span.on_chain_error(error))
+            raise
+        await self._sent(span.on_chain_end(shown(result)))
+        return result
+
+    async def _start(self, manager: Any, name: str, input: Any, run_id: Any = None) -> Any:
+        return await self._sent(manager.on_chain_start(None, input, name=name, run_id=run_id))
+
+    async def trace_run(self, input: Any, body: Callable[[], Awaitable[None]]) -> None:
+        """Await `body` as the graph's own run."""
+        run = self._run
+        self._span = await self._start(self._manager, self._name, input, run.run_id)
+        run.run_id = self._span.run_id
+        await self._within(self._span, body(), lambda _: run.result())
+
+    async def trace(self, task: Task, body: Callable[[Task], Awaitable[Any]]) -> None:
+        """Await `body` as the task's run."""
+        node, input = task.node, task.input
+        if node.action is None and node.is_hidden and not node.routers:
+            await body(task)
+            return
+        if task.callbacks is None:
+            manager = self._span.get_child(f"graph:step:{task.step}")
+        else:  # a `@task` call, which hangs below whatever called it
+            kind = AsyncCallbackManager if self._is_async else CallbackManager
+            manager = kind.configure(task.callbacks)
+        manager.add_tags(list(node.tags))
+        manager.add_metadata(task.metadata)
+        if node.action is not None and node.action.explode_args:
+            input = node.action.named_arguments(*input)
+        policy = node.trace_policy
+        input = _processed(policy and policy.process_inputs, input)
+        span = task.span = await self._start(manager, node.name, input)
+        shown = partial(_processed, policy and policy.process_outputs)
+        await self._within(span, self._streamed(span, body(task)), shown)
+
+    async def _streamed(self, span: Any, work: Awaitable[Any]) -> Any:
+        """Show a node's output as its one chunk to `astream_events`."""
+        result = await work
+
+        async def only_chunk() -> AsyncIterator[Any]:
+            yield result
+
+        for handler in span.handlers if self._is_async else ():
+            if hasattr(handler, "tap_output_aiter") and type(handler) not in _OURS:
+                async for _ in handler.tap_output_aiter(span.run_id, only_chunk()):
+                    pass
+        return result
+
+    @staticmethod
+    def _enter(task: Task, manager: BaseCallbackManager) -> None:
+        task.use_callbacks(_watched(manager, task))
+        with set_config_context(task.config) as context:  # which also tells LangSmith the parent
+            task.context = context.copy()
+
+    async def call(self, task: Task, action: RunnableCallable, input: Any) -> Any:
+        """Call the task's function below the task's run."""
+        self._enter(task, task.span.get_child(None if task.caller else "seq:step:1"))
+        return await self._run.driver.call(action, input, task)
+
+    async def route(self, task: Task, position: int, input: Any) -> Any:
+        """Call one of the task's routers below the task's run."""
+        router, route = task.node.routers[position], self._run.driver.route
+        manager = task.span.get_child(f"seq:step:{position + (3 if task.node.action else 2)}")
+        if router.traces_itself:
+            self._enter(task, manager)
+            return await route(router, input, task)
+        span = await self._start(manager, router.action.get_name(), input)
+        self._enter(task, span.get_child())
+        return await self._within(span, route(router, input, task), lambda choice: choice)
+
+    async def resumed(self) -> None:
+        """The run continues a thread."""
+        event = callbacks.GraphResumeEvent(*self._whereabouts("input"))
+        await self._sent(self._lifecycle().on_resume(event))
+
+    async def interrupted(self, status: str, interrupts: Sequence[Interrupt]) -> None:
+        """The run paused."""
+        event = callbacks.GraphInterruptEvent(*self._whereabouts(status), tuple(interrupts))
+        await self._sent(self._lifecycle().on_interrupt(event))
+
+    def _whereabouts(self, status: Any) -> tuple[Any, Any, str, tuple[str, ...]]:
+        run = self._run
+        checkpoint_id = run.checkpoint_id or run.unsaved_checkpoint_id(run.step)
+        return run.run_id, status, checkpoint_id, namespace_of(run.ns)
+
+    def _lifecycle(self) -> Any:
+        if self._is_async:
+            return callbacks.get_async_graph_callback_manager_for_config(self._run.config)
+        return callbacks.get_sync_graph_callback_manager_for_config(self._run.config)
+
+
+def _processed(process: Callable[[Any], Any] | None, payload: Any) -> Any:
+    return payload if process is None else process(payload)
