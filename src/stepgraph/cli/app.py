@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from stepgraph.cli import pictures, running, threads, upkeep
+from stepgraph.cli import pictures, running, serving, threads, upkeep
 from stepgraph.cli.failures import reported
 from stepgraph.version import __version__
 
@@ -35,7 +35,7 @@ def _top(
     """Run, inspect and serve stateful agents written as graphs."""
 
 
-for module in (running, threads, pictures, upkeep):
+for module in (running, serving, threads, pictures, upkeep):
     module.register(app)
 
 

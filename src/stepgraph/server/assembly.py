@@ -1,0 +1,154 @@
+"""Puts a server together from its settings, runs its background work, and takes it apart."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import sqlite3
+import sys
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager
+from functools import partial
+from typing import Any, Final, cast
+
+from stepgraph._db.address import parse_address
+from stepgraph._db.base import import_extra
+from stepgraph._db.sqlite import Sqlite
+from stepgraph.checkpoint import Saver, open_saver
+from stepgraph.loading import load_object
+from stepgraph.server import chores, signals
+from stepgraph.server.auth import Guard
+from stepgraph.server.errors import SetupError
+from stepgraph.server.events import Events, MemoryEvents
+from stepgraph.server.graphs import Graphs
+from stepgraph.server.project import Project
+from stepgraph.server.records import assistants
+from stepgraph.server.records.formats import SQLITE_FORMATS
+from stepgraph.server.records.sql import Sql, SqliteSql
+from stepgraph.server.runs.dispatch import Dispatcher, LocalDispatcher
+from stepgraph.server.runs.webhooks import Webhooks
+from stepgraph.server.runs.worker import Worker
+from stepgraph.server.services import Server
+from stepgraph.server.settings import Settings
+from stepgraph.server.signals import Signals
+from stepgraph.store import open_store
+from stepgraph.store.base import BaseStore
+
+KEYS_VARIABLE: Final = "STEPGRAPH_API_KEYS"
+
+_JOBS: Final = {"sqlite": 1000, "postgres": 100}
+
+
+def load_guard(project: Project) -> Guard:
+    """Make the project's code importable, and return the checks that it asks for."""
+    sys.path[:0] = project.import_folders()
+    keys = os.environ.get(KEYS_VARIABLE, "").replace(",", " ").split()
+    auth = project.config.auth
+    return Guard(keys, auth and load_object(auth.path, root=project.root))
+
+
+def load_graphs(project: Project) -> dict[str, Any]:
+    """Import the project's graphs. Call it outside the event loop, which they may want to use."""
+    graphs = project.config.graphs
+    return {name: load_object(each.path, root=project.root) for name, each in graphs.items()}
+
+
+@asynccontextmanager
+async def open_server(
+    settings: Settings, project: Project, guard: Guard, targets: dict[str, Any]
+) -> AsyncIterator[tuple[Server, Worker]]:
+    """Give a server that is executing runs. Call `drain` before leaving."""
+    kind, source = parse_address(settings.db)
+    if kind not in _JOBS:
+        raise SetupError("The server keeps its data in SQLite or Postgres, not in Redis.")
+    jobs = _JOBS[kind] if settings.jobs is None else settings.jobs
+    async with AsyncExitStack() as stack:
+        if kind == "sqlite":
+            if not jobs:
+                raise SetupError("On SQLite there are no other workers, so --jobs cannot be 0.")
+            stack.enter_context(_sole_use(source))
+        else:
+            import_extra("dbos", "cluster")
+        saver = await stack.enter_async_context(open_saver(source))
+        await saver.asetup()
+        store = await _open_store(stack, source, project)
+        parts: tuple[Sql, Signals, Events, Dispatcher]
+        if kind == "sqlite":
+            parts = _single_process(saver)
+        else:
+            from stepgraph.server.cluster import open_cluster
+
+            parts = await stack.enter_async_context(open_cluster(saver, source, settings, jobs))
+        server = Server(
+            settings=settings,
+            guard=guard,
+            graphs=Graphs(targets, saver, store),
+            saver=saver,
+            store=store,
+            sql=parts[0],
+            signals=parts[1],
+            events=parts[2],
+            dispatcher=parts[3],
+            webhooks=Webhooks(project.config.webhooks),
+        )
+        stack.push_async_callback(server.webhooks.close)
+        await server.graphs.prepare()
+        descriptions = {name: each.description for name, each in project.config.graphs.items()}
+        await server.sql.write(assistants.provide, descriptions)
+        worker = Worker(server, jobs)
+        stack.push_async_callback(server.dispatcher.close)
+        await server.dispatcher.start(worker.advance)
+        background = [chores.repeat(worker.stop_unwanted, server.signals, signals.CANCELLED)]
+        for chore in (chores.fire_crons, chores.send_webhooks, chores.expire):
+            background.append(chores.repeat(partial(chore, server), server.signals))
+        for work in background:
+            stack.callback(asyncio.create_task(work).cancel)
+        yield server, worker
+
+
+async def drain(server: Server, worker: Worker) -> None:
+    """Bring this process's runs to a step boundary, and then send its waiting clients elsewhere."""
+    server.is_stopping = True
+    await asyncio.gather(worker.drain(server.settings.drain_seconds), server.dispatcher.stop())
+    server.is_drained = True
+    server.signals.wake_all()
+
+
+def _single_process(saver: Saver) -> tuple[Sql, Signals, Events, Dispatcher]:
+    # The saver's own connection: a second one would sleep whenever this one held the lock.
+    sql, calls = SqliteSql(cast(Sqlite, saver._storage.database)), Signals()
+    sql.migrate(SQLITE_FORMATS)
+    return sql, calls, MemoryEvents(calls), LocalDispatcher(sql)
+
+
+@contextmanager
+def _sole_use(path: str) -> Iterator[None]:
+    """Keep a second server off a SQLite file, whose runs it would take for abandoned ones."""
+    if path == ":memory:":
+        yield
+        return
+    if path.startswith("file:"):
+        raise SetupError("Give the server a SQLite file as a path, not as a file: URI.")
+    os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
+    # SQLite's own file lock is portable, and is released when its process dies.
+    with closing(sqlite3.connect(f"{os.path.realpath(path)}-server", timeout=2)) as lock:
+        try:
+            lock.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
+        except sqlite3.OperationalError:
+            raise SetupError(
+                f"Another server is using {path}. Stop it, or use Postgres to run several."
+            ) from None
+        yield
+
+
+async def _open_store(stack: AsyncExitStack, source: str, project: Project) -> BaseStore:
+    index: Any = None
+    if given := project.config.store.index:
+        is_code = given.embed.rpartition(":")[0].endswith(".py")
+        embed = load_object(given.embed, root=project.root) if is_code else given.embed
+        index = {"embed": embed, "dims": given.dims, "fields": given.fields}
+    ttl: Any = project.config.store.ttl and project.config.store.ttl.model_dump(exclude_none=True)
+    store = await stack.enter_async_context(open_store(source, index=index, ttl=ttl))
+    await store.asetup()
+    store.start_ttl_sweeper()
+    return store

@@ -1,0 +1,126 @@
+"""What every process does about once a second. Any number of them may do it at once."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from time import time_ns
+from typing import Any, Final
+
+import httpx
+
+from stepgraph.errors import StorageError
+from stepgraph.server import metrics
+from stepgraph.server.access import Access
+from stepgraph.server.auth import restored
+from stepgraph.server.errors import Refusal
+from stepgraph.server.logs import about, logger
+from stepgraph.server.models import RunCreate
+from stepgraph.server.records import runs, threads
+from stepgraph.server.records.crons import CRONS, Cron
+from stepgraph.server.records.runs import RUNS, Run
+from stepgraph.server.records.sql import Where
+from stepgraph.server.records.table import SECOND, Page
+from stepgraph.server.runs import following, intake
+from stepgraph.server.runs.webhooks import TIMEOUT_SECONDS
+from stepgraph.server.services import Server
+from stepgraph.server.signals import Signals
+
+_BATCH: Final = 100
+_WEBHOOK_WAITS: Final = (1, 4, 16, 64, 256, 1024)
+_DELETE_WAIT_SECONDS: Final = 10
+
+
+async def repeat(chore: Callable[[], Awaitable[Any]], signals: Signals, *keys: str) -> None:
+    """Do a chore each second, on each of some signals, and at once if it returns true."""
+    with signals.watch(*keys) as watch:
+        while True:
+            has_more = False
+            try:
+                has_more = await chore()
+            except Exception:
+                logger.exception("a background chore failed")
+            if not has_more:
+                await watch.wait(1)
+
+
+async def fire_crons(server: Server) -> bool:
+    """Make a run for each cron that is due. Times missed while no server was up make one run."""
+    due = Where().test("next_run <= ?", time_ns())
+    found = await server.sql.read(CRONS.search, due, Page("next_run", _BATCH))
+    for cron in found:
+        await _fire(server, cron)
+        key = {"cron_id": cron.cron_id, "next_run": cron.next_run}
+        await server.sql.write(CRONS.update, key, next_run=cron.next_time())
+    return len(found) == _BATCH
+
+
+async def _fire(server: Server, cron: Cron) -> None:
+    request = RunCreate.model_validate(cron.payload)
+    request.metadata = cron.metadata | {"cron_id": cron.cron_id}
+    access = Access(server, restored(cron.caller))
+    try:
+        # The key makes one run of it, whoever else fires it and whatever dies meanwhile.
+        await intake.accept(access, cron.thread_id, request, f"{cron.cron_id}:{cron.next_run}")
+    except Refusal as refusal:
+        logger.warning("cron made no run", extra=about(cron_id=cron.cron_id, error=str(refusal)))
+    except StorageError:
+        raise  # It stays due.
+    except Exception:
+        logger.exception("cron made no run", extra=about(cron_id=cron.cron_id))
+
+
+async def send_webhooks(server: Server) -> bool:
+    """Try the webhooks that are due."""
+    due = Where().test("webhook_due <= ?", time_ns())
+    found = await server.sql.read(RUNS.search, due, Page("webhook_due", _BATCH))
+    await asyncio.gather(*(_send_webhook(server, run) for run in found))
+    return len(found) == _BATCH
+
+
+async def _send_webhook(server: Server, run: Run) -> None:
+    # Putting it off is how one process takes it. If that one dies, it falls due again.
+    key, tries = {"run_id": run.run_id}, run.webhook_tries
+    later = time_ns() + 2 * TIMEOUT_SECONDS * SECOND
+    mine = key | {"webhook_due": run.webhook_due}
+    if not await server.sql.write(RUNS.update, mine, webhook_due=later, webhook_tries=tries + 1):
+        return
+    try:
+        async with asyncio.timeout(TIMEOUT_SECONDS):
+            values = None if run.error else await following.output_of(Access(server, None), run)
+            body = run.shown() | {"values": values}
+            status = await server.webhooks.post(run.kwargs["webhook"], body)
+        problem = None if httpx.codes.is_success(status) else f"status {status}"
+    except Exception as error:
+        problem = repr(error)
+    again = None
+    if problem is not None:
+        logger.warning("webhook failed", extra=about(**key, tries=tries + 1, error=problem))
+        again = time_ns() + _WEBHOOK_WAITS[tries] * SECOND if tries < len(_WEBHOOK_WAITS) else None
+    metrics.webhooks.labels("failed" if problem else "delivered").inc()
+    await server.sql.write(RUNS.update, key, webhook_due=again)
+
+
+async def expire(server: Server) -> bool:
+    """Delete the events and threads whose time is up."""
+    await server.events.expire()
+    found = await server.sql.read(threads.expired, _BATCH)
+    for thread_id in found:
+        await delete_thread(server, thread_id)
+    return len(found) == _BATCH
+
+
+async def delete_thread(server: Server, thread_id: str) -> None:
+    """Delete a thread. Its runs are stopped first, so that none brings it back."""
+    if open_runs := await server.sql.read(runs.unfinished, Where().equal(thread_id=thread_id)):
+        run_ids = [each.run_id for each in open_runs]
+        await following.cancel(server, thread_id, run_ids, "interrupt", "thread deleted")
+        with suppress(TimeoutError, following.Leaving):
+            async with asyncio.timeout(_DELETE_WAIT_SECONDS):
+                for run_id in run_ids:
+                    await following.until_ended(server, run_id)
+        await server.sql.write(RUNS.delete, thread_id=thread_id)
+    await server.saver.adelete_thread(thread_id)
+    await server.sql.write(threads.delete, thread_id)
+    await server.events.forget(thread_id)

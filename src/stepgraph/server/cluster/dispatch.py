@@ -1,0 +1,191 @@
+"""Hands runs to workers through a DBOS queue, partitioned by thread.
+
+Each run is given a *ticket*: a workflow that has its worker execute the thread's due runs. DBOS
+lets one ticket of a thread out at a time, so whoever holds it has the thread. A ticket names no
+run, so the order in which runs were accepted holds even if their tickets tie.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import threading
+from contextlib import suppress
+from time import monotonic, time_ns
+from typing import Final
+from uuid import uuid4
+
+from dbos import DBOS
+
+from stepgraph.checkpoint import Saver
+from stepgraph.errors import StorageError
+from stepgraph.server.cluster.fence import fenced
+from stepgraph.server.logs import about, logger
+from stepgraph.server.records.runs import Run
+from stepgraph.server.records.sql import Query, Sql
+from stepgraph.server.runs.dispatch import Advance
+from stepgraph.server.settings import Settings
+from stepgraph.server.signals import QUEUED, Signals
+
+_NAME: Final = "stepgraph"  # Of the application, its queue and its workflow.
+_SCHEMA: Final = "stepgraph_dbos"
+# Fixed, since a worker takes only the tickets of its own version, and ours suit any code.
+_VERSION: Final = "1"
+# Signals wake the queue at once. Polling is for those that are lost, and for delayed runs.
+_POLL_SECONDS: Final = 0.25
+_TIDY_BATCH: Final = 5000
+
+_ENQUEUE: Final = f"""
+    SELECT {_SCHEMA}.enqueue_workflow(
+        '{_NAME}', '{_NAME}', ARRAY[to_json(?::text), to_json(?::bigint)], workflow_id => ?,
+        app_version => '{_VERSION}', queue_partition_key => ?, delay_until_epoch_ms => ?::bigint,
+        application_name => '{_NAME}')"""
+_HOLDS_TICKET: Final = f"""
+    SELECT 1 FROM {_SCHEMA}.workflow_status
+    WHERE workflow_uuid = ? AND executor_id = ? AND status = 'PENDING'"""
+_BEAT: Final = """
+    INSERT INTO @server_workers VALUES (?, now() + make_interval(secs => ?))
+    ON CONFLICT (id) DO UPDATE SET expires = excluded.expires"""
+_SILENT_HOLDERS: Final = f"""
+    SELECT DISTINCT executor_id FROM {_SCHEMA}.workflow_status
+    WHERE status = 'PENDING' AND queue_name = '{_NAME}'
+        AND executor_id NOT IN (SELECT id FROM @server_workers WHERE expires > now())"""
+
+
+class DbosDispatcher:
+    """The `Dispatcher` of a cluster. With no `jobs`, this process only hands tickets in."""
+
+    def __init__(
+        self, sql: Sql, signals: Signals, saver: Saver, url: str, settings: Settings, jobs: int
+    ) -> None:
+        self._sql = sql
+        self._signals = signals
+        self._saver = saver
+        self._url = url
+        self._lease = settings.lease_seconds
+        self._jobs = jobs
+        self._id = str(uuid4())
+        self._is_taking = False
+        self._closed = threading.Event()
+        # A thread, so that a node that blocks the event loop does not look like a dead process.
+        self._heart = threading.Thread(target=self._keep_beating, daemon=True)
+        self._waker: asyncio.Task[None] | None = None
+
+    async def start(self, advance: Advance) -> None:
+        loop = asyncio.get_running_loop()
+
+        async def work(thread_id: str, due: int, ticket: str | None) -> None:
+            await advance(
+                thread_id, due, lambda query: bool(query(_HOLDS_TICKET, ticket, self._id))
+            )
+            loop.call_later(0.02, self._wake)  # By then DBOS has freed the slot and the thread.
+
+        async def ticket(thread_id: str, due: int) -> None:
+            working = asyncio.run_coroutine_threadsafe(work(thread_id, due, DBOS.workflow_id), loop)
+            await asyncio.shield(asyncio.wrap_future(working))
+            if not self._is_taking:  # Its run may have been drained, so it must not count as used.
+                await asyncio.Future()
+
+        self._is_taking = self._jobs > 0
+        await self._sql.database.offload(self._launch, ticket)
+        if self._jobs:
+            self._heart.start()
+            self._waker = asyncio.create_task(self._wake_on_signals())
+
+    def _launch(self, ticket: object) -> None:
+        DBOS(
+            config={
+                "name": _NAME,
+                "system_database_url": self._url,
+                "dbos_system_schema": _SCHEMA,
+                "application_version": _VERSION,
+                "executor_id": self._id,
+                "sys_db_pool_size": 5,
+                "sys_db_idle_transaction_timeout_sec": self._lease,
+                "use_listen_notify": False,
+                "log_level": "WARNING",
+            }
+        )
+        DBOS.logger.handlers.clear()
+        DBOS.logger.propagate = True
+        DBOS.workflow(name=_NAME, max_recovery_attempts=None)(ticket)  # type: ignore[arg-type]
+        DBOS.listen_queues([_NAME] if self._jobs else [])
+        if self._jobs:
+            self._sql.query(_BEAT, self._id, self._lease)
+        DBOS.launch()
+        if self._jobs:
+            DBOS.register_queue(
+                _NAME,
+                worker_concurrency=self._jobs,
+                partition_concurrency=1,
+                polling_interval_sec=_POLL_SECONDS,
+                on_conflict="always_update",
+            )
+
+    def record(self, query: Query, run: Run) -> None:
+        not_before = run.due // 10**6 if run.due > time_ns() else None
+        query(_ENQUEUE, run.thread_id, run.due, run.run_id, run.thread_id, not_before)
+
+    def announce(self, run: Run) -> None:
+        self._signals.send(QUEUED)
+
+    def saver_for(self, run: Run) -> Saver:
+        return fenced(self._saver, run)
+
+    def _wake(self) -> None:
+        if self._is_taking:
+            DBOS.wake_queue(_NAME)
+
+    async def _wake_on_signals(self) -> None:
+        with self._signals.watch(QUEUED) as watch:
+            while True:
+                await watch.wait(60)
+                self._wake()
+
+    def _keep_beating(self) -> None:
+        """Say that this worker lives, and put the tickets of silent ones back in the queue."""
+        last_beat = trusted_from = monotonic()
+        while not self._closed.wait(min(1, self._lease / 5)):
+            try:
+                self._sql.query(_BEAT, self._id, self._lease)
+                if monotonic() - last_beat > self._lease / 2:
+                    # If it was the database that was away, the others need time to be heard too.
+                    trusted_from = monotonic() + self._lease / 2
+                last_beat = monotonic()
+                if self._is_taking and last_beat >= trusted_from:
+                    self._recover()
+                    self._tidy()
+            except Exception as error:
+                if self._is_taking:
+                    logger.warning("heartbeat failed", extra=about(error=repr(error)))
+
+    def _recover(self) -> None:
+        if silent := [each for (each,) in self._sql.query(_SILENT_HOLDERS)]:
+            count = len(DBOS.recover_workflows(silent))
+            logger.warning("took over from silent workers", extra=about(workers=silent, runs=count))
+            self._wake()
+
+    def _tidy(self) -> None:
+        """Delete used tickets, which DBOS would keep for ever, and the heartbeats of the dead."""
+        used = DBOS.list_workflows(
+            status="SUCCESS", limit=_TIDY_BATCH, load_input=False, load_output=False
+        )
+        if used:
+            DBOS.delete_workflows([each.workflow_id for each in used])
+        self._sql.query("DELETE FROM @server_workers WHERE expires < now()")
+
+    async def stop(self) -> None:
+        self._is_taking = False
+        if self._waker is not None:
+            self._waker.cancel()
+        await asyncio.to_thread(DBOS.destroy)
+
+    async def close(self) -> None:
+        await self.stop()
+        self._closed.set()
+        if self._heart.is_alive():
+            await asyncio.to_thread(self._heart.join)
+        # Without a heartbeat, its tickets are taken over at once.
+        with suppress(StorageError):
+            await self._sql.read(
+                lambda query: query("DELETE FROM @server_workers WHERE id = ?", self._id)
+            )

@@ -1,0 +1,131 @@
+"""The graphs being served, each given the server's saver and store."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, is_dataclass, replace
+from typing import Any, Final, Self, TypeAlias, cast, get_type_hints
+
+from langchain_core.runnables import RunnableConfig
+from pydantic import TypeAdapter
+
+from stepgraph.checkpoint import Saver
+from stepgraph.constants import CONF
+from stepgraph.errors import suggest
+from stepgraph.loading import is_factory, open_graph
+from stepgraph.pregel import Pregel
+from stepgraph.server.auth import User
+from stepgraph.server.errors import Refusal
+from stepgraph.store.base import BaseStore
+
+Graph: TypeAlias = Pregel[Any, Any, Any, Any]
+
+RUNNING: Final = "threads.create_run"
+
+
+@dataclass(frozen=True)
+class FactoryRuntime:
+    """What a factory gets for `runtime`: it has the shape of the SDK's `ServerRuntime`."""
+
+    access_context: str
+    user: User | None
+    store: BaseStore
+    context: Any = None
+
+    @property
+    def execution_runtime(self) -> Self | None:
+        """Itself if the graph is wanted for a run, rather than to be read."""
+        return self if self.access_context == RUNNING else None
+
+    def ensure_user(self) -> User:
+        """Return the user, or raise `PermissionError` on a server without an auth handler."""
+        if self.user is None:
+            raise PermissionError("This graph needs a user, and the server has no auth handler.")
+        return self.user
+
+
+def user_keys(user: User | None) -> dict[str, Any]:
+    """Return the keys of `configurable` through which graphs know their caller."""
+    if user is None:
+        return {}
+    return {
+        "langgraph_auth_user": user,
+        "langgraph_auth_user_id": user.identity,
+        "langgraph_auth_permissions": user.permissions,
+    }
+
+
+def field_names(schema: Any) -> set[str]:
+    """Return the fields of a model, dataclass or `TypedDict`."""
+    for table in ("model_fields", "__dataclass_fields__", "__annotations__"):
+        if names := getattr(schema, table, None):
+            return set(names)
+    return set()
+
+
+class Graphs:
+    """Opens graphs by name. A factory is called anew each time."""
+
+    def __init__(self, targets: Mapping[str, Any], saver: Saver, store: BaseStore) -> None:
+        self.names = list(targets)
+        self._targets = targets
+        self._store = store
+        self._storage = {"checkpointer": saver, "store": store}
+        self._ready: dict[str, Graph] = {}
+
+    async def prepare(self) -> None:
+        """Compile what is not a factory, so that a mistake in it stops the server's start."""
+        for name, target in self._targets.items():
+            if not is_factory(target):
+                async with open_graph(target) as graph:
+                    self._ready[name] = graph.copy(self._storage)
+
+    def is_factory(self, name: str) -> bool:
+        """Tell whether the graph depends on a config."""
+        return name not in self._ready
+
+    def require(self, name: str) -> None:
+        """Refuse a name that is not served."""
+        if name not in self._targets:
+            raise Refusal(404, f"No graph named {name!r} is served.{suggest(name, self.names)}")
+
+    @asynccontextmanager
+    async def open(
+        self, name: str, purpose: str, user: User | None, settings: Mapping[str, Any]
+    ) -> AsyncIterator[Graph]:
+        """Give a graph.
+
+        Args:
+            purpose: The `access_context` that a factory is told.
+            settings: Holds the `config` and `context` for a factory.
+        """
+        if name in self._ready:
+            yield self._ready[name]
+            return
+        self.require(name)
+        config, context = settings.get("config", {}), settings.get("context", {})
+        configurable = context | config.get(CONF, {}) | user_keys(user)
+        factory = self._targets[name]
+        if "runtime" in (parameters := inspect.signature(factory).parameters):
+            runtime = FactoryRuntime(purpose, user, self._store)
+            if purpose == RUNNING:
+                runtime = replace(runtime, context=_typed_context(factory, context))
+
+            def factory(config: RunnableConfig) -> Any:
+                extra = {"config": config} if "config" in parameters else {}
+                return self._targets[name](runtime=runtime, **extra)
+
+        async with open_graph(factory, cast(RunnableConfig, config | {CONF: configurable})) as made:
+            yield made.copy(self._storage)
+
+
+def _typed_context(factory: Any, context: dict[str, Any]) -> Any:
+    """Return the context as the class in the factory's `ServerRuntime[...]`, if it names one."""
+    try:
+        [schema] = get_type_hints(factory)["runtime"].__args__
+    except (AttributeError, KeyError, NameError, TypeError, ValueError):
+        return context
+    is_class = is_dataclass(schema) or hasattr(schema, "model_fields")
+    return TypeAdapter(schema).validate_python(context) if is_class else context

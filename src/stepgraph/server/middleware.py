@@ -1,0 +1,84 @@
+"""What every request passes through: the checks against web pages, and the log."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from contextlib import suppress
+from ipaddress import ip_address
+from time import monotonic
+from urllib.parse import urlsplit
+
+from starlette.datastructures import Headers
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from stepgraph.server import metrics
+from stepgraph.server.logs import about, logger
+from stepgraph.server.routes.base import Json
+
+_ROUTINE = ("/ok", "/metrics")
+
+
+def is_loopback(host: str) -> bool:
+    """Tell whether a name or address can only mean this machine."""
+    with suppress(ValueError):
+        return ip_address(host).is_loopback
+    return host.lower() == "localhost"
+
+
+class BrowserGuard:
+    """Keeps the pages that a user happens to have open from driving the server.
+
+    A page of another site is known by its `Origin`. One that has pointed its own name at this
+    machine is known by its `Host`, which matters when nothing else is asked of a caller.
+    """
+
+    def __init__(self, app: ASGIApp, origins: Collection[str], loopback_only: bool) -> None:
+        self._app = app
+        self._origins = origins
+        self._loopback_only = loopback_only
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        problem = self._problem(Headers(scope=scope))
+        app = self._app if problem is None else Json({"detail": problem}, 403)
+        await app(scope, receive, send)
+
+    def _problem(self, headers: Headers) -> str | None:
+        host, origin = headers.get("host", ""), headers.get("origin")
+        try:
+            is_local = is_loopback(urlsplit(f"//{host}").hostname or "")
+        except ValueError:
+            is_local = False
+        if self._loopback_only and not is_local:
+            return f"A server without auth answers only as localhost, not as {host!r}."
+        if origin is None or origin.partition("://")[2].lower() == host.lower():
+            return None
+        if origin in self._origins or "*" in self._origins:
+            return None
+        return f"Pages at {origin} may not call this server. Allow them with --allow-origin."
+
+
+class RequestLog:
+    """Logs and times each request, up to the start of its response."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        started = monotonic()
+
+        async def noting(message: Message) -> None:
+            await send(message)
+            if message["type"] == "http.response.start":
+                _note(scope, message["status"], monotonic() - started)
+
+        await self._app(scope, receive, noting)
+
+
+def _note(scope: Scope, status: int, seconds: float) -> None:
+    method, path = scope["method"], scope["path"]
+    # Only declared routes are labels, as a client could make any number of others.
+    route = getattr(scope.get("route"), "path", None) if status != 405 else None
+    metrics.requests.labels(method if route else "", route or "", status).observe(seconds)
+    if path not in _ROUTINE:
+        fields = about(method=method, path=path, status=status, seconds=round(seconds, 3))
+        logger.info("request", extra=fields)

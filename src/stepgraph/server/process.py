@@ -1,0 +1,186 @@
+"""A server process from start to exit: its socket, its signals, and reloading after an edit."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import os
+import signal
+import socket
+import sys
+import threading
+import webbrowser
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Final, Literal, TypeAlias
+
+import uvicorn
+import watchfiles
+
+from stepgraph._db.address import parse_address
+from stepgraph.server import assembly, logs
+from stepgraph.server.app import create_app
+from stepgraph.server.errors import SetupError
+from stepgraph.server.logs import about, logger
+from stepgraph.server.middleware import is_loopback
+from stepgraph.server.project import Project
+from stepgraph.server.settings import Settings
+
+Role: TypeAlias = Literal["dev", "serve", "worker"]
+
+_RELOADED_ON: Final = "STEPGRAPH_RELOADED_ON_PORT"
+_UNFINISHED: Final = "ASGI callable returned without completing response."
+
+
+class _Http(uvicorn.Server):
+    def capture_signals(self) -> AbstractContextManager[None]:  # type: ignore[override]
+        return nullcontext()  # Runs are drained first, so the signals are ours.
+
+
+class Process:
+    """One `stepgraph dev`, `serve` or `worker`."""
+
+    def __init__(self, role: Role, settings: Settings, read_project: Callable[[], Project]) -> None:
+        self._role = role
+        self._settings = settings
+        self._read_project = read_project
+        self._stop: Callable[[], object] = lambda: None
+        self._is_signalled = False
+        self._edited = threading.Event()
+
+    def run(self, *, open_browser: bool = False) -> None:
+        """Serve until a signal says to stop."""
+        logs.configure(as_json=self._role != "dev")
+        logging.getLogger("uvicorn.error").addFilter(lambda record: record.msg != _UNFINISHED)
+        project = self._read_project()
+        for name, value in project.environment().items():
+            os.environ.setdefault(name, value)
+        if ignored := list(project.config.ignored()):
+            logger.warning("config keys ignored", extra=about(keys=", ".join(ignored)))
+        if project.env_file and not project.env_file.is_file():
+            logger.warning("env file not found", extra=about(path=str(project.env_file)))
+        guard, settings = assembly.load_guard(project), self._settings
+        if guard.kind == "none" and not is_loopback(settings.host):
+            raise SetupError(
+                f"Anyone who can reach {settings.host} could use this server. Set "
+                f"{assembly.KEYS_VARIABLE}, or name an auth handler in the config."
+            )
+        if self._role == "worker" and parse_address(settings.db).kind != "postgres":
+            raise SetupError("Workers share runs through Postgres. Give --db a postgresql:// URL.")
+        targets = assembly.load_graphs(project)
+        with asyncio.Runner(loop_factory=uvicorn.Config("").get_loop_factory()) as runner:
+            runner.run(self._serve(project, guard, targets, open_browser))
+
+    def run_reloading(self, folder: Path, *, open_browser: bool) -> None:
+        """Serve, and start this program anew after each edit of a source file in `folder`."""
+        environment, port = dict(os.environ), os.environ.pop(_RELOADED_ON, None)
+        if port is not None:
+            self._settings = replace(self._settings, port=int(port))
+        leave = threading.Event()
+        watcher = threading.Thread(target=self._watch, args=(folder, leave))
+        watcher.start()
+        try:
+            self.run(open_browser=open_browser and port is None)
+        except Exception:
+            if port is None:
+                raise
+            logger.exception("cannot start; waiting for another edit")
+            self._edited.wait()
+        finally:
+            leave.set()
+            watcher.join()
+        if self._edited.is_set() and not self._is_signalled:
+            # The same process, so that whoever started it can still stop it.
+            environment[_RELOADED_ON] = str(self._settings.port)
+            sys.stdout.flush()
+            os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], environment)
+
+    def _watch(self, folder: Path, leave: threading.Event) -> None:
+        ordinary = watchfiles.DefaultFilter()
+
+        def is_source(change: watchfiles.Change, path: str) -> bool:
+            name, inside = os.path.basename(path), os.path.relpath(path, folder)
+            is_config = name.startswith(("langgraph", ".env")) or name.endswith(".env")
+            return (name.endswith(".py") or is_config) and ordinary(change, inside)
+
+        for changes in watchfiles.watch(
+            folder, watch_filter=is_source, stop_event=leave, ignore_permission_denied=True
+        ):
+            logger.info("reloading", extra=about(path=os.path.relpath(changes.pop()[1], folder)))
+            self._edited.set()
+            self._stop()
+            return
+
+    async def _serve(
+        self, project: Project, guard: Any, targets: dict[str, Any], open_browser: bool
+    ) -> None:
+        settings, stopping = self._settings, asyncio.Event()
+        listener = None if settings.port is None else _listen(settings.host, settings.port)
+        origins = [
+            each.rstrip("/")
+            for each in (*settings.origins, *project.config.http.cors.allow_origins)
+        ]
+        async with assembly.open_server(settings, project, guard, targets) as (server, worker):
+            self._stop_on_signals(stopping)
+            facts: dict[str, Any] = {"graphs": ", ".join(targets), "db": server.sql.database.name}
+            http, serving = None, []
+            if listener is not None:
+                app = create_app(server, origins, with_protocol=self._role != "worker")
+                http = _Http(_http_config(app))
+                serving.append(asyncio.create_task(http.serve([listener])))
+                self._settings = replace(settings, port=listener.getsockname()[1])
+                host = f"[{settings.host}]" if ":" in settings.host else settings.host
+                facts["url"] = f"http://{host}:{self._settings.port}"
+            logger.info("ready", extra=about(**facts))
+            if open_browser:
+                threading.Thread(
+                    target=webbrowser.open, args=[f"{facts['url']}/studio"], daemon=True
+                ).start()
+            await stopping.wait()
+            logger.info("draining", extra=about(seconds=settings.drain_seconds))
+            await assembly.drain(server, worker)
+            if http is not None:
+                http.should_exit = True
+            await asyncio.gather(*serving)
+
+    def _stop_on_signals(self, stopping: asyncio.Event) -> None:
+        loop = asyncio.get_running_loop()
+        self._stop = lambda: loop.is_closed() or loop.call_soon_threadsafe(stopping.set)
+        if self._edited.is_set():
+            stopping.set()
+
+        def on_signal(number: int, frame: object) -> None:
+            if self._is_signalled:
+                os._exit(128 + number)  # Nothing is lost: it is as if the process were killed.
+            self._is_signalled = True
+            self._stop()
+
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, on_signal)
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        reason = str(error.strerror).partition(" (while")[0]
+        raise SetupError(f"Cannot listen on {host}, port {port}: {reason}.") from None
+    # Connections inherit it. Without it, a response in several pieces waits 40 ms for an ACK.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _http_config(app: Any) -> uvicorn.Config:
+    return uvicorn.Config(
+        app,
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        timeout_keep_alive=75,  # Longer than the usual load balancer's, which must close first.
+        timeout_graceful_shutdown=2,
+    )

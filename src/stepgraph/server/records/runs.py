@@ -1,0 +1,196 @@
+"""Runs, and the changes of status that processes must agree on. Each is one transaction."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from time import time_ns
+from typing import Any, Final, NamedTuple
+
+from pydantic_core import from_json
+
+from stepgraph.server.records import threads
+from stepgraph.server.records.sql import Query, Where
+from stepgraph.server.records.table import Page, Table, as_time
+from stepgraph.server.records.threads import OPEN, THREAD_ROWS
+
+
+@dataclass(slots=True)
+class Run:
+    """A run.
+
+    Attributes:
+        due: It does not start before this time.
+        place: The thread's clock when it was accepted. Runs that are due start in this order.
+        turn: The thread's clock when its latest attempt began. Only that attempt may write.
+        takeovers: How many attempts ended without a word, as when a process is killed.
+        began: The saver's `updated` for the thread when the first attempt began.
+        events: How many events its last attempt streamed.
+        cancel: `"interrupt"` or `"rollback"`, once that has been asked for.
+        checkpoint_id: The thread's head when it ended.
+        request_key: Stands for the caller and their `Idempotency-Key`.
+        answers: The interrupts that it answers, or the checkpoint whose breakpoint it passes.
+        caller: The authenticated user, kept only until the run ends.
+        kwargs: The arguments for the graph and its stream.
+    """
+
+    run_id: str
+    thread_id: str
+    assistant_id: str
+    graph_id: str
+    strategy: str
+    created: int
+    updated: int
+    due: int
+    status: str = "pending"
+    place: int = 0
+    turn: int = 0
+    attempt: int = 0
+    takeovers: int = 0
+    began: int | None = None
+    events: int = 0
+    cancel: str | None = None
+    cancel_reason: str | None = None
+    checkpoint_id: str | None = None
+    request_key: str | None = None
+    request_hash: str | None = None
+    webhook_due: int | None = None
+    webhook_tries: int = 0
+    answers: list[str] = field(default_factory=list)
+    error: dict[str, str] | None = None
+    caller: dict[str, Any] | None = None
+    metadata: dict[str, Any] = field(default_factory=dict)
+    kwargs: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def is_open(self) -> bool:
+        """Whether it has yet to end."""
+        return self.status in ("pending", "running")
+
+    def shown(self) -> dict[str, Any]:
+        """Return the run as clients see it."""
+        return {
+            "run_id": self.run_id,
+            "thread_id": self.thread_id,
+            "assistant_id": self.assistant_id,
+            "created_at": as_time(self.created),
+            "updated_at": as_time(self.updated),
+            "status": self.status,
+            "metadata": self.metadata,
+            "kwargs": self.kwargs,
+            "multitask_strategy": self.strategy,
+            "cancel_reason": self.cancel_reason,
+            "attempt": self.attempt,
+            "error": self.error,
+        }
+
+
+class Queued(NamedTuple):
+    """Enough of an unfinished run to decide about another."""
+
+    run_id: str
+    thread_id: str
+    status: str
+    due: int
+    turn: int
+    cancel: str | None
+    answers: list[str]
+
+
+class Ending(NamedTuple):
+    """How a run ended. `outcome` is `ThreadRow.outcome`."""
+
+    status: str
+    error: dict[str, str] | None = None
+    outcome: str | None = None
+
+
+RUNS: Final = Table("@server_runs", Run, json=["answers", "error", "caller", "metadata", "kwargs"])
+
+
+def unfinished(query: Query, where: Where) -> list[Queued]:
+    """Return the unfinished runs that meet the conditions."""
+    rows = query(
+        f"SELECT {', '.join(Queued._fields)} FROM @server_runs WHERE {OPEN} AND {where}",
+        *where.parameters,
+    )
+    return [Queued._make((*row[:-1], from_json(row[-1]))) for row in rows]
+
+
+def start_next(query: Query, thread_id: str, due: int) -> Run | None:
+    """Begin an attempt at a thread's next run. Call it only with the thread to yourself.
+
+    A run that says it is running has therefore lost its process, and is taken over.
+    """
+    thread = THREAD_ROWS.get(query, lock=True, thread_id=thread_id)
+    now = time_ns()
+    ready = Where().test(OPEN).equal(thread_id=thread_id)
+    ready.test("(due <= ? OR attempt > 0)", max(now, due))
+    found = RUNS.search(query, ready, Page("attempt = 0, place", 1))
+    if thread is None or not found:
+        return None
+    run, began = found[0], found[0].began
+    if began is None:
+        began = head.updated if (head := threads.head(query, thread_id)) else 0
+    changes: dict[str, Any] = {
+        "status": "running",
+        "updated": now,
+        "turn": thread.tick(),
+        "attempt": run.attempt + 1,
+        "takeovers": run.takeovers + (run.status == "running"),
+        "began": began,
+    }
+    RUNS.update(query, {"run_id": run.run_id}, **changes)
+    threads.touch(query, thread, clock=changes["turn"], graph_id=run.graph_id)
+    return replace(run, **changes)
+
+
+def _attempt(run: Run) -> dict[str, Any]:
+    return {"run_id": run.run_id, "turn": run.turn, "status": "running"}
+
+
+def _closing(run: Run, status: str) -> dict[str, Any]:
+    now = time_ns()
+    webhook_due = now if run.kwargs.get("webhook") else None
+    return {"status": status, "updated": now, "caller": None, "webhook_due": webhook_due}
+
+
+def finish(query: Query, run: Run, ending: Ending, events: int) -> Run | None:
+    """Record how an attempt ended the run, and return the run as it then is.
+
+    Returns `None` if the attempt no longer has the run. One that is to be rolled back stays open.
+    """
+    thread = THREAD_ROWS.get(query, lock=True, thread_id=run.thread_id)
+    current = RUNS.get(query, run_id=run.run_id, turn=run.turn)
+    if thread is None or current is None or not current.is_open or current.cancel == "rollback":
+        return current
+    head = threads.head(query, run.thread_id)
+    changes: dict[str, Any] = _closing(run, ending.status) | {
+        "error": ending.error,
+        "events": events,
+        "checkpoint_id": head and head.checkpoint_id,
+        "cancel_reason": current.cancel_reason if ending.status == "interrupted" else None,
+    }
+    RUNS.update(query, _attempt(run), **changes)
+    threads.touch(query, thread, outcome=ending.outcome, settled=head.updated if head else 0)
+    return replace(current, **changes)
+
+
+def release(query: Query, run: Run) -> None:
+    """End an attempt that was drained, so that the run goes on elsewhere or later."""
+    RUNS.update(query, _attempt(run), status="pending", updated=time_ns())
+
+
+def cancel(query: Query, thread_id: str, run_ids: Sequence[str], action: str, why: str) -> None:
+    """End those of a thread's runs that never began, and ask the others to stop."""
+    THREAD_ROWS.get(query, lock=True, thread_id=thread_id)
+    for run_id in run_ids:
+        run, key = RUNS.get(query, run_id=run_id), {"run_id": run_id}
+        if run is None or not run.is_open or run.cancel == "rollback":
+            continue
+        if run.attempt:
+            RUNS.update(query, key, cancel=action, cancel_reason=why)
+        elif action == "rollback":
+            RUNS.delete(query, run_id=run_id)
+        else:
+            RUNS.update(query, key, cancel_reason=why, **_closing(run, "interrupted"))

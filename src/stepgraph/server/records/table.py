@@ -1,0 +1,97 @@
+"""A table whose rows are the instances of a dataclass."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import fields
+from datetime import UTC, datetime, timedelta
+from typing import Any, Final, Generic, NamedTuple, TypeVar, cast
+
+from pydantic_core import from_json
+
+from stepgraph._json import dumps
+from stepgraph.server.records.sql import Query, Where, marks
+
+Record = TypeVar("Record")
+
+SECOND: Final = 10**9
+_EPOCH: Final = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def as_time(nanoseconds: int) -> datetime:
+    """Return a stored time. Like the saver's, those are nanoseconds since 1970."""
+    return _EPOCH + timedelta(microseconds=nanoseconds // 1000)
+
+
+def as_stored(time: datetime) -> int:
+    """Return the nearest time that can be stored. One without a zone is taken as UTC."""
+    since = time.replace(tzinfo=time.tzinfo or UTC) - _EPOCH
+    return min(max(since // timedelta(microseconds=1) * 1000, 0), 2**63 - 1)
+
+
+class Page(NamedTuple):
+    """A part of a search's results. `order` is SQL, so never a client's text."""
+
+    order: str
+    limit: int
+    offset: int = 0
+
+
+class Table(Generic[Record]):
+    """Reads and writes records. The fields named in `json` are stored as JSON text."""
+
+    def __init__(self, name: str, record: Callable[..., Record], json: Sequence[str]) -> None:
+        self.name = name
+        self._record = record
+        self._names = [each.name for each in fields(cast(Any, record))]
+        self._json = frozenset(json)
+        self._json_places = [self._names.index(each) for each in json]
+        self._columns = ", ".join(self._names)
+
+    def _loaded(self, row: Sequence[Any]) -> Record:
+        values = list(row)
+        for place in self._json_places:
+            if values[place] is not None:
+                values[place] = from_json(values[place])
+        return self._record(*values)
+
+    def _stored(self, name: str, value: Any) -> Any:
+        return dumps(value).decode() if name in self._json and value is not None else value
+
+    def insert(self, query: Query, record: Record) -> bool:
+        """Store a record, unless one of its unique values is taken."""
+        values = [self._stored(name, getattr(record, name)) for name in self._names]
+        sql = f"INSERT INTO {self.name} ({self._columns}) VALUES ({marks(values)})"
+        return bool(query(f"{sql} ON CONFLICT DO NOTHING RETURNING 1", *values))
+
+    def get(self, query: Query, /, *, lock: bool = False, **key: Any) -> Record | None:
+        """Return the record with these values. `lock` keeps it until the transaction ends."""
+        sql = f"SELECT {self._columns} FROM {self.name} WHERE {_matching(key)}"
+        rows = query(f"{sql} FOR UPDATE" if lock else sql, *key.values())
+        return self._loaded(rows[0]) if rows else None
+
+    def search(self, query: Query, where: Where, page: Page) -> list[Record]:
+        """Return a page of the records that meet the conditions."""
+        sql = f"SELECT {self._columns} FROM {self.name} WHERE {where} ORDER BY {page.order}"
+        rows = query(f"{sql} LIMIT ? OFFSET ?", *where.parameters, page.limit, page.offset)
+        return [self._loaded(row) for row in rows]
+
+    def count(self, query: Query, where: Where) -> int:
+        """Count the records that meet the conditions."""
+        rows = query(f"SELECT count(*) FROM {self.name} WHERE {where}", *where.parameters)
+        return int(rows[0][0])
+
+    def update(self, query: Query, key: dict[str, Any], /, **changes: Any) -> bool:
+        """Change the records that have the values in `key`, and tell whether there were any."""
+        assignments = ", ".join(f"{name} = ?" for name in changes)
+        values = [self._stored(*change) for change in changes.items()]
+        sql = f"UPDATE {self.name} SET {assignments} WHERE {_matching(key)} RETURNING 1"
+        return bool(query(sql, *values, *key.values()))
+
+    def delete(self, query: Query, /, **key: Any) -> None:
+        """Delete the records with these values."""
+        query(f"DELETE FROM {self.name} WHERE {_matching(key)}", *key.values())
+
+
+def _matching(key: dict[str, Any]) -> str:
+    return " AND ".join(f"{name} = ?" for name in key)

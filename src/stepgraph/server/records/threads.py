@@ -1,0 +1,188 @@
+"""Threads: those that the server made, and those that the library wrote to the same database."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from time import time_ns
+from typing import Any, Final, NamedTuple
+
+from stepgraph.server.records.sql import Query, Where
+from stepgraph.server.records.table import Page, Table, as_time
+
+OPEN: Final = "status IN ('pending', 'running')"
+
+
+@dataclass(slots=True)
+class ThreadRow:
+    """What the server keeps of a thread, beside the saver's checkpoints.
+
+    Attributes:
+        stateless: Whether it exists only to make one run durable. Searches leave it out.
+        ttl: How long it is kept after its last use.
+        graph_id: The graph that last ran on it.
+        clock: Rises with each run that is accepted or started, and so orders those.
+        outcome: Its status when its last run ended, at `settled`, where the saver's would mislead.
+    """
+
+    thread_id: str
+    created: int
+    updated: int
+    metadata: dict[str, Any]
+    stateless: int = 0
+    ttl: int | None = None
+    expires: int | None = None
+    graph_id: str | None = None
+    clock: int = 0
+    outcome: str | None = None
+    settled: int = 0
+
+    def tick(self) -> int:
+        """Return the next reading of the clock, which a thread made again does not repeat."""
+        return max(self.clock + 1, time_ns() // 10**6)
+
+
+@dataclass(slots=True)
+class Thread:
+    """A thread as clients see it."""
+
+    thread_id: str
+    created: int
+    updated: int
+    metadata: dict[str, Any]
+    status: str
+    stateless: int
+    expires: int | None
+    graph_id: str | None
+    checkpoint_id: str | None
+
+    def shown(self) -> dict[str, Any]:
+        """Return the fields that need no checkpoint."""
+        return {
+            "thread_id": self.thread_id,
+            "created_at": as_time(self.created),
+            "updated_at": as_time(self.updated),
+            "state_updated_at": as_time(self.updated),
+            "expires_at": self.expires and as_time(self.expires),
+            "metadata": self.metadata,
+            "status": self.status,
+        }
+
+
+class Head(NamedTuple):
+    """The saver's record of a thread. A checkpoint or a claim changes `stamp`."""
+
+    stamp: int
+    checkpoint_id: str | None
+    status: str
+    updated: int
+
+
+THREAD_ROWS: Final = Table("@server_threads", ThreadRow, json=["metadata"])
+
+_SAVED_STATUS: Final = (
+    "CASE h.status WHEN 'paused' THEN 'interrupted' WHEN 'failed' THEN 'error' ELSE 'idle' END"
+)
+# Nothing is copied from the saver's table, so what the library does to a thread shows at once.
+_THREADS: Final = Table(
+    f"""(
+    SELECT s.thread_id, s.created, greatest(s.updated, coalesce(h.updated, 0)) AS updated,
+        s.metadata,
+        CASE WHEN EXISTS (
+            SELECT 1 FROM @server_runs WHERE thread_id = s.thread_id AND {OPEN} AND due <= ?
+        ) THEN 'busy'
+        WHEN s.outcome IS NOT NULL AND s.settled >= coalesce(h.updated, 0) THEN s.outcome
+        ELSE {_SAVED_STATUS} END AS status,
+        s.stateless, s.expires, s.graph_id, h.checkpoint_id
+    FROM @server_threads s LEFT JOIN @threads h ON h.thread_id = s.thread_id
+    UNION ALL
+    SELECT h.thread_id, h.created, h.updated, h.metadata, {_SAVED_STATUS}, 0,
+        CAST(NULL AS bigint), NULL, h.checkpoint_id
+    FROM @threads h
+    WHERE NOT EXISTS (SELECT 1 FROM @server_threads s WHERE s.thread_id = h.thread_id)
+    ) AS threads""",
+    Thread,
+    json=["metadata"],
+)
+
+
+def _now(query: Query) -> Query:
+    """Supply the first parameter of a statement over `_THREADS`."""
+    return lambda sql, *parameters: query(sql, time_ns(), *parameters)
+
+
+def get(query: Query, thread_id: str) -> Thread | None:
+    """Return a thread."""
+    return _THREADS.get(_now(query), thread_id=thread_id)
+
+
+def search(query: Query, where: Where, page: Page) -> list[Thread]:
+    """Return a page of threads."""
+    return _THREADS.search(_now(query), where, page)
+
+
+def count(query: Query, where: Where) -> int:
+    """Count threads."""
+    return _THREADS.count(_now(query), where)
+
+
+def head(query: Query, thread_id: str) -> Head | None:
+    """Return the saver's record of a thread, if it has checkpoints."""
+    rows = query(
+        "SELECT stamp, checkpoint_id, status, updated FROM @threads WHERE thread_id = ?", thread_id
+    )
+    return Head(*rows[0]) if rows else None
+
+
+def new_row(thread_id: str, metadata: dict[str, Any], ttl: int | None = None) -> ThreadRow:
+    """Return the row of a thread that is made now."""
+    now = time_ns()
+    return ThreadRow(thread_id, now, now, metadata, ttl=ttl, expires=ttl and now + ttl)
+
+
+def create(query: Query, row: ThreadRow) -> bool:
+    """Store a new thread, unless its id is taken."""
+    if head(query, row.thread_id) is None and THREAD_ROWS.insert(query, row):
+        return True
+    # A transaction is tried again if its reply is lost, and then finds its own row.
+    return THREAD_ROWS.get(query, thread_id=row.thread_id, created=row.created) is not None
+
+
+def lock(query: Query, thread_id: str) -> ThreadRow | None:
+    """Lock a thread's row, making one for a thread of the library's. Lock it before its runs."""
+    if row := THREAD_ROWS.get(query, lock=True, thread_id=thread_id):
+        return row
+    if found := get(query, thread_id):
+        THREAD_ROWS.insert(
+            query, ThreadRow(thread_id, found.created, found.updated, found.metadata)
+        )
+    return THREAD_ROWS.get(query, lock=True, thread_id=thread_id)
+
+
+def touch(query: Query, row: ThreadRow, **changes: Any) -> None:
+    """Change a locked thread, which counts as using it."""
+    now, ttl = time_ns(), changes.get("ttl", row.ttl)
+    key = {"thread_id": row.thread_id}
+    THREAD_ROWS.update(query, key, updated=now, expires=ttl and now + ttl, **changes)
+
+
+def amend(query: Query, thread_id: str, metadata: dict[str, Any], ttl: int | None) -> None:
+    """Add to a thread's metadata, and perhaps give it a new lifetime."""
+    if row := lock(query, thread_id):
+        touch(query, row, metadata=row.metadata | metadata, ttl=ttl or row.ttl)
+
+
+def expired(query: Query, limit: int) -> list[str]:
+    """Return threads that have outlived their `ttl` and have no unfinished run."""
+    rows = query(
+        "SELECT thread_id FROM @server_threads s WHERE expires < ? AND NOT EXISTS"
+        f" (SELECT 1 FROM @server_runs WHERE thread_id = s.thread_id AND {OPEN}) LIMIT ?",
+        time_ns(),
+        limit,
+    )
+    return [thread_id for (thread_id,) in rows]
+
+
+def delete(query: Query, thread_id: str) -> None:
+    """Delete the server's records of a thread, with its runs and crons."""
+    for table in ("threads", "runs", "crons"):
+        query(f"DELETE FROM @server_{table} WHERE thread_id = ?", thread_id)

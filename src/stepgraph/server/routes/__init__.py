@@ -1,0 +1,1 @@
+"""The protocol's routes, a module for each kind of resource."""

@@ -1,0 +1,85 @@
+"""The store. An auth handler confines a user by checking or rewriting `value["namespace"]`."""
+
+from collections.abc import Awaitable
+from typing import Any, TypeVar
+
+from fastapi import Response
+
+from stepgraph.server.access import Access, Caller
+from stepgraph.server.errors import Refusal
+from stepgraph.server.models import ItemAddress, ItemPut, ItemSearch, NamespaceSearch, Text
+from stepgraph.server.routes.base import Json, new_router, no_content
+
+T = TypeVar("T")
+
+router = new_router("Store")
+
+
+async def _allowed(caller: Access, action: str, **value: Any) -> dict[str, Any]:
+    """Return the arguments of a call as the auth handler leaves them."""
+    if await caller.scope("store", action, value):
+        raise Refusal(
+            403,
+            "The auth handler returned a filter, but store items have no metadata to filter by. "
+            "The server needs an @auth.on.store handler that checks or rewrites the namespace.",
+        )
+    value["namespace"] = tuple(value["namespace"] or ())
+    return value
+
+
+async def _checked(call: Awaitable[T]) -> T:
+    try:
+        return await call
+    except ValueError as error:
+        raise Refusal(422, str(error)) from None
+
+
+@router.put("/store/items", status_code=204)
+async def put_item(body: ItemPut, caller: Caller) -> Response:
+    """Store an item, in place of any at its key."""
+    given = body.model_dump(exclude={"namespace", "ttl"})
+    it = await _allowed(caller, "put", namespace=tuple(body.namespace), **given)
+    ttl: Any = {} if body.ttl is None else {"ttl": body.ttl}
+    store = caller.server.store
+    await _checked(store.aput(it["namespace"], it["key"], it["value"], it["index"], **ttl))
+    return no_content()
+
+
+@router.get("/store/items")
+async def read_item(
+    key: Text, caller: Caller, namespace: Text = "", refresh_ttl: bool | None = None
+) -> Response:
+    """Read an item, or `null`. The labels of `namespace` are joined by dots."""
+    it = await _allowed(
+        caller, "get", namespace=tuple(namespace.split(".") if namespace else ()), key=key
+    )
+    store = caller.server.store
+    item = await _checked(store.aget(it["namespace"], it["key"], refresh_ttl=refresh_ttl))
+    return Json(item and item.dict())
+
+
+@router.delete("/store/items", status_code=204)
+async def delete_item(body: ItemAddress, caller: Caller) -> Response:
+    """Delete an item."""
+    it = await _allowed(caller, "delete", namespace=tuple(body.namespace), key=body.key)
+    await _checked(caller.server.store.adelete(it["namespace"], it["key"]))
+    return no_content()
+
+
+@router.post("/store/items/search")
+async def search_items(body: ItemSearch, caller: Caller) -> Response:
+    """Find items under a namespace, by their fields or, with an index, by their meaning."""
+    given = body.model_dump(exclude={"namespace_prefix"})
+    it = await _allowed(caller, "search", namespace=tuple(body.namespace_prefix), **given)
+    search = caller.server.store.asearch(it["namespace"], **{name: it[name] for name in given})
+    return Json({"items": [item.dict() for item in await _checked(search)]})
+
+
+@router.post("/store/namespaces")
+async def list_namespaces(body: NamespaceSearch, caller: Caller) -> Response:
+    """List the namespaces that have items."""
+    given = body.model_dump(exclude={"prefix"}) | {"suffix": body.suffix and tuple(body.suffix)}
+    it = await _allowed(caller, "list_namespaces", namespace=tuple(body.prefix or ()), **given)
+    options = {name: it[name] for name in given}
+    listing = caller.server.store.alist_namespaces(prefix=it["namespace"] or None, **options)
+    return Json({"namespaces": await _checked(listing)})

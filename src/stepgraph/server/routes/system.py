@@ -1,0 +1,45 @@
+"""Health, capabilities and metrics."""
+
+from time import time_ns
+
+from fastapi import Request, Response
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+from stepgraph.server import metrics
+from stepgraph.server.access import Caller
+from stepgraph.server.errors import Refusal
+from stepgraph.server.records.runs import RUNS
+from stepgraph.server.records.sql import Where
+from stepgraph.server.records.threads import OPEN
+from stepgraph.server.routes.base import Json, new_router
+from stepgraph.server.services import Server
+from stepgraph.version import __version__
+
+router = new_router("System")
+
+
+@router.get("/ok")
+async def health(request: Request, check_db: bool = False) -> Response:
+    """Answer 200 while this process takes work. Needs no credentials."""
+    server: Server = request.app.state.server
+    if server.is_stopping:
+        raise Refusal(503, "This process is stopping.")
+    if check_db:
+        await server.sql.read(lambda query: query("SELECT 1"))
+    return Json({"ok": True})
+
+
+@router.get("/info")
+async def info(request: Request) -> Response:
+    """Describe the server. Needs no credentials."""
+    flags = {"assistants": True, "crons": True, "strict_resume": True, "idempotency_key": True}
+    kind = request.app.state.server.guard.kind
+    return Json({"server": "stepgraph", "version": __version__, "auth": kind, "flags": flags})
+
+
+@router.get("/metrics", responses={200: {"content": {"text/plain": {}}}})
+async def read_metrics(caller: Caller) -> Response:
+    """Report this process's metrics in Prometheus' format."""
+    waiting = Where().test(OPEN).test("status = 'pending' AND due <= ?", time_ns())
+    metrics.queued.set(await caller.server.sql.read(RUNS.count, waiting))
+    return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)

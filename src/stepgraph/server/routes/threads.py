@@ -1,0 +1,220 @@
+"""Threads: making, finding, copying and deleting them."""
+
+import re
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from typing import Annotated, Any, Final, Literal
+from uuid import uuid4
+
+from fastapi import Header, Query, Response
+
+from stepgraph._json import jsonable
+from stepgraph.constants import CONF
+from stepgraph.errors import CorruptDataError
+from stepgraph.server import chores, limits
+from stepgraph.server.access import Access, Caller, allows
+from stepgraph.server.errors import Refusal
+from stepgraph.server.models import Id, ThreadCreate, ThreadSearch, ThreadsPrune, ThreadUpdate
+from stepgraph.server.records import threads
+from stepgraph.server.records.sql import Where, contains
+from stepgraph.server.records.table import Page
+from stepgraph.server.records.threads import Thread
+from stepgraph.server.routes.base import (
+    EVENT_STREAM,
+    STREAMS,
+    Following,
+    Json,
+    new_router,
+    no_content,
+    page_of,
+    selected,
+)
+from stepgraph.server.routes.state import apply_supersteps, refuse_if_busy
+from stepgraph.server.runs import following
+
+router = new_router("Threads")
+
+_FROM_STATE: Final = {"values", "interrupts"}
+_PATH_STEP: Final = re.compile(r"\[(-?[0-9]{1,9})\]|([^.\[\]]+)")
+
+
+async def _shown(caller: Access, thread: Thread, with_state: bool = True) -> dict[str, Any]:
+    shown = thread.shown()
+    shown |= {"config": {}, "context": {}, "values": None, "interrupts": {}}
+    if with_state and thread.checkpoint_id is not None:
+        # A thread whose graph is not served, or that is damaged, can still be listed and deleted.
+        with suppress(Refusal, CorruptDataError):
+            async with caller.graph_of_thread(thread) as graph:
+                state = await graph.aget_state({CONF: {"thread_id": thread.thread_id}})
+            shown["values"] = state.values
+            shown["interrupts"] = {
+                each.id: each.interrupts for each in state.tasks if each.interrupts
+            }
+            shown["metadata"] = {"graph_id": await caller.graph_name(thread)} | thread.metadata
+    return shown
+
+
+@router.post("/threads")
+async def create_thread(body: ThreadCreate, caller: Caller) -> Response:
+    """Make a thread."""
+    thread_id, server = body.thread_id or str(uuid4()), caller.server
+    value = body.model_dump(include={"metadata", "if_exists", "ttl"})
+    value["thread_id"] = thread_id
+    scope = await caller.scope("threads", "create", value)
+    row = threads.new_row(thread_id, value["metadata"], body.lifetime())
+    is_new = await server.sql.write(threads.create, row)
+    if not is_new and body.if_exists == "do_nothing":
+        scope += await caller.reach("threads", thread_id, "read", None)
+    thread = await server.sql.read(threads.get, thread_id)
+    may_have = thread and body.if_exists == "do_nothing" and allows(scope, thread.metadata)
+    if thread is None or not (is_new or may_have):
+        raise Refusal(409, f"Thread {thread_id!r} exists already.")
+    if is_new and body.supersteps:
+        try:
+            await apply_supersteps(caller, thread, body.supersteps)
+        except Exception:
+            await chores.delete_thread(server, thread_id)
+            raise
+        thread = await server.sql.read(threads.get, thread_id) or thread
+    return Json(await _shown(caller, thread))
+
+
+async def _conditions(body: ThreadSearch, caller: Access) -> Where:
+    value = body.model_dump(include={"metadata", "values", "status", "limit", "offset", "ids"})
+    scope = await caller.scope("threads", "search", value)
+    where = Where().test("stateless = 0").equal(status=body.status).among("thread_id", body.ids)
+    return where.metadata(value["metadata"], *scope)
+
+
+async def _with_values(body: ThreadSearch, caller: Access) -> AsyncIterator[dict[str, Any]]:
+    """Yield the matches of a search by values, which has to read each candidate's state."""
+    where = await _conditions(body, caller)
+    page = Page(page_of(body, "thread_id").order, limits.PAGE_SIZE)
+    while found := await caller.server.sql.read(threads.search, where, page):
+        for thread in found:
+            shown = await _shown(caller, thread)
+            if contains(jsonable(shown["values"]), body.values):
+                yield shown
+        page = page._replace(offset=page.offset + page.limit)
+
+
+@router.post("/threads/search")
+async def search_threads(body: ThreadSearch, caller: Caller) -> Response:
+    """Find threads. No checkpoint is read if `select` leaves out `values` and `interrupts`."""
+    matches: list[dict[str, Any]] = []
+    if body.values:
+        skip = body.offset
+        async for shown in _with_values(body, caller):
+            matches += [] if (skip := skip - 1) >= 0 else [shown]
+            if len(matches) == body.limit:
+                break
+    else:
+        where, page = await _conditions(body, caller), page_of(body, "thread_id")
+        used = {
+            *(body.select or _FROM_STATE),
+            *(re.split(r"[.\[]", p)[0] for p in body.extract.values()),
+        }
+        for thread in await caller.server.sql.read(threads.search, where, page):
+            matches.append(await _shown(caller, thread, bool(used & _FROM_STATE)))
+    return Json([selected(each, body.select) | _extracted(each, body.extract) for each in matches])
+
+
+def _extracted(shown: dict[str, Any], paths: dict[str, str]) -> dict[str, Any]:
+    if not paths:
+        return {}
+    plain = jsonable(shown)
+    return {"extracted": {name: _at_path(plain, path) for name, path in paths.items()}}
+
+
+def _at_path(value: Any, path: str) -> Any:
+    for index, key in _PATH_STEP.findall(path):
+        if key and isinstance(value, dict):
+            value = value.get(key)
+        elif index and isinstance(value, list) and -len(value) <= int(index) < len(value):
+            value = value[int(index)]
+        else:
+            return None
+    return value
+
+
+@router.post("/threads/count")
+async def count_threads(body: ThreadSearch, caller: Caller) -> Response:
+    """Count threads."""
+    if body.values:
+        return Json(sum([1 async for _ in _with_values(body, caller)]))
+    return Json(await caller.server.sql.read(threads.count, await _conditions(body, caller)))
+
+
+@router.post("/threads/prune")
+async def prune_threads(body: ThreadsPrune, caller: Caller) -> Response:
+    """Delete threads, or all but their latest checkpoints. Unknown ids are skipped."""
+    found = []
+    for thread_id in dict.fromkeys(body.thread_ids):
+        try:
+            found.append(await caller.thread(thread_id, "delete"))
+        except Refusal as refusal:
+            if refusal.status != 404:
+                raise
+    if body.strategy == "delete":
+        for thread in found:
+            await chores.delete_thread(caller.server, thread.thread_id)
+    else:
+        for thread in found:
+            refuse_if_busy(thread)
+        await caller.server.saver.aprune([thread.thread_id for thread in found])
+    return Json({"pruned_count": len(found)})
+
+
+@router.get("/threads/{thread_id}")
+async def read_thread(thread_id: Id, caller: Caller) -> Response:
+    """Read a thread, with its values and open interrupts."""
+    return Json(await _shown(caller, await caller.thread(thread_id)))
+
+
+@router.patch("/threads/{thread_id}", responses={204: {"description": "With return=minimal"}})
+async def update_thread(
+    thread_id: Id, body: ThreadUpdate, caller: Caller, prefer: Annotated[str, Header()] = ""
+) -> Response:
+    """Add to a thread's metadata."""
+    value: dict[str, Any] = {"metadata": body.metadata}
+    thread = await caller.thread(thread_id, "update", value)
+    await caller.server.sql.write(threads.amend, thread_id, value["metadata"], body.lifetime())
+    if "return=minimal" in prefer:
+        return no_content()
+    amended = await caller.server.sql.read(threads.get, thread_id)
+    return Json(await _shown(caller, amended or thread))
+
+
+@router.delete("/threads/{thread_id}", status_code=204)
+async def delete_thread(thread_id: Id, caller: Caller) -> Response:
+    """Stop a thread's runs, and delete it with its checkpoints, runs and crons."""
+    await caller.thread(thread_id, "delete")
+    await chores.delete_thread(caller.server, thread_id)
+    return no_content()
+
+
+@router.post("/threads/{thread_id}/copy")
+async def copy_thread(thread_id: Id, caller: Caller) -> Response:
+    """Copy a thread with its whole history."""
+    source, copy_id, server = await caller.thread(thread_id), str(uuid4()), caller.server
+    value: dict[str, Any] = {"thread_id": copy_id, "metadata": dict(source.metadata)}
+    await caller.scope("threads", "create", value)
+    row = threads.new_row(copy_id, value["metadata"])
+    row.graph_id = source.graph_id
+    await server.sql.write(threads.create, row)
+    await server.saver.acopy_thread(thread_id, copy_id)
+    return Json(await _shown(caller, await caller.thread(copy_id)))
+
+
+@router.get("/threads/{thread_id}/stream", responses=STREAMS)
+async def stream_thread(
+    thread_id: Id,
+    caller: Caller,
+    stream_mode: Annotated[list[Literal["run_modes", "lifecycle", "state_update"]], Query()] = [],  # noqa: B006
+    last_event_id: Annotated[str, Header()] = "",
+) -> Response:
+    """Stream all that a thread's runs do from now on."""
+    await caller.thread(thread_id)
+    cursor = await following.thread_cursor(caller.server, thread_id, last_event_id)
+    events = following.thread_stream(caller, thread_id, cursor, stream_mode or ["run_modes"])
+    return Following(events, EVENT_STREAM)

@@ -1,0 +1,86 @@
+"""An answer reaches the question it was given to, once.
+
+When a run that continues a paused thread is accepted, it is tied to what the thread is waiting on.
+No other unfinished run may be tied to the same, and if the thread moves on first, the run fails.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Final
+
+from stepgraph.constants import CONF
+from stepgraph.engine.answers import is_id_map
+from stepgraph.errors import ThreadConflictError
+from stepgraph.server.errors import Refusal
+from stepgraph.server.graphs import Graph
+from stepgraph.server.records.runs import Queued, Run
+from stepgraph.server.records.threads import Head
+
+_BREAKPOINT: Final = "breakpoint:"
+
+
+def is_continuation(run: Run) -> bool:
+    """Tell whether a run goes on from where its thread stopped, under these rules."""
+    return run.kwargs["input"] is None and bool(run.kwargs["strict_resume"])
+
+
+def _resume(run: Run) -> Any:
+    return (run.kwargs["command"] or {}).get("resume")
+
+
+async def questions_answered(graph: Graph, run: Run, head: Head | None) -> list[str]:
+    """Return `Run.answers` for a continuation, or refuse an answer that nothing waits for."""
+    resume, place = _resume(run), run.kwargs["checkpoint"]
+    in_subgraph = place.get("checkpoint_ns")
+    named = place.get("checkpoint_map", {}).get("") if in_subgraph else place.get("checkpoint_id")
+    is_past = head is not None and named not in (None, head.checkpoint_id)
+    passes = [f"{_BREAKPOINT}{head.checkpoint_id}"] if head and head.status == "paused" else []
+    if resume is None:
+        return [] if is_past else passes
+    if is_past:
+        raise _stale(
+            run, f"has moved on from checkpoint {named}. To answer anew, send strict_resume: false"
+        )
+    state = await graph.aget_state({CONF: {"thread_id": run.thread_id}})
+    pending = [each.id for each in state.interrupts]
+    waiting = f"Pending interrupts: {', '.join(pending) or 'none'}"
+    if resume and is_id_map(resume):
+        if unknown := [each for each in resume if each not in pending]:
+            raise _stale(run, f"is not waiting for an answer to {', '.join(unknown)}. {waiting}")
+        return list(resume)
+    if len(pending) > 1:
+        raise _stale(run, f"has several questions, so send resume as {{id: answer}}. {waiting}")
+    if not pending and not (passes and state.next):
+        raise _stale(run, "is not waiting for an answer")
+    return pending or passes
+
+
+def refuse_second(run: Run, others: Sequence[Queued], head: Head | None) -> None:
+    """Refuse a continuation if an unfinished run has been given the same go-ahead."""
+    is_under_way = head is not None and head.status == "running" and _resume(run) is None
+    for other in others:
+        if other.cancel or not other.answers:
+            continue
+        if is_under_way or not set(run.answers).isdisjoint(other.answers):
+            raise _stale(run, f"has been continued from here already, by run {other.run_id}")
+
+
+def bound_command(run: Run, head: Head | None) -> dict[str, Any] | None:
+    """Return the command to start a run with, its answer addressed to the question it was for."""
+    command: dict[str, Any] | None = run.kwargs["command"]
+    if not run.answers:
+        return command
+    if run.answers[0].startswith(_BREAKPOINT):
+        if head is None or run.answers != [f"{_BREAKPOINT}{head.checkpoint_id}"]:
+            message = f"Thread {run.thread_id!r} moved on while this run waited to continue it."
+            raise ThreadConflictError(message, run.thread_id)
+        return command
+    resume = _resume(run)
+    if command is None or (resume and is_id_map(resume)):
+        return command
+    return command | {"resume": {run.answers[0]: resume}}
+
+
+def _stale(run: Run, problem: str) -> Refusal:
+    return Refusal(409, f"Thread {run.thread_id!r} {problem}.")

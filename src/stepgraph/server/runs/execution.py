@@ -1,0 +1,115 @@
+"""One attempt at a run: calls the graph, and says how that ended."""
+
+from __future__ import annotations
+
+from typing import Any, cast
+
+from langchain_core.runnables import RunnableConfig
+
+from stepgraph._db.remote import OutcomeUnknownError
+from stepgraph.constants import CONF, CONFIG_KEY_RUNTIME, CONFIG_KEY_STRICT_RESUME
+from stepgraph.errors import (
+    GraphDrained,
+    StorageError,
+    ThreadConflictError,
+    UnknownInterruptError,
+    is_invalid_resume,
+)
+from stepgraph.runtime import RunControl, Runtime, ServerInfo
+from stepgraph.server.auth import restored
+from stepgraph.server.graphs import RUNNING, Graph, field_names, user_keys
+from stepgraph.server.logs import about, logger
+from stepgraph.server.records import threads
+from stepgraph.server.records.runs import Ending, Run
+from stepgraph.server.runs import approvals
+from stepgraph.server.runs.inputs import as_command
+from stepgraph.server.runs.recorder import Recorder
+from stepgraph.server.runs.recovery import reached_ending
+from stepgraph.server.services import Server
+
+
+async def execute(
+    server: Server, run: Run, recorder: Recorder, control: RunControl
+) -> Ending | None:
+    """Take a run on from wherever earlier attempts left it. Returns `None` if it was drained."""
+    try:
+        async with server.graphs.open(
+            run.graph_id, RUNNING, restored(run.caller), run.kwargs
+        ) as graph:
+            if saver := server.dispatcher.saver_for(run):
+                graph = graph.copy({"checkpointer": saver})
+            given, place = run.kwargs["input"], run.kwargs["checkpoint"]
+            head = None
+            if run.attempt > 1 or run.answers:
+                head = await server.sql.read(threads.head, run.thread_id)
+            if run.attempt > 1 and head is not None and head.updated != run.began:
+                if ending := await reached_ending(graph, server.saver, run, head):
+                    return ending
+                given, place = None, {}
+            elif command := approvals.bound_command(run, head):
+                given = as_command(command)
+            await _call(graph, given, _config(graph, run, place), run, recorder, control)
+    except GraphDrained:
+        return None
+    except (Exception, SystemExit) as error:
+        if type(error) in (StorageError, OutcomeUnknownError) and run.takeovers < 2:
+            raise  # The database is away. The worker makes another attempt once it is back.
+        logger.exception("run failed", extra=about(run_id=run.run_id, thread_id=run.thread_id))
+        return _failure(error)
+    return Ending("success")
+
+
+def _failure(error: BaseException) -> Ending:
+    described = {"error": type(error).__name__, "message": str(error)}
+    if isinstance(error, UnknownInterruptError | ThreadConflictError):
+        return Ending("error", described)  # The thread is as someone else left it.
+    return Ending("error", described, "interrupted" if is_invalid_resume(error) else "error")
+
+
+def _config(graph: Graph, run: Run, place: dict[str, Any]) -> RunnableConfig:
+    config, user = run.kwargs["config"], restored(run.caller)
+    # Strings in `configurable` are saved with each checkpoint, so context goes there only for a
+    # graph that has no other way to take it.
+    configurable = {} if graph.context_schema else dict(run.kwargs["context"])
+    configurable |= config[CONF] | place | user_keys(user)
+    configurable[CONFIG_KEY_STRICT_RESUME] = run.kwargs["strict_resume"]
+    info = ServerInfo(run.assistant_id, run.graph_id, user)
+    configurable[CONFIG_KEY_RUNTIME] = Runtime[Any](server_info=info)
+    return cast(RunnableConfig, config | {CONF: configurable})
+
+
+def _context(graph: Graph, run: Run) -> Any:
+    context = run.kwargs["context"]
+    if names := field_names(graph.context_schema):
+        given = run.kwargs["config"][CONF] | context
+        return {name: value for name, value in given.items() if name in names}
+    return context or None
+
+
+async def _call(
+    graph: Graph,
+    given: Any,
+    config: RunnableConfig,
+    run: Run,
+    recorder: Recorder,
+    control: RunControl,
+) -> None:
+    options = {
+        key: run.kwargs[key] for key in ("interrupt_before", "interrupt_after", "durability")
+    }
+    options |= {"context": _context(graph, run), "control": control}
+    if not run.kwargs["stream_mode"]:
+        await graph.ainvoke(given, config, **options)
+        return
+    options["subgraphs"] = run.kwargs["stream_subgraphs"]
+    if "events" not in run.kwargs["stream_mode"]:
+        async for parts in graph.astream(
+            given, config, stream_mode=recorder.graph_modes, **options
+        ):
+            await recorder.chunk(parts)
+        return
+    modes = recorder.graph_modes or ["updates"]
+    async for event in graph.astream_events(given, config, stream_mode=modes, **options):
+        await recorder.add("events", event)
+        if recorder.graph_modes and event["event"] == "on_chain_stream" and not event["parent_ids"]:
+            await recorder.chunk(event["data"]["chunk"])

@@ -1,0 +1,186 @@
+"""Reports runs to the clients that wait for them or stream them, from any process."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import AsyncGenerator, Collection, Sequence
+from typing import Any, Final
+
+from stepgraph._json import dumps
+from stepgraph.constants import CONF, ERROR, INTERRUPT, NS_SEP
+from stepgraph.server import signals
+from stepgraph.server.access import Access
+from stepgraph.server.events import DONE, Cursor, Event
+from stepgraph.server.graphs import field_names
+from stepgraph.server.records import runs, threads
+from stepgraph.server.records.runs import RUNS, Run
+from stepgraph.server.services import Server
+
+# This often, a quiet connection gets a sign of life and the database is asked, signal or not.
+_QUIET_SECONDS: Final = 5
+_PING: Final = b": ping\n\n"
+_ALWAYS: Final = ("metadata", "gap")
+
+
+class Leaving(Exception):
+    """This process is stopping. The client should reconnect, and will find the run going on."""
+
+
+async def _is_signalled(server: Server, watch: signals.Watch) -> bool:
+    if server.is_drained:
+        raise Leaving
+    return await watch.wait(_QUIET_SECONDS)
+
+
+async def until_ended(server: Server, run_id: str, *, briefly: bool = False) -> Run | None:
+    """Return a run once it has ended or, `briefly`, after a quiet while. `None` if it is gone."""
+    with server.signals.watch(signals.ended(run_id)) as watch:
+        while (run := await server.sql.read(RUNS.get, run_id=run_id)) and run.is_open:
+            if not await _is_signalled(server, watch) and briefly:
+                break
+    return run
+
+
+async def cancel(
+    server: Server, thread_id: str, run_ids: Sequence[str], action: str, reason: str
+) -> None:
+    """Ask some of a thread's runs to stop."""
+    await server.sql.write(runs.cancel, thread_id, run_ids, action, reason)
+    server.signals.send(signals.CANCELLED, *map(signals.ended, run_ids))
+
+
+async def output_of(access: Access, run: Run | None) -> Any:
+    """Return what `invoke` would have for a run that has ended, or its error."""
+    if run is None:
+        return {ERROR: {"error": "RunDeleted", "message": "The run was rolled back or deleted."}}
+    if run.error is not None:
+        return {ERROR: run.error}
+    server, place = access.server, {"thread_id": run.thread_id}
+    async with server.graphs.open(run.graph_id, "threads.read", access.user, run.kwargs) as graph:
+        state = await graph.aget_state({CONF: place})
+        if run.checkpoint_id not in (None, state.config[CONF].get("checkpoint_id")):
+            state = await graph.aget_state({CONF: place | {"checkpoint_id": run.checkpoint_id}})
+        keys = field_names(getattr(getattr(graph, "builder", None), "output_schema", None))
+    output = state.values
+    if keys and isinstance(output, dict):
+        output = {key: value for key, value in output.items() if key in keys}
+    if state.interrupts:
+        return (output if isinstance(output, dict) else {}) | {INTERRUPT: state.interrupts}
+    return output
+
+
+async def wait_body(access: Access, run: Run) -> AsyncGenerator[bytes]:
+    """Yield blank lines, which keep the connection open, and then the run's output."""
+    while (
+        current := await until_ended(access.server, run.run_id, briefly=True)
+    ) and current.is_open:
+        yield b"\n"
+    yield dumps(await output_of(access, current))
+
+
+def _frame(name: str, data: bytes, event: Event | None = None) -> bytes:
+    identity = b"" if event is None else b"id: %d-%d\n" % event[:2]
+    return b"event: %b\ndata: %b\n%b\n" % (name.encode(errors="replace"), data, identity)
+
+
+def _gap(reason: str) -> bytes:
+    return _frame("gap", dumps({"reason": reason}))
+
+
+def _cursor(last_event_id: str) -> Cursor | None:
+    found = re.fullmatch(r"([0-9]{1,18})-([0-9]{1,18})", last_event_id)
+    return (int(found[1]), int(found[2])) if found else None
+
+
+def _means_start(last_event_id: str) -> bool:
+    return last_event_id in ("-", "-1", "0", "0-0")
+
+
+def _skips(cursor: Cursor, event: Event) -> bool:
+    return event.number != (cursor[1] + 1 if event.turn == cursor[0] else 1)
+
+
+def _is_wanted(name: str, modes: Collection[str]) -> bool:
+    mode = name.partition(NS_SEP)[0]
+    mode = "messages-tuple" if mode == "messages" else mode.partition("/")[0]
+    return not modes or mode in modes or mode in _ALWAYS
+
+
+async def run_stream(
+    server: Server, run: Run, last_event_id: str = "", modes: Collection[str] = ()
+) -> AsyncGenerator[bytes]:
+    """Yield a run's events from its first, or after `last_event_id`, and then `end` or `error`."""
+    start, run_id = (run.place, 0), run.run_id
+    cursor = _cursor(last_event_id) or start
+    if last_event_id and not _means_start(last_event_id) and not run.place < cursor[0] <= run.turn:
+        yield _gap("unknown_id")
+        cursor = start
+    current: Run | None = run
+    with server.signals.watch(signals.streamed(run_id), signals.ended(run_id)) as watch:
+        while True:
+            is_going = False
+            while events := await server.events.after(run.thread_id, cursor, run_id):
+                frames = []
+                for event in events:
+                    # An attempt that was cut short may have lost its last events.
+                    if _skips(cursor, event) or cursor[0] not in (run.place, event.turn):
+                        frames.append(_gap("expired"))
+                    if event.name != DONE and _is_wanted(event.name, modes):
+                        frames.append(_frame(event.name, event.data, event))
+                    cursor, is_going = event[:2], event.name != DONE
+                yield b"".join(frames)
+            if current is None or not current.is_open:
+                break
+            if not is_going:
+                current = await server.sql.read(RUNS.get, run_id=run_id)
+            if current is not None and current.is_open and not await _is_signalled(server, watch):
+                yield _PING
+    if current is not None and cursor < (current.turn, current.events):
+        yield _gap("expired")
+    error = current and current.error
+    yield _frame("error", dumps(error)) if error else _frame("end", b"null")
+
+
+async def thread_stream(
+    access: Access, thread_id: str, cursor: Cursor, modes: Collection[str]
+) -> AsyncGenerator[bytes]:
+    """Yield the events of a thread's runs that follow `cursor`, until the thread is deleted."""
+    server = access.server
+    with server.signals.watch(signals.streamed(thread_id)) as watch:
+        while True:
+            while events := await server.events.after(thread_id, cursor, None):
+                frames = []
+                for event in events:
+                    frames += [_gap("expired")] if _skips(cursor, event) else []
+                    frames += await _thread_frames(access, thread_id, event, modes)
+                    cursor = event[:2]
+                yield b"".join(frames)
+            if not await _is_signalled(server, watch):
+                if await server.sql.read(threads.get, thread_id) is None:
+                    return
+                yield _PING
+
+
+async def thread_cursor(server: Server, thread_id: str, last_event_id: str) -> Cursor:
+    """Return where a thread's stream starts: by default, with what happens next."""
+    if _means_start(last_event_id):
+        return 0, 0
+    return _cursor(last_event_id) or await server.events.latest(thread_id)
+
+
+async def _thread_frames(
+    access: Access, thread_id: str, event: Event, modes: Collection[str]
+) -> list[bytes]:
+    marks_runs = "run_modes" in modes or "lifecycle" in modes
+    if event.name != DONE:
+        is_shown = marks_runs if event.name == "metadata" else "run_modes" in modes
+        return [_frame(event.name, event.data, event)] if is_shown else []
+    frames = [_frame("error", event.data)] if marks_runs and event.data != b"null" else []
+    if "state_update" in modes:
+        async with access.graph_of_thread(await access.thread(thread_id)) as graph:
+            state = await graph.aget_state({CONF: {"thread_id": thread_id}})
+        frames.append(_frame("state_update", dumps(state), None if marks_runs else event))
+    if marks_runs:
+        done = dumps({"status": "run_done", "run_id": event.run_id})
+        frames.append(_frame("metadata", done, event))
+    return frames

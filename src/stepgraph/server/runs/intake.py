@@ -1,0 +1,235 @@
+"""Accepts runs. A run that has been accepted is on disk, with all that it takes to finish it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from hashlib import sha256
+from time import time_ns
+from typing import Any, Final
+from uuid import uuid4
+
+from stepgraph._json import dumps
+from stepgraph.constants import CONF
+from stepgraph.server import limits, signals
+from stepgraph.server.access import Access, allows
+from stepgraph.server.auth import stored
+from stepgraph.server.errors import Invalid, Refusal, not_found
+from stepgraph.server.models import Checkpoint, RunCreate
+from stepgraph.server.records import runs, threads
+from stepgraph.server.records.assistants import Assistant
+from stepgraph.server.records.runs import RUNS, Run
+from stepgraph.server.records.sql import Query, Where
+from stepgraph.server.records.table import SECOND
+from stepgraph.server.records.threads import OPEN, Head, ThreadRow
+from stepgraph.server.runs import approvals, inputs
+from stepgraph.server.services import Server
+
+_TRIES: Final = 5
+_PLACE_KEYS: Final = ("checkpoint_id", "checkpoint_ns", "checkpoint_map")
+_OWN_KEYS: Final = {"thread_id", "thread_ts", "run_id", "graph_id", "assistant_id", *_PLACE_KEYS}
+
+
+class _Changed(Exception):
+    """What a decision rested on changed before it could be stored."""
+
+
+@dataclass
+class _Basis:
+    """What was read before the transaction: the thread's age or its new row, and its head."""
+
+    created: int | None = None
+    new_thread: ThreadRow | None = None
+    head: Head | None = None
+
+
+def without_internal_keys(given: dict[str, Any]) -> dict[str, Any]:
+    """Drop the keys that only the server may set. A graph that calls another passes its own on."""
+    return {
+        key: value
+        for key, value in given.items()
+        if key not in _OWN_KEYS and not key.startswith(("__", "langgraph_auth_"))
+    }
+
+
+async def accept(
+    access: Access, thread_id: str | None, request: RunCreate, key: str | None = None
+) -> Run:
+    """Store a run and have it started, or return the one that was stored with this `key`."""
+    assistant = await access.assistant(request.assistant_id)
+    access.server.graphs.require(assistant.graph_id)
+    if request.webhook is not None:
+        access.server.webhooks.check(request.webhook)
+    for _ in range(_TRIES):
+        run = new_run(access, thread_id or str(uuid4()), assistant, request)
+        if key is not None:
+            run.request_key = _digest([access.user and access.user.identity, thread_id, key])
+            run.request_hash = _digest(request)
+        try:
+            return await _try(access, run, request, is_stateless=thread_id is None)
+        except _Changed:
+            continue
+    raise Refusal(409, f"Thread {thread_id!r} keeps changing. Read its state and try again.")
+
+
+def _digest(value: Any) -> str:
+    return sha256(dumps(value)).hexdigest()
+
+
+def new_run(access: Access, thread_id: str, assistant: Assistant, request: RunCreate) -> Run:
+    """Return the run that a request asks for, with its settings laid over the assistant's."""
+    command = request.command and request.command.model_dump()
+    if command and all(value is None for value in command.values()):
+        command = None
+    if command and request.input not in (None, {}):
+        raise Invalid([(["input"], "give either input or command, not both")])
+    run_id, now, config = str(uuid4()), time_ns(), request.config.given()
+    ids = {"run_id": run_id, "graph_id": assistant.graph_id, "assistant_id": assistant.assistant_id}
+    configurable = assistant.config.get(CONF, {}) | config.get(CONF, {})
+    configurable = without_internal_keys(configurable) | ids | {"thread_id": thread_id}
+    exits = "exit" if request.checkpoint_during is False else None
+    kwargs = {
+        "input": None if command else request.input,
+        "command": command,
+        "config": assistant.config | config | {CONF: configurable},
+        "context": without_internal_keys(assistant.context | request.context),
+        "checkpoint": request.place() or _place_in(request.config.configurable),
+        "stream_mode": request.stream_mode,
+        "stream_subgraphs": request.stream_subgraphs,
+        "interrupt_before": request.interrupt_before,
+        "interrupt_after": request.interrupt_after,
+        "durability": request.durability or exits,
+        "strict_resume": request.strict_resume,
+        "webhook": request.webhook,
+    }
+    return Run(
+        run_id,
+        thread_id,
+        assistant.assistant_id,
+        assistant.graph_id,
+        request.multitask_strategy,
+        created=now,
+        updated=now,
+        due=now + int(request.after_seconds * SECOND),
+        caller=stored(access.user),
+        metadata=dict(request.metadata),
+        kwargs=kwargs,
+    )
+
+
+def _place_in(configurable: dict[str, Any]) -> dict[str, Any]:
+    # A namespace without a checkpoint is that of the node that is calling, on another server.
+    if not configurable.get("checkpoint_id"):
+        return {}
+    try:
+        return Checkpoint.model_validate(
+            {key: configurable.get(key) for key in _PLACE_KEYS}
+        ).given()
+    except ValueError:
+        raise Invalid([(["config", CONF, "checkpoint_id"], "not a checkpoint")]) from None
+
+
+async def _try(access: Access, run: Run, request: RunCreate, is_stateless: bool) -> Run:
+    server = access.server
+    basis = await _authorize(access, run, request, is_stateless)
+    if run.request_key and (earlier := await server.sql.read(_same_request, run)):
+        return earlier
+    async with server.graphs.open(run.graph_id, "threads.read", access.user, run.kwargs) as graph:
+        inputs.check_run(graph, run.kwargs)
+        if approvals.is_continuation(run):
+            basis.head = await server.sql.read(threads.head, run.thread_id)
+            try:
+                run.answers = await approvals.questions_answered(graph, run, basis.head)
+            except Refusal:
+                if run.request_key and (earlier := await server.sql.read(_same_request, run)):
+                    return earlier  # A repeat that was sent while the first was being stored.
+                raise
+    accepted, displaced = await server.sql.write(_store, server, run, basis)
+    if displaced:
+        server.signals.send(signals.CANCELLED, *map(signals.ended, displaced))
+    if accepted.run_id == run.run_id:
+        server.dispatcher.announce(accepted)
+    return accepted
+
+
+async def _authorize(access: Access, run: Run, request: RunCreate, is_stateless: bool) -> _Basis:
+    value = {
+        "thread_id": None if is_stateless else run.thread_id,
+        "assistant_id": run.assistant_id,
+        "run_id": run.run_id,
+        "status": "pending",
+        "metadata": run.metadata,
+        "multitask_strategy": run.strategy,
+        "prevent_insert_if_inflight": run.strategy == "reject",
+        "if_not_exists": request.if_not_exists,
+        "after_seconds": request.after_seconds,
+        "kwargs": run.kwargs,
+    }
+    scope = await access.scope("threads", "create_run", value)
+    run.metadata = dict(value["metadata"])  # type: ignore[arg-type]
+    config = run.kwargs["config"]
+    ids = {name: config[CONF][name] for name in ("run_id", "graph_id", "assistant_id")}
+    config["metadata"] = without_internal_keys(config.get("metadata", {}) | run.metadata) | ids
+    thread = None if is_stateless else await access.server.sql.read(threads.get, run.thread_id)
+    if thread is not None:
+        scope += await access.reach("threads", run.thread_id, "read", None)
+        if not allows(scope, thread.metadata):
+            raise not_found("thread", run.thread_id)
+        return _Basis(created=thread.created)
+    if not is_stateless and request.if_not_exists == "reject":
+        raise not_found("thread", run.thread_id)
+    # The handler for runs has marked this metadata too, if it is the only one that marks owners.
+    made: dict[str, Any] = {"thread_id": run.thread_id, "metadata": dict(run.metadata)}
+    await access.scope("threads", "create", made)
+    is_passing = is_stateless and request.on_completion == "delete"
+    ttl = limits.STATELESS_SECONDS * SECOND if is_passing else None
+    row = threads.new_row(run.thread_id, made["metadata"], ttl)
+    return _Basis(new_thread=replace(row, stateless=int(is_passing)))
+
+
+def _same_request(query: Query, run: Run) -> Run | None:
+    earlier = RUNS.get(query, request_key=run.request_key)
+    if earlier is not None and earlier.request_hash != run.request_hash:
+        raise Invalid([(["Idempotency-Key"], "it was already used for a different request")])
+    return earlier
+
+
+def _store(query: Query, server: Server, run: Run, basis: _Basis) -> tuple[Run, list[str]]:
+    """Store a run, and return it with the runs that it displaces."""
+    if basis.new_thread is not None and not threads.create(query, basis.new_thread):
+        raise _Changed
+    thread = threads.lock(query, run.thread_id)
+    if thread is None or basis.created not in (None, thread.created):
+        raise _Changed
+    # By its id, a run is found if this transaction is being repeated after its reply was lost.
+    earlier = _same_request(query, run) if run.request_key else RUNS.get(query, run_id=run.run_id)
+    if earlier is not None:
+        return earlier, []
+    others = runs.unfinished(query, Where().equal(thread_id=run.thread_id))
+    if approvals.is_continuation(run):
+        head = threads.head(query, run.thread_id)
+        if run.answers and (head and head.stamp) != (basis.head and basis.head.stamp):
+            raise _Changed
+        approvals.refuse_second(run, others, head)
+    displaced = []
+    if others and run.strategy == "reject":
+        raise Refusal(409, f"Thread {run.thread_id!r} is busy with run {others[0].run_id}.")
+    if others and run.strategy in ("interrupt", "rollback"):
+        displaced = [each.run_id for each in others]
+        runs.cancel(query, run.thread_id, displaced, run.strategy, f"replaced by {run.run_id}")
+    else:
+        _check_room(query, server, len(others))
+    run.place = thread.tick()
+    if not RUNS.insert(query, run):
+        raise _Changed
+    served = {"graph_id": run.graph_id, "assistant_id": run.assistant_id}
+    threads.touch(query, thread, clock=run.place, metadata=thread.metadata | served)
+    server.dispatcher.record(query, run)
+    return run, displaced
+
+
+def _check_room(query: Query, server: Server, on_thread: int) -> None:
+    later = {"Retry-After": "1"}
+    if on_thread >= limits.QUEUED_PER_THREAD:
+        raise Refusal(429, f"This thread has {on_thread} unfinished runs, the most it may.", later)
+    if (count := RUNS.count(query, Where().test(OPEN))) >= server.settings.max_queued:
+        raise Refusal(429, f"The server has {count} unfinished runs, the most it may.", later)

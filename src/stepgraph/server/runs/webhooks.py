@@ -1,0 +1,72 @@
+"""Tells other servers that runs have ended: at least once, and only where the config allows."""
+
+from __future__ import annotations
+
+import os
+import re
+from typing import Any, Final
+
+import httpx
+
+from stepgraph._json import dumps
+from stepgraph.server.errors import Invalid, SetupError
+from stepgraph.server.project import WebhookPolicy
+
+TIMEOUT_SECONDS: Final = 10
+
+_VARIABLE: Final = re.compile(r"\$\{\{\s*env\.(\w+)\s*\}\}")
+
+
+class Webhooks:
+    """Checks addresses and posts to them."""
+
+    def __init__(self, policy: WebhookPolicy) -> None:
+        self._rules = policy.url
+        self._headers = {
+            name: _VARIABLE.sub(_variable, text) for name, text in policy.headers.items()
+        }
+        self._client: httpx.AsyncClient | None = None
+
+    def check(self, address: str) -> httpx.URL:
+        """Return the address as it will be called, or raise `Invalid`."""
+        try:
+            url = httpx.URL(address)
+            problem = self._problem(url)
+        except (httpx.InvalidURL, ValueError):
+            problem = "not a URL"
+        if problem:
+            raise Invalid([(["webhook"], problem)])
+        return url
+
+    def _problem(self, url: httpx.URL) -> str | None:
+        rules, host = self._rules, url.raw_host.decode()
+        if url.scheme != "https" and (url.scheme != "http" or rules.require_https):
+            return f"must start with {'' if rules.require_https else 'http:// or '}https://"
+        if not any(
+            host == domain or (domain.startswith("*.") and host.endswith(domain[1:]))
+            for domain in map(str.lower, rules.allowed_domains)
+        ):
+            return f"host {host!r} is not in webhooks.url.allowed_domains of the server's config"
+        port = url.port or (443 if url.scheme == "https" else 80)
+        if port not in (range(1, 2**16) if rules.allowed_ports is None else rules.allowed_ports):
+            return f"port {port} is not in webhooks.url.allowed_ports of the server's config"
+        return None
+
+    async def post(self, address: str, body: Any) -> int:
+        """Post JSON and return the status. A redirect is not followed, nor the reply read."""
+        url = self.check(address)  # The config may have changed since the run was accepted.
+        self._client = self._client or httpx.AsyncClient(timeout=TIMEOUT_SECONDS)
+        headers = self._headers | {"Content-Type": "application/json"}
+        async with self._client.stream("POST", url, content=dumps(body), headers=headers) as reply:
+            return reply.status_code
+
+    async def close(self) -> None:
+        """Close the connections."""
+        if self._client is not None:
+            await self._client.aclose()
+
+
+def _variable(found: re.Match[str]) -> str:
+    if found[1] not in os.environ:
+        raise SetupError(f"webhooks.headers uses the variable {found[1]}, which is not set.")
+    return os.environ[found[1]]

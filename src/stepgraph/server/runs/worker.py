@@ -1,0 +1,149 @@
+"""Executes runs: one at a time for each thread, and so many at a time in all."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable
+from contextvars import Context
+from dataclasses import dataclass
+from time import monotonic, time_ns
+
+from stepgraph.errors import StorageError
+from stepgraph.runtime import RunControl
+from stepgraph.server import limits, metrics, signals
+from stepgraph.server.logs import about, logger
+from stepgraph.server.records import runs
+from stepgraph.server.records.runs import RUNS, Ending, Run
+from stepgraph.server.records.sql import Query, Where
+from stepgraph.server.records.table import SECOND
+from stepgraph.server.runs.execution import execute
+from stepgraph.server.runs.recorder import Recorder
+from stepgraph.server.services import Server
+
+
+@dataclass
+class _Attempt:
+    run: Run
+    task: asyncio.Task[Ending | None]
+    is_cancelled: bool = False
+
+
+class Worker:
+    """The runs of this process."""
+
+    def __init__(self, server: Server, jobs: int) -> None:
+        self._server = server
+        self._slots = asyncio.Semaphore(jobs)
+        self._control = RunControl()
+        self._lanes: dict[str, asyncio.Task[None]] = {}
+        self._attempts: dict[str, _Attempt] = {}
+
+    def advance(
+        self, thread_id: str, due: int, is_mine: Callable[[Query], bool] = lambda _: True
+    ) -> asyncio.Task[None]:
+        """See `dispatch.Advance`."""
+        earlier = self._lanes.get(thread_id)
+
+        def start_next(query: Query) -> Run | None:
+            return runs.start_next(query, thread_id, due) if is_mine(query) else None
+
+        async def lane() -> None:
+            try:
+                if earlier is not None:
+                    await asyncio.wait([earlier])
+                while not self._control.drain_requested and await self._take_turn(start_next):
+                    pass
+            finally:
+                if self._lanes[thread_id] is task:
+                    del self._lanes[thread_id]
+
+        # In a context of its own: nodes must not inherit that of the request or the dispatcher.
+        task = self._lanes[thread_id] = asyncio.create_task(lane(), context=Context())
+        return task
+
+    async def _take_turn(self, start_next: Callable[[Query], Run | None]) -> bool:
+        """Make one attempt at the thread's next run, and tell whether it had one."""
+        try:
+            async with self._slots:
+                if self._control.drain_requested:
+                    return False
+                run = await self._server.sql.write(start_next)
+                if run is not None:
+                    with metrics.running.track_inprogress():
+                        await self._attempt(run)
+                return run is not None
+        except StorageError as error:
+            logger.error("a run waits for the database", extra=about(error=str(error)))
+            await asyncio.sleep(1)
+            return True
+
+    async def _attempt(self, run: Run) -> None:
+        server, started = self._server, monotonic()
+        if run.attempt == 1:
+            metrics.wait_seconds.observe(max(time_ns() - run.due, 0) / SECOND)
+        elif run.takeovers:
+            metrics.takeovers.inc()
+        recorder = Recorder(server.events, run)
+        await recorder.add("metadata", {"run_id": run.run_id, "attempt": run.attempt})
+        ending = await self._execute(run, recorder)
+        await server.events.flush()
+        if ending is None:
+            await server.sql.write(runs.release, run)
+            return
+        ended = await server.sql.write(runs.finish, run, ending, recorder.count)
+        facts = {"run_id": run.run_id, "thread_id": run.thread_id, "graph": run.graph_id}
+        if ended is None:
+            logger.warning("run was taken over or deleted", extra=about(**facts))
+            return
+        if ended.is_open:
+            await server.saver.adelete_for_runs([run.run_id])
+            await server.sql.write(RUNS.delete, run_id=run.run_id)
+        status, seconds = "rolled_back" if ended.is_open else ended.status, monotonic() - started
+        await recorder.done(ended.error)
+        server.signals.send(signals.ended(run.run_id))
+        metrics.run_seconds.labels(run.graph_id, status).observe(seconds)
+        logger.info("run ended", extra=about(**facts, status=status, seconds=round(seconds, 3)))
+
+    async def _execute(self, run: Run, recorder: Recorder) -> Ending | None:
+        """Return how the run ended, or `None` if it was drained."""
+        if run.cancel:
+            return Ending("interrupted")
+        if run.takeovers > limits.TAKEOVERS:
+            message = f"Its process was lost {run.takeovers} times. Perhaps it crashes its worker."
+            return Ending("error", {"error": "RunAbandoned", "message": message}, "error")
+        task = asyncio.create_task(execute(self._server, run, recorder, self._control))
+        attempt = self._attempts[run.run_id] = _Attempt(run, task)
+        try:
+            await asyncio.wait([task])
+        finally:
+            del self._attempts[run.run_id]
+        if not task.cancelled():
+            return task.result()
+        return (
+            None
+            if self._control.drain_requested and not attempt.is_cancelled
+            else Ending("interrupted")
+        )
+
+    async def stop_unwanted(self) -> None:
+        """Stop the attempts whose runs were cancelled, deleted or taken over."""
+        attempts = list(self._attempts.values())
+        if not attempts:
+            return
+        mine = Where().among("run_id", [each.run.run_id for each in attempts])
+        found = await self._server.sql.read(runs.unfinished, mine)
+        wanted = {(each.run_id, each.turn) for each in found if not each.cancel}
+        for attempt in attempts:
+            if (attempt.run.run_id, attempt.run.turn) not in wanted and not attempt.is_cancelled:
+                attempt.is_cancelled = True
+                attempt.task.cancel()
+
+    async def drain(self, seconds: float) -> None:
+        """Stop each run at the end of its step, or after `seconds`, and leave it to go on later."""
+        self._control.request_drain()
+        if self._lanes:
+            await asyncio.wait(self._lanes.values(), timeout=seconds)
+        for attempt in self._attempts.values():
+            attempt.task.cancel()
+        if self._lanes:
+            await asyncio.wait(self._lanes.values(), timeout=3)

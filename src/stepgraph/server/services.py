@@ -1,0 +1,41 @@
+"""The parts that a server process is made of."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from stepgraph.checkpoint import Saver
+    from stepgraph.server.auth import Guard
+    from stepgraph.server.events import Events
+    from stepgraph.server.graphs import Graphs
+    from stepgraph.server.records.sql import Sql
+    from stepgraph.server.runs.dispatch import Dispatcher
+    from stepgraph.server.runs.webhooks import Webhooks
+    from stepgraph.server.settings import Settings
+    from stepgraph.server.signals import Signals
+    from stepgraph.store.base import BaseStore
+
+
+@dataclass(kw_only=True)
+class Server:
+    """What routes, workers and chores share.
+
+    Attributes:
+        is_stopping: Whether it has been told to stop, so that `/ok` says so.
+        is_drained: Whether its runs have stopped too, so that open streams should move on.
+    """
+
+    settings: Settings
+    guard: Guard
+    graphs: Graphs
+    saver: Saver
+    store: BaseStore
+    sql: Sql
+    signals: Signals
+    events: Events
+    dispatcher: Dispatcher
+    webhooks: Webhooks
+    is_stopping: bool = False
+    is_drained: bool = False

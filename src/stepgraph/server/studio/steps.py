@@ -1,0 +1,82 @@
+"""Checkpoints without their values, each with the tasks that made it."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from typing import Any, Final
+
+from langchain_core.runnables import RunnableConfig
+
+from stepgraph.checkpoint import CheckpointHeader, Saver, TaskInfo
+from stepgraph.constants import CONF, ERROR_SOURCE, INTERRUPT, RESUME
+from stepgraph.server.errors import not_found
+
+BRANCH_LENGTH: Final = 200
+
+_NO_RESULT: Final = {INTERRUPT, RESUME, ERROR_SOURCE}
+
+
+class Steps:
+    """Reads one namespace of a thread, for one request."""
+
+    def __init__(self, saver: Saver, thread_id: str, namespace: str) -> None:
+        self._saver = saver
+        self._place = {"thread_id": thread_id, "checkpoint_ns": namespace}
+        # A checkpoint's tasks are wanted for it and for its child, which is usually beside it.
+        self._tasks_from = lru_cache(maxsize=2)(lambda id: saver.get_tasks(self.config(id)))
+
+    def config(self, checkpoint_id: str | None) -> RunnableConfig:
+        """Return the config of a checkpoint, or of the whole namespace."""
+        return {CONF: {**self._place, "checkpoint_id": checkpoint_id}}
+
+    def page(self, before: str | None, limit: int) -> list[dict[str, Any]]:
+        """Describe the checkpoints of all branches, newest first."""
+        start = self.config(before) if before else None
+        headers = self._saver.list_headers(self.config(None), before=start, limit=limit)
+        return [self._describe(header) for header in headers]
+
+    def branch(self, checkpoint_id: str | None, *, to_input: bool) -> list[dict[str, Any]]:
+        """Describe a checkpoint, or the latest, after its nearest ancestors."""
+        steps: list[dict[str, Any]] = []
+        wanted = checkpoint_id
+        while len(steps) < BRANCH_LENGTH:
+            found = self._saver.list_headers(self.config(wanted), limit=1)
+            if not found:  # A parent may have been pruned.
+                break
+            steps.append(self._describe(found[0]))
+            wanted = found[0].parent_id
+            if wanted is None or (to_input and found[0].metadata.get("source") == "input"):
+                break
+        if checkpoint_id and not steps:
+            raise not_found("checkpoint", checkpoint_id)
+        return steps[::-1]
+
+    def _describe(self, header: CheckpointHeader) -> dict[str, Any]:
+        source = header.metadata.get("source")
+        stopped = [task for task in self._tasks_from(header.id) if not _has_result(task)]
+        makers = []
+        if header.parent_id and source in ("loop", "update"):
+            # An edit is stored beside the tasks that really ran, as a task that took no time.
+            makers = [
+                task
+                for task in self._tasks_from(header.parent_id)
+                if _has_result(task) and (source == "loop" or task.duration is None)
+            ]
+        return {
+            "id": header.id,
+            "parent_id": header.parent_id,
+            "created_at": header.created_at,
+            "step": header.metadata.get("step"),
+            "source": source,
+            "tasks": [_task(task) for task in makers if task.node],
+            "stopped": [_task(task) for task in stopped if task.node],
+        }
+
+
+def _has_result(task: TaskInfo) -> bool:
+    return any(channel not in _NO_RESULT for channel, _ in task.writes)
+
+
+def _task(task: TaskInfo) -> dict[str, Any]:
+    error = repr(task.error) if isinstance(task.error, BaseException) else task.error
+    return {"id": task.id, "node": task.node, "duration": task.duration, "error": error}

@@ -1,0 +1,119 @@
+"""Real server processes, for the tests and the benchmark."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import httpx
+import langgraph_sdk
+
+APP = Path(__file__).parent / "app"
+PATIENCE = 60
+
+
+def until(condition, seconds=PATIENCE):
+    """Return the first true result of `condition`."""
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"still false after {seconds} s: {condition}"
+        time.sleep(0.02)
+    return result
+
+
+class Server:
+    """`stepgraph COMMAND ARGUMENTS` on a free loopback port, which it keeps when started again."""
+
+    def __init__(self, command, *arguments, cwd=APP, env=None):
+        self.command = [command, *map(str, arguments)]
+        if command == "dev":
+            self.command.append("--no-browser")
+        self.cwd = cwd
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith("STEPGRAPH_")}
+        self.env = inherited | {k: str(v) for k, v in (env or {}).items()}
+        self.port = 0
+        self.process = None
+        self._log = None
+        self._starts = 0
+
+    def __enter__(self):
+        return self.spawn().wait_ready()
+
+    def __exit__(self, *exc_info):
+        self.kill()
+        os.unlink(self._log)
+
+    @property
+    def url(self):
+        return f"http://127.0.0.1:{self.port}"
+
+    @property
+    def log(self):
+        return Path(self._log).read_text()
+
+    def spawn(self):
+        """Start the process and return at once."""
+        if self._log is None:
+            handle, self._log = tempfile.mkstemp(prefix="stepgraph-", suffix=".log")
+            os.close(handle)
+        self._starts = len(self.ports())
+        command = [sys.executable, "-m", "stepgraph", *self.command, "--port", str(self.port)]
+        with open(self._log, "ab") as log:
+            self.process = subprocess.Popen(
+                command, cwd=self.cwd, env=self.env, stdout=log, stderr=log
+            )
+        return self
+
+    def ports(self):
+        """The port of each start so far."""
+        return [int(port) for port in re.findall(r"ready.*http://\S+:(\d+)", self.log)]
+
+    def is_ready(self):
+        return len(self.ports()) > self._starts
+
+    def wait_ready(self):
+        try:
+            until(lambda: self.is_ready() or self.process.poll() is not None)
+            assert self.is_ready(), f"the server did not start:\n{self.log}"
+        except BaseException:
+            self.kill()
+            raise
+        self.port = self.ports()[-1]
+        return self
+
+    def signal(self, number):
+        self.process.send_signal(number)
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def stop(self):
+        """Send SIGTERM, and return the exit status."""
+        self.signal(signal.SIGTERM)
+        return self.process.wait(PATIENCE)
+
+    def restart(self):
+        self.kill()
+        return self.spawn().wait_ready()
+
+    def client(self, **headers):
+        """The official SDK's blocking client."""
+        return langgraph_sdk.get_sync_client(url=self.url, api_key=None, headers=headers)
+
+    def async_client(self):
+        return langgraph_sdk.get_client(url=self.url, api_key=None)
+
+    def http(self, **headers):
+        return httpx.Client(base_url=self.url, headers=headers, timeout=PATIENCE, trust_env=False)
+
+
+def together(stack, *servers):
+    """Start servers at the same time. They end when `stack` does."""
+    for server in servers:
+        stack.push(server.spawn())
+    return [server.wait_ready() for server in servers]
