@@ -1,0 +1,111 @@
+"""Real Chromium against a real server. Any console error or request elsewhere fails a test."""
+
+import shutil
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+from langgraph_sdk import get_sync_client
+from playwright.sync_api import expect, sync_playwright
+
+from tests.conftest import unavailable
+from tests.server.harness import Server
+
+APP = Path(__file__).with_name("app")
+PATIENCE_MS = 30_000
+OFFLINE = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--no-proxy-server",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
+
+
+@pytest.fixture(scope="package")
+def folder(tmp_path_factory):
+    return shutil.copytree(APP, tmp_path_factory.mktemp("studio") / "app")
+
+
+@pytest.fixture(scope="package")
+def server(folder):
+    with Server("dev", "--db", "studio.db", "--no-reload", cwd=folder) as running:
+        yield running
+
+
+@pytest.fixture(scope="package")
+def client(server):
+    with get_sync_client(url=server.url, api_key=None) as connected:
+        yield connected
+
+
+@pytest.fixture
+def run(client):
+    """Runs a graph on a new thread until it ends or pauses, and returns the thread's id."""
+
+    def on_new_thread(graph, input, metadata=None, **options):
+        thread = client.threads.create(metadata=metadata)["thread_id"]
+        client.runs.wait(thread, graph, input=input, raise_error=False, **options)
+        return thread
+
+    return on_new_thread
+
+
+@pytest.fixture(scope="package")
+def browser():
+    if (program := shutil.which("chromium") or shutil.which("chromium-browser")) is None:
+        unavailable("The studio's tests need Chromium on the PATH")
+    expect.set_options(timeout=PATIENCE_MS)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=OFFLINE)
+
+
+class Studio:
+    """A browser tab on the studio, and what it has asked for and complained of."""
+
+    def __init__(self, page, url):
+        self.page, self.url = page, url
+        self.requests, self.errors = [], []
+        page.set_default_timeout(PATIENCE_MS)
+        page.on("request", lambda request: self.requests.append(request))
+        page.on("pageerror", lambda error: self.errors.append(str(error)))
+        page.on("console", lambda note: note.type == "error" and self.errors.append(note.text))
+
+    def open(self, address=""):
+        self.page.goto(f"{self.url}/studio#/{address}")
+        return self.page
+
+    def region(self, name):
+        return self.page.get_by_role("region", name=name, exact=True)
+
+    def button(self, name):
+        return self.page.get_by_role("button", name=name, exact=True)
+
+    def field(self, name):
+        return self.page.get_by_label(name, exact=True)
+
+    def rows(self, name):
+        return self.region(name).get_by_role("link")
+
+    def node(self, path, state):
+        return self.page.get_by_role("figure", name=f"{path}: {state}", exact=True)
+
+    def was_refused(self, status):
+        """Expect that the browser logged a response with this status, as it does with any 4xx."""
+        others = [error for error in self.errors if f"status of {status}" not in error]
+        assert len(others) < len(self.errors)
+        self.errors[:] = others
+
+
+@contextmanager
+def tab(browser, url):
+    with browser.new_context(viewport={"width": 1400, "height": 900}) as context:
+        studio = Studio(context.new_page(), url)
+        yield studio
+    assert studio.errors == []
+    assert [each.url for each in studio.requests if not each.url.startswith(f"{url}/")] == []
+
+
+@pytest.fixture
+def studio(browser, server):
+    with tab(browser, server.url) as opened:
+        yield opened

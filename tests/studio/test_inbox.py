@@ -1,0 +1,155 @@
+"""Answering paused threads."""
+
+import pytest
+from playwright.sync_api import expect
+
+
+@pytest.fixture(autouse=True)
+def empty_inbox(client):
+    for thread in client.threads.search(status="interrupted", limit=100):
+        client.threads.delete(thread["thread_id"])
+
+
+@pytest.fixture
+def outcome(studio, client):
+    """Waits until the inbox says that a thread has finished, and returns its state."""
+
+    def values(thread):
+        expect(studio.page.get_by_text("This thread has finished")).to_be_visible()
+        return client.threads.get_state(thread)["values"]
+
+    return values
+
+
+def said(text):
+    return {"messages": [{"role": "user", "content": text}]}
+
+
+def results(state):
+    return [message["content"] for message in state["messages"] if message["type"] == "tool"]
+
+
+def test_threads_wait_oldest_first_and_options_are_buttons(studio, run, outcome):
+    labelled = [{"id": "part", "label": "Pay half", "description": "The rest later."}]
+    older = run("asking", {"question": {"question": "Ship it?", "options": ["yes", "no"]}})
+    newer = run(
+        "asking", {"question": {"question": "Pay?", "options": labelled}}, context={"desk": "B"}
+    )
+    page = studio.open("inbox")
+    expect(studio.rows("Paused threads").locator("strong")).to_have_text(["Ship it?", "Pay?"])
+    expect(page.get_by_role("link", name="Inbox")).to_contain_text("2")
+
+    studio.button("no").click()
+    assert outcome(older)["answer"] == "no"
+    page.get_by_role("link", name="Next").click()
+    studio.button("Pay half The rest later.").click()
+    state = outcome(newer)
+    assert (state["answer"], state["desk"]) == ("part", "B")  # It kept the first run's context.
+    expect(page.get_by_text("All answered")).to_be_visible()
+    expect(page.get_by_text("Someone else")).to_have_count(0)
+
+
+def test_a_response_schema_is_a_form_and_a_refused_answer_is_kept(studio, run, outcome):
+    thread = run("asking", {"question": "How much?", "as_form": True})
+    page = studio.open("inbox")
+    studio.field("amount").fill("-5")
+    studio.field("note").fill("first half")
+    studio.button("Send answer").click()
+    expect(page.get_by_role("alert")).to_contain_text("greater than 0")
+    expect(studio.field("note")).to_have_value("first half")
+
+    studio.field("amount").fill("12.5")
+    studio.button("Send answer").click()
+    assert outcome(thread)["answer"] == {"amount": 12.5, "urgent": False, "note": "first half"}
+
+
+@pytest.mark.parametrize(
+    ("typed", "as_json", "answer"),
+    [("42", False, "42"), ("false", True, False), ("[9007199254740993]", True, [2**53 + 1])],
+)
+def test_any_other_question_takes_text_or_json(studio, run, outcome, typed, as_json, answer):
+    thread = run("asking", {"question": ["anything", 1]})
+    studio.open("inbox")
+    studio.field("As JSON").set_checked(as_json)
+    studio.field("Answer").fill(typed)
+    studio.button("Send answer").click()
+    assert outcome(thread)["answer"] == answer
+
+
+def test_langchain_tool_calls_are_approved_edited_and_rejected(studio, run, outcome):
+    thread = run("batched", said("refund 1, refund 2, refund 3"))
+    studio.open("inbox")
+    first, second, third = (studio.region("refund").nth(index) for index in range(3))
+    first.get_by_role("button", name="Approve").click()
+    second.get_by_role("button", name="Edit").click()
+    second.get_by_label("order").fill("22")
+    second.get_by_role("button", name="Approve with changes").click()
+    expect(studio.button("Send decisions")).to_be_disabled()
+    third.get_by_role("button", name="Reject").click()
+    third.get_by_label("Reason").fill("paid already")
+    third.get_by_role("button", name="Reject the call").click()
+    studio.button("Send decisions").click()
+
+    told = "\n".join(results(outcome(thread)))
+    assert "Order 1 is paid back" in told and "Order 22 is paid back" in told
+    assert "paid already" in told and "Order 3" not in told and "Order 2 " not in told
+
+
+def test_tool_calls_that_pause_one_by_one_are_answered_one_by_one(studio, run, outcome):
+    thread = run("per_call", said("refund 1, refund 2"))
+    studio.open("inbox")
+    calls = studio.region("refund")
+    calls.filter(has_text="order2").get_by_role("button", name="Edit").click()
+    studio.field("order").fill("22")
+    calls.filter(has_text="order1").get_by_role("button", name="Approve", exact=True).click()
+    expect(calls).to_have_count(1)
+    studio.button("Approve with changes").click()
+    told = "\n".join(results(outcome(thread)))
+    assert "Order 1 is paid back" in told and "Order 22 is paid back" in told
+
+
+def test_an_agent_inbox_request_gets_the_answers_it_allows(studio, run, outcome):
+    request = {
+        "action_request": {"action": "email", "args": {"to": "a@example.com"}},
+        "config": {"allow_accept": True, "allow_edit": True, "allow_ignore": False},
+    }
+    thread = run("asking", {"question": [request]})
+    studio.open("inbox")
+    expect(studio.region("email").get_by_role("button")).to_have_text(["Approve", "Edit"])
+    studio.button("Edit").click()
+    studio.field("to").fill("b@example.com")
+    studio.button("Approve with changes").click()
+    edited = {"action": "email", "args": {"to": "b@example.com"}}
+    assert outcome(thread)["answer"] == [{"type": "edit", "args": edited}]
+
+
+def test_it_says_so_when_someone_answers_while_the_question_is_read(studio, run, client):
+    thread = run("asking", {"question": {"options": ["mine"]}})
+    page = studio.open("inbox")
+    expect(studio.button("mine")).to_be_visible()
+    client.runs.wait(thread, "asking", command={"resume": "theirs"})
+    expect(page.get_by_text("Someone else answered first")).to_be_visible()
+    expect(studio.button("mine")).to_have_count(0)
+
+
+def test_it_says_so_when_an_answer_arrives_second(studio, run, client, outcome):
+    thread = run("asking", {"question": {"options": ["mine"]}})
+    page = studio.open("inbox")
+
+    def overtake(route):
+        client.runs.wait(thread, "asking", command={"resume": "theirs"})
+        route.continue_()
+
+    page.route("**/runs", overtake)
+    studio.button("mine").click()
+    expect(page.get_by_text("Your answer was not used")).to_be_visible()
+    assert outcome(thread)["answer"] == "theirs"
+    studio.was_refused(409)
+
+
+def test_a_breakpoint_is_continued(studio, run, outcome):
+    thread = run("report", {"topic": "tea"}, interrupt_before=["write"])
+    page = studio.open("inbox")
+    expect(page.get_by_text("Stopped before write")).to_be_visible()
+    studio.button("Continue").click()
+    assert outcome(thread)["text"] == "tea"
