@@ -1,0 +1,3 @@
+from tests.cli.harness import cli, workspace
+
+__all__ = ["cli", "workspace"]
