@@ -257,7 +257,8 @@ def test_a_full_redis_refuses_a_step_whole(redis_server, redis_url):
             with pytest.raises(StorageError, match="maxmemory"):
                 run.step(n=1)
             assert values_of(saver) == {"n": 0}
-            saver.delete_thread("t")
+            with open_saver(redis_url) as other:
+                other.delete_thread("t")
         finally:
             redis_server.execute("CONFIG", "SET", "maxmemory", 0)
         assert saver.list_threads() == []

@@ -66,6 +66,8 @@ class Program:
         return name, run
 
     def graph(self, name):
+        if name == "functions":
+            return self._functions()
         library = self.module("graph")
         return getattr(self, f"_{name}")(library, library.START).compile(checkpointer=self.saver)
 
@@ -90,6 +92,52 @@ class Program:
         steps = [self.node("load", lambda _: {"customer": customer}), ("middle", middle.compile())]
         outer = library.StateGraph(State).add_sequence([*steps, self.node("pay")])
         return outer.add_edge(start, "load")
+
+    def _remembering(self, library, start):
+        """Pauses in a subgraph that keeps its state from one call to the next."""
+
+        class Inner(TypedDict, total=False):
+            notes: Annotated[list, operator.add]
+            answers: list
+
+        def ask(state):
+            return {"notes": [self.types.interrupt("note?")]}
+
+        steps = [self.node("look"), self.node("ask", ask)]
+        steps.append(self.node("tell", lambda state: {"answers": state["notes"]}))
+        inner = library.StateGraph(Inner).add_sequence(steps).add_edge(start, "look")
+        outer = library.StateGraph(TypedDict("Outer", {"answers": list}))
+        return outer.add_node("inner", inner.compile(checkpointer=True)).add_edge(start, "inner")
+
+    def _sent(self, library, start):
+        """Sends three tasks to a subgraph, two of which pause."""
+
+        class State(TypedDict, total=False):
+            number: int
+            answers: Annotated[list, operator.add]
+
+        def ask(state):
+            return {"answers": [state["number"] and self.types.interrupt(state["number"])]}
+
+        inner = library.StateGraph(State).add_sequence([self.node("look"), self.node("ask", ask)])
+        inner = inner.add_edge(start, "look").compile()
+        outer = library.StateGraph(State)
+        outer.add_node("inner", lambda state: {"answers": inner.invoke(state)["answers"]})
+        sends = [self.types.Send("inner", {"number": number}) for number in range(3)]
+        return outer.add_conditional_edges(start, lambda _: sends)
+
+    def _functions(self):
+        """An entrypoint that pauses between two tasks, and remembers its last result."""
+        func = self.module("func")
+        draft = func.task(name="draft")(self.node("draft", lambda text: text.upper())[1])
+        send = func.task(name="send")(self.node("send", lambda text: text + "!")[1])
+
+        @func.entrypoint(checkpointer=self.saver)
+        def workflow(request, *, previous=None):
+            text = draft(request["text"]).result() + self.types.interrupt("add?")
+            return {"answers": [*(previous or {}).get("answers", []), send(text).result()]}
+
+        return workflow
 
     def _chat(self, library, start):
         class State(TypedDict, total=False):

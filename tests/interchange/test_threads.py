@@ -81,18 +81,22 @@ def test_an_answer_given_in_langgraph_after_the_import_is_fetched(langgraph, ste
     finish_approval(ours, ["sure"])
 
 
-def test_an_answer_that_was_acknowledged_but_not_used_is_exported(langgraph, stepgraph, database):
-    ours = stepgraph(database)
-    ours.run("approval", "t", {})
-    ours.run("approval", "t", resume="yes")
-    record = ours.node
+def fail_in_ask(program, graph, answer):
+    record = program.node
 
     def stop_in_ask(name, *update):
         return record(name, lambda _: 1 / 0) if name == "ask" else record(name, *update)
 
-    ours.node = stop_in_ask
+    program.node = stop_in_ask
     with pytest.raises(ZeroDivisionError):
-        ours.run("approval", "t", resume="sure")
+        program.run(graph, "t", resume=answer)
+
+
+def test_an_answer_that_was_acknowledged_but_not_used_is_exported(langgraph, stepgraph, database):
+    ours = stepgraph(database)
+    ours.run("approval", "t", {})
+    ours.run("approval", "t", resume="yes")
+    fail_in_ask(ours, "approval", "sure")
     export_threads(ours.saver, database)
     output, _, ran = langgraph(database).run("approval", "t")
     assert (output["answers"], ran) == (["Oslo", "yes", "sure"], ["ask", "pay"])
@@ -105,6 +109,70 @@ def test_a_pause_that_was_edited_here_resumes_in_langgraph(langgraph, stepgraph,
     export_threads(ours.saver, database)
     assert export_threads(ours.saver, database).skipped == 1
     finish_approval(langgraph(database), ["yes", "sure"])
+
+
+@pytest.fixture(params=["in", "out"])
+def handover(request, langgraph, stepgraph, database):
+    """The program on one library, and a function that moves it to the other."""
+    if request.param == "in":
+        return langgraph(database), lambda: stepgraph(database)
+    ours = stepgraph(database)
+
+    def export():
+        assert export_threads(ours.saver, database).failed == {}
+        return langgraph(database)
+
+    return ours, export
+
+
+def test_a_subgraph_with_a_memory_keeps_it_and_its_pause(handover):
+    first, move = handover
+    first.run("remembering", "t", {"answers": []})
+    first.run("remembering", "t", resume="one")
+    first.run("remembering", "t", {"answers": []})
+    second = move()
+    resumed = second.run("remembering", "t", resume="two")
+    assert resumed == ({"answers": ["one", "two"]}, {}, ["ask", "tell"])
+    assert second.run("remembering", "t", {"answers": []})[2] == ["look"]
+
+
+def test_parallel_pauses_are_answered_one_on_each_side(handover):
+    first, move = handover
+    one, two = sorted(questions := first.run("sent", "t", {})[1], key=questions.get)
+    first.run("sent", "t", resume={one: "one"})
+    assert move().run("sent", "t", resume={two: "two"}) == (
+        {"answers": [0, "one", "two"]},
+        {},
+        ["ask"],
+    )
+
+
+def test_an_entrypoint_repeats_no_task(handover):
+    first, move = handover
+    first.run("functions", "t", {"text": "a"})
+    first.run("functions", "t", resume="b")
+    first.run("functions", "t", {"text": "c"})
+    assert move().run("functions", "t", resume="d") == ({"answers": ["Ab!", "Cd!"]}, {}, ["send"])
+
+
+def test_an_unused_answer_reaches_a_subgraph_with_a_memory(langgraph, stepgraph, database):
+    ours = stepgraph(database)
+    ours.run("remembering", "t", {"answers": []})
+    fail_in_ask(ours, "remembering", "one")
+    export_threads(ours.saver, database)
+    assert langgraph(database).run("remembering", "t") == (
+        {"answers": ["one"]},
+        {},
+        ["ask", "tell"],
+    )
+
+
+def test_a_thread_deleted_after_an_export_beside_it_stays_deleted(stepgraph, database):
+    ours = stepgraph(database)
+    ours.say("t", "one")
+    export_threads(stepgraph(database).saver, database)
+    ours.saver.delete_thread("t")
+    assert stepgraph(database).saver.list_threads() == []
 
 
 def chat_with_a_fork(program):

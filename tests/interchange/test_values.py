@@ -24,7 +24,8 @@ def through_langgraph(langgraph, stepgraph, tmp_path):
         report = export_threads(ours.saver, target, thread_ids=[name])
         assert (report.moved, report.failed) == (1, {})
         read = langgraph(target).values("chat", name)["value"]
-        assert langgraph(target).say(name, "again")[2] == "again"
+        if not any("cannot store it again" in loss.reason for loss in report.losses):
+            assert langgraph(target).say(name, "again")[2] == "again"
         return read, [loss for loss in report.losses if loss.place.startswith("value")]
 
     return export

@@ -20,7 +20,12 @@ from psycopg.conninfo import conninfo_to_dict
 from stepgraph._db.remote import CONNECTIONS, has_stray_at_sign, unreadable_address
 
 # Without these, a server that vanishes without a word holds a call for minutes or hours.
-_DEFAULTS = {"connect_timeout": 10, "keepalives_idle": 30, "keepalives_interval": 5}
+_DEFAULTS = {
+    "connect_timeout": 10,
+    "keepalives_idle": 30,
+    "keepalives_interval": 5,
+    "tcp_user_timeout": 60_000,
+}
 
 
 class Connections(ABC):

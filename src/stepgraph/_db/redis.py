@@ -72,8 +72,10 @@ class Redis(Server):
         """Record the format of a component's keys, or refuse a newer one."""
 
         def stored_format(client: Any, in_doubt: bool) -> int:
-            client.hsetnx(f"{prefix}formats", component, version)
-            return int(client.hget(f"{prefix}formats", component))
+            # Read first, as a full server refuses any write, and must open to be emptied.
+            while (found := client.hget(f"{prefix}formats", component)) is None:
+                client.hsetnx(f"{prefix}formats", component, version)
+            return int(found)
 
         self.check_format(component, self.run(stored_format), version)
 

@@ -3,12 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, Self
+from copy import deepcopy
+from typing import Any, Final, Self
 
-from stepgraph.channels.base import Value
+from stepgraph.channels.base import MISSING, Value
 from stepgraph.channels.binop import Reduced
 
 __all__ = ["DeltaChannel"]
+
+# The keys of a *backlog*, which is how a value imported from LangGraph is stored until it changes.
+STEPS: Final = "__delta_writes__"
+SEED: Final = "seed"
+
+
+def is_backlog(stored: Any) -> bool:
+    """Tell whether a stored value is some steps' writes, and perhaps the value before them."""
+    return type(stored) is dict and STEPS in stored
 
 
 class DeltaChannel(Reduced[Value]):
@@ -33,6 +43,16 @@ class DeltaChannel(Reduced[Value]):
     def with_type(self, typ: Any) -> Self:
         """Return a channel like this one whose empty value is that of `typ`."""
         return type(self)(self.reducer, typ, snapshot_frequency=self.snapshot_frequency)
+
+    def from_checkpoint(self, checkpoint: Any) -> Self:
+        """Return a channel holding `checkpoint`, folded first if it is a backlog."""
+        if not is_backlog(checkpoint):
+            return super().from_checkpoint(checkpoint)
+        backlog = deepcopy(checkpoint)  # It may be stored again, and reducers may work in place.
+        channel = super().from_checkpoint(backlog.get(SEED, MISSING))
+        for writes in backlog[STEPS]:
+            channel.update(writes)
+        return channel
 
     def update(self, values: Sequence[Any]) -> bool:
         """Fold the step's writes into the value."""

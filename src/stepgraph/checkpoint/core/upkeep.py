@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from datetime import UTC, datetime
 from functools import partial
 from time import time_ns
 from typing import Any, TypeAlias
 
+from stepgraph.checkpoint.base.records import WRITES_IDX_MAP
 from stepgraph.checkpoint.core.format import CheckpointRow, Codec, seal_row
 from stepgraph.checkpoint.core.reader import Reader, steadily, time_of, written_nodes
 from stepgraph.checkpoint.core.shapes import Segments
 from stepgraph.checkpoint.core.storage import CHECKPOINT_SLOT, Batch, Head, Storage
 from stepgraph.checkpoint.core.writer import random_id
-from stepgraph.constants import NS_END
+from stepgraph.checkpoint.journal import ThreadStatus
+from stepgraph.constants import BRANCH_PREFIX, ERROR, INTERRUPT, NS_END, START, TASK_SCOPES, TASKS
 from stepgraph.errors import CorruptDataError, ThreadConflictError
 
 Rows: TypeAlias = dict[str, dict[str, CheckpointRow]]  # By namespace and id, newest first.
@@ -27,10 +29,12 @@ class Extract:
 
     Attributes:
         dropped: How many checkpoints were not chosen.
+        status: That of a thread that stopped at the last of them, `head_id`.
     """
 
     def __init__(self, storage: Storage, codec: Codec, choose: Choice | None, head: Head) -> None:
         self.batch = Batch()
+        self.status: ThreadStatus = "finished"
         self._codec = codec
         self._nodes: list[Any] = []
         self._run_ids: set[str] = set()
@@ -75,6 +79,27 @@ class Extract:
                 )
             if (run_id := self._codec.decode(row.metadata).get("run_id")) is not None:
                 self._run_ids.add(str(run_id))
+        if not namespace and self.head_id is not None:
+            values = reader.keyframe(self.head_id).values
+            self.status = status_at(
+                [name for name in values if name != TASKS or type(values[name]) is list],
+                [
+                    (slot.task_id, name)
+                    for slot in tasks[self.head_id]
+                    for name, _ in slot.row.writes
+                ],
+            )
+
+
+def status_at(channels: Iterable[str], writes: Collection[tuple[str, str]]) -> ThreadStatus:
+    """Work out a status from a checkpoint's filled channels, and each write's task and channel."""
+    finished = {task_id for task_id, name in writes if name not in WRITES_IDX_MAP}
+    unfinished = {name for task_id, name in writes if task_id not in finished}
+    if ERROR in unfinished:
+        return "failed"
+    # Nothing tells whether a step that never ran was at a breakpoint or a crash.
+    has_next = any(name.startswith((BRANCH_PREFIX, START, TASKS)) for name in channels)
+    return "paused" if has_next or INTERRUPT in unfinished else "finished"
 
 
 def extract(
@@ -105,7 +130,7 @@ def keep_only(storage: Storage, codec: Codec, thread_id: str, choose: Choice) ->
             return 0
         new = head._replace(key=random_id(), stamp=random_id(), checkpoint_id=taken.head_id)
         if taken.head_id != head.checkpoint_id:
-            new = new._replace(status="finished")
+            new = new._replace(status=taken.status)
         if _commit(storage, thread_id, head, new, taken.batch):
             return taken.dropped
     raise ThreadConflictError(
@@ -140,6 +165,9 @@ def recent_ones(codec: Codec, count: int, since: datetime | None, rows: Rows) ->
         for name, found in rows.items()
     }
     roots = kept.get("", {})
+    # After an edit or a fork, tasks go on with calls from older checkpoints. Which ones is a value.
+    if any(TASK_SCOPES in row.values for row in roots.values()):
+        return kept
 
     def is_abandoned(name: str) -> bool:
         """Tell whether a namespace is that of one call, made from a checkpoint that is gone."""

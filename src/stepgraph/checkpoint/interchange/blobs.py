@@ -194,7 +194,7 @@ class _Lowering:
         return _call(ONE_ARGUMENT, "pickle", "loads", pickle.dumps(value))
 
     def _instance(self, value: UnknownObject, place: str) -> Any:
-        tag, stored_name, rest, _ = value.origin
+        tag, stored_name, rest, unset = value.origin
         name = stored_name[0] if type(stored_name) is list else stored_name
         module, _, path = name.partition("#")[0].partition(":")
         fields = dict(value)
@@ -203,6 +203,8 @@ class _Lowering:
             fields |= extra or {}
             if private:
                 self._note(place, f"{path} loses its private attributes")
+        if unset:
+            self._note(place, f"{path} has no {unset[0]}, so LangGraph cannot store it again")
         if tag == wire.ENUM and fields["value"] is None:
             self._note(place, f"a member of {path} becomes its name")
             return fields["name"]

@@ -11,18 +11,13 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any, Final
 
+from stepgraph.channels.delta import SEED, STEPS, is_backlog
 from stepgraph.checkpoint.interchange.threads import Saved, Thread
 from stepgraph.checkpoint.journal import TaskRecord
 from stepgraph.checkpoint.serde.types import _DeltaSnapshot
 from stepgraph.constants import NULL_TASK_ID
 
-STEPS: Final = "__delta_writes__"
-SEED: Final = "seed"
 _COUNTERS: Final = "counters_since_delta_snapshot"
-
-
-def _is_backlog(value: Any) -> bool:
-    return type(value) is dict and STEPS in value
 
 
 def _written(saved: Saved, channel: str) -> list[Any]:
@@ -54,7 +49,7 @@ class Backlogs:
                 backlog, value = backlogs[name], parent.values.get(name, {})
                 if step := _written(parent, name):
                     backlog[STEPS].insert(0, step)
-                if _is_backlog(value):
+                if is_backlog(value):
                     backlog.update(value, **{STEPS: value[STEPS] + backlog[STEPS]})
                 elif name in parent.values:
                     backlog[SEED] = value.value if type(value) is _DeltaSnapshot else value
@@ -77,7 +72,7 @@ class Backlogs:
 
 
 def _length(value: Any) -> int:
-    return sum(map(len, value[STEPS])) if _is_backlog(value) else 0
+    return sum(map(len, value[STEPS])) if is_backlog(value) else 0
 
 
 def without_backlogs(saved: Saved, parent: Saved | None) -> list[Saved]:
@@ -86,7 +81,7 @@ def without_backlogs(saved: Saved, parent: Saved | None) -> list[Saved]:
     If the parent's writes do not lead to the backlogs, as after pruning, a stand-in parent that
     holds them is put first.
     """
-    backlogs = {name: value for name, value in saved.values.items() if _is_backlog(value)}
+    backlogs = {name: value for name, value in saved.values.items() if is_backlog(value)}
     if not backlogs:
         return [saved]
     values = {name: value for name, value in saved.values.items() if name not in backlogs}

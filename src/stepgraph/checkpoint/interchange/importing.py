@@ -9,13 +9,14 @@ from datetime import datetime
 from time import time_ns
 from typing import Any, cast
 
-from stepgraph.checkpoint.base.records import WRITES_IDX_MAP, Checkpoint, CheckpointMetadata
+from stepgraph.checkpoint.base.records import Checkpoint, CheckpointMetadata
 from stepgraph.checkpoint.core.exchange import add_whole_checkpoint
 from stepgraph.checkpoint.core.format import Codec
 from stepgraph.checkpoint.core.journal import NativeJournal
 from stepgraph.checkpoint.core.operations import Operations
 from stepgraph.checkpoint.core.sql import SqlStorage
 from stepgraph.checkpoint.core.storage import Head, Storage
+from stepgraph.checkpoint.core.upkeep import status_at
 from stepgraph.checkpoint.core.writer import Writer, merged_metadata, random_id
 from stepgraph.checkpoint.interchange.blobs import carrier
 from stepgraph.checkpoint.interchange.databases import Location, open_database, query
@@ -30,7 +31,7 @@ from stepgraph.checkpoint.interchange.tables import Tables, TheirThread, tables_
 from stepgraph.checkpoint.interchange.threads import OurThread, Saved, Thread, additions, is_ahead
 from stepgraph.checkpoint.journal import ThreadStatus
 from stepgraph.checkpoint.serde.base import SerializerProtocol
-from stepgraph.constants import BRANCH_PREFIX, ERROR, INTERRUPT, START, TASKS
+from stepgraph.constants import TASKS
 from stepgraph.errors import ThreadConflictError
 
 logger = logging.getLogger("stepgraph.storage")
@@ -189,12 +190,7 @@ def _import(
 
 
 def _status(latest: Saved) -> ThreadStatus:
-    kinds = [{name for name, _ in task.writes} for task in latest.tasks]
-    unfinished = set().union(*(each for each in kinds if each <= WRITES_IDX_MAP.keys()))
-    if ERROR in unfinished:
-        return "failed"
-    # LangGraph does not record whether a step that never ran was at a breakpoint or a crash.
-    has_next = any(name.startswith((BRANCH_PREFIX, START)) for name in latest.values)
-    return (
-        "paused" if INTERRUPT in unfinished or has_next or latest.values.get(TASKS) else "finished"
+    return status_at(
+        [name for name, value in latest.values.items() if name != TASKS or value],
+        [(task.id, name) for task in latest.tasks for name, _ in task.writes],
     )

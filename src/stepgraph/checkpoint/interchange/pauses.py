@@ -110,6 +110,11 @@ class Pause:
             if (task_id := owners.get(scope_id, scope_id)) in pending:
                 old, new = homes(task_id)
                 self._follow(child, new + child.removeprefix(old))
+        for task in saved.tasks:  # A subgraph with a memory of its own has no id in its namespace.
+            segments = _within(namespace, task.node).split(NS_SEP)
+            child = NS_SEP.join(segment.partition(NS_END)[0] for segment in segments)
+            if task.node and child in self._thread.index and child not in self.checkpoints:
+                self._follow(child, child)
 
     def _children(self, namespace: str) -> Iterator[tuple[str, str, str]]:
         """Yield the namespace, node and task id of each subgraph call one level down."""
