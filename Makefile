@@ -1,0 +1,37 @@
+# Every target sets up what it needs in .venv. Only Python 3.11+ and make must be installed.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
+
+.PHONY: demo studio test lint bench
+
+demo: .venv/.product
+	$(BIN)/python examples/demo.py
+
+studio: .venv/.product
+	$(BIN)/stepgraph dev --config examples/langgraph.json
+
+# Starts the Postgres, PgBouncer, Redis and Chromium that are installed, and names those that aren't.
+test: .venv/.development
+	$(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
+
+lint: .venv/.development
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.development
+	$(BIN)/python -m benchmarks $(ARGS)
+
+$(BIN)/uv:
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
+
+.venv/.product: pyproject.toml requirements-dev.txt | $(BIN)/uv
+	$(INSTALL) --editable '.[server]' --constraint requirements-dev.txt
+	touch $@
+
+.venv/.development: pyproject.toml requirements-dev.txt | $(BIN)/uv
+	$(INSTALL) --editable '.[all]' --requirement requirements-dev.txt
+	touch $@ .venv/.product
