@@ -1,6 +1,8 @@
 """Map-reduce with `Send`: measures each Python file in a folder, and ranks the longest functions.
 
-stepgraph run examples/code_survey.py:graph --input '{"folder": "examples"}'
+    stepgraph run examples/code_survey.py:graph --input '{"folder": "examples"}'
+
+Each file is a task of its own, and all of them run in one step.
 """
 
 import ast

@@ -75,7 +75,7 @@ def run(
     sync: Annotated[bool, typer.Option("--sync", help="Use stream(), not astream().")] = False,
     json: Json = False,
 ) -> None:
-    """Run a graph, or go on with a thread that paused, failed or was killed."""
+    """Run a graph, or go on with a paused, failed or killed thread."""
     if sum(each is not None for each in (input, message, resume)) > 1:
         raise Failure("Give only one of --input, --message and --resume.")
     if question is not None and resume is None:
@@ -87,7 +87,9 @@ def run(
         raise Failure("Start a thread with --input or --message, or name one with --thread.")
     thread_id = thread or secrets.token_hex(6)
     settings = read_object("--config", config) or {}
-    settings["configurable"] = {**settings.get("configurable", {}), "thread_id": thread_id}
+    if not isinstance(settings.setdefault("configurable", {}), dict):
+        raise Failure('In --config, "configurable" takes a JSON object.')
+    settings["configurable"]["thread_id"] = thread_id
     run_config, run_context = cast("RunnableConfig", settings), read_object("--context", context)
     command = _command_line(graph, db, sync, thread=thread_id, context=context, config=config)
 
@@ -161,7 +163,7 @@ def execute(
     args: Annotated[list[str] | None, typer.Argument(metavar="ARGS", help="Passed on.")] = None,
     module: Annotated[bool, typer.Option("-m", help="SCRIPT is a module's name.")] = False,
 ) -> None:
-    """Run a Python program unchanged, with stepgraph answering for langgraph."""
+    """Run a program written for LangGraph on stepgraph, unchanged."""
     import runpy
 
     from stepgraph import compat

@@ -104,7 +104,7 @@ def history(
     db: Db = DEFAULT_DB,
     json: Json = False,
 ) -> None:
-    """Show a thread's checkpoints and forks, and the nodes that ran from each."""
+    """Show a thread's checkpoints, its forks and the nodes that ran."""
     place = {"thread_id": thread} | ({} if subgraphs else {"checkpoint_ns": ""})
     _ignore_unknown_classes()
     with open_db(db) as saver:

@@ -75,7 +75,7 @@ def export(
     overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:
-    """Write threads and store items to tables from which LangGraph resumes."""
+    """Write threads and store items to tables that LangGraph reads."""
     from stepgraph.checkpoint.interchange import export_items, export_threads
 
     with open_db(db) as saver, open_items(db) as store:

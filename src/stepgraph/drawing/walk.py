@@ -41,7 +41,7 @@ def edges_of(plan: Plan) -> list[Edge]:
     targets = {edge.target for edge in edges}
     dead_ends = sorted(targets - {edge.source for edge in edges} - {END})
     if START not in plan.nodes:
-        edges = sorted([*edges, *(Edge(START, name) for name in first)], key=lambda e: e[:2])
+        edges[:0] = [Edge(START, name) for name in first]
     if dead_ends:
         edges += [Edge(name, END) for name in dead_ends]
     elif END not in targets and len(last) == 1:
