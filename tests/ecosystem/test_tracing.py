@@ -48,6 +48,8 @@ def outline(runs, run, depth=0):
     shown = {key: metadata[key] for key in COMPARED_METADATA if key in metadata}
     shape = [sorted(run.get(side) or ()) for side in ("inputs", "outputs")]
     tags = sorted(run.get("tags", ()))
+    if run["name"] == "RunnableSequence":  # LangGraph repeats the parent's position on this run
+        tags = [tag for tag in tags if not tag.startswith("seq:step:")]
     line = (
         f"{'  ' * depth}{run['name']} {run['run_type']} {tags} {shown} {shape} {'end_time' in run}"
     )

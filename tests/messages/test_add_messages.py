@@ -30,7 +30,7 @@ def outcome(reducer, left, right):
 
 
 @settings(derandomize=True, max_examples=150, deadline=None)
-@given(st.lists(kept, max_size=5), st.lists(kept | st.builds(RemoveMessage, ids), max_size=4))
+@given(st.lists(kept, max_size=5), st.lists(kept | ids.map(RemoveMessage), max_size=4))
 def test_merges_as_langgraph_does_and_leaves_its_arguments_alone(left, right):
     before = list(left), list(right)
     merged = outcome(add_messages, left, right)

@@ -77,10 +77,11 @@ def test_hooks_change_what_the_model_sees_and_answer_calls(run, schema):
     assert [[m.content for m in shown] for shown in model.shown] == [["summary"]] * 2
 
 
-def test_a_response_format_adds_a_last_call(run):
-    class Answer(BaseModel):
-        value: int
+class Answer(BaseModel):
+    value: int
 
+
+def test_a_response_format_adds_a_last_call(run):
     model = Scripted(lines=[[call("double", n=2)], "four", [call("Answer", value=4)]])
     out = run(create_react_agent(model, [double], response_format=("Extract.", Answer)), HI)
     assert out["structured_response"] == Answer(value=4)
@@ -124,6 +125,6 @@ def test_mistakes_are_named():
     with pytest.raises(ValueError, match="remaining_steps"):
         create_react_agent(model, [], state_schema=MessagesState)
     with pytest.raises(ValueError, match=r"lacks \['double'\]"):
-        create_react_agent(model.bind_tools([Named]), [double])
+        create_react_agent(model.bind_tools([Answer]), [double])
     with pytest.raises(ValueError, match=r"no ToolMessage.*'orphan'"):
         create_react_agent(model, []).invoke({"messages": [asking(call("orphan"))]})

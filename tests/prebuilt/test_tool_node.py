@@ -320,6 +320,19 @@ def test_graphs_inside_parallel_calls_pause_and_resume_apart(run):
     assert contents(out)[1:] == ["A", "B"]
 
 
+@pytest.mark.parametrize(("calls", "suffixes"), [("a", [()]), ("abc", [(), ("1",), ("2",)])])
+def test_graphs_inside_calls_stream_below_the_node_numbered_by_call(calls, suffixes):
+    inner = StateGraph(MessagesState).add_node("inner", lambda state: None)
+    inner = inner.add_edge(START, "inner").compile()
+    consult = tool("consult", description="Ask a graph.")(lambda: inner.invoke({"messages": []}))
+    chunks = graph_of(ToolNode([consult])).stream(
+        request(*(call("consult", id) for id in calls)), subgraphs=True
+    )
+    namespaces = sorted(ns for ns, update in chunks if "inner" in update)
+    assert {ns[0].partition(":")[0] for ns in namespaces} == {"tools"}
+    assert [ns[1:] for ns in namespaces] == suffixes
+
+
 def test_langgraphs_own_objects_are_refused_by_name():
     from langgraph import prebuilt, types
 

@@ -75,12 +75,10 @@ PRIVATE_MODULES: dict[str, Names] = {
         _from("stepgraph.utils.runnable", "RunnableCallable", "RunnableLike"),
         _from("stepgraph._runnable", "coerce_to_runnable", "is_async_callable"),
     ),
-    "_internal._typing": lambda: {
-        "DeprecatedKwargs": DeprecatedKwargs,
-        "EMPTY_SEQ": (),
-        "MISSING": object(),
-        "StateLike": Any,
-    },
+    "_internal._typing": _joined(
+        _from("stepgraph.channels.base", "MISSING"),
+        lambda: {"DeprecatedKwargs": DeprecatedKwargs, "EMPTY_SEQ": (), "StateLike": Any},
+    ),
     "stream._mux": _taken(
         StreamMux="stepgraph.stream._placeholder:Placeholder", TransformerFactory="typing:Any"
     ),

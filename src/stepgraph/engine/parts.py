@@ -25,6 +25,9 @@ def split(task: Task, keys: Sequence[str]) -> list[DurablePart]:
         piece = task.below(task.node, None, task.path, f"part{batch}:{key}")
         # Numbers, so that `get_state` still finds a tool's subgraph by its node's name.
         piece._ns = f"{task.ns}{NS_SEP}{batch}{NS_SEP}{position}"
+        # Numbered as if the node had called one graph for each part, in order.
+        slot = task.count("subgraph")
+        piece.first_subgraph_ns = f"{task.ns}{NS_SEP}{slot}" if slot else task.ns
         piece.attempt, piece.timeout = task.attempt, None
         parts.append(DurablePart(task, piece, (PUSH, task.path, position, True)))
     return parts

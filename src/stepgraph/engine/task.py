@@ -79,6 +79,7 @@ class Task(TaskContext):
     handling: NodeError | None = None
     stand_in: Task | None = None
     carried: Scope | None = None
+    first_subgraph_ns: str | None = None
     is_alone = False
     is_edit = False
     is_resumed = False

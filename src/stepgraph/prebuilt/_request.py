@@ -20,6 +20,8 @@ from stepgraph.types import Command, StreamWriter
 
 if TYPE_CHECKING:
     from stepgraph.store.base import BaseStore
+else:
+    BaseStore = Any  # pydantic resolves these annotations when a tool takes a runtime
 
 ContextT = TypeVar("ContextT", default=None)
 StateT = TypeVar("StateT", default=dict[str, Any])

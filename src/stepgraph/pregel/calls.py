@@ -176,6 +176,8 @@ def _nest(graph: Pregel, run: Run, parent: Task, durability: Durability | None) 
     ns, position = parent.ns, parent.count("subgraph")
     ns = without_task_ids(ns) if run.is_stateful else ns
     run.ns = f"{ns}{NS_SEP}{position}" if position else ns
+    if parent.first_subgraph_ns is not None and not position and not run.is_stateful:
+        run.ns = parent.first_subgraph_ns
     ledger = above.ledger or above.root.ledger
     if ledger is not None and graph.checkpointer is not False:
         run.ledger = Ledger(run, ledger.journal.child(run.ns), durability or ledger.durability)

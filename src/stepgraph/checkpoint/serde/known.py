@@ -180,7 +180,7 @@ def _parts_of(hint: Any) -> Iterator[Any]:
 def field_types(kind: Any) -> dict[str, Any]:
     """Return the annotations of a class's fields, as far as they can be resolved."""
     if family(kind) == MODEL:
-        return {name: field.annotation for name, field in kind.__pydantic_fields__.items()}
+        return {name: field.annotation for name, field in kind.model_fields.items()}
     hints: dict[str, Any] = {}
     for base in reversed(kind.__mro__):
         namespace = getattr(sys.modules.get(base.__module__), "__dict__", {})
