@@ -24,6 +24,7 @@ from stepgraph.server.routes import assistants, crons, runs, state, store, syste
 from stepgraph.server.routes.base import Json
 from stepgraph.server.runs.following import Leaving
 from stepgraph.server.services import Server
+from stepgraph.server.studio import api_router, page_router
 from stepgraph.version import __version__
 
 _STATUSES = {CheckpointNotFoundError: 404, ThreadConflictError: 409, InvalidUpdateError: 422}
@@ -45,6 +46,8 @@ def create_app(server: Server, origins: Sequence[str], *, with_protocol: bool = 
     if with_protocol:
         for module in (runs, threads, state, assistants, crons, store):
             app.include_router(module.router)
+        app.include_router(api_router)
+        app.include_router(page_router)
     for kind in (Refusal, RequestValidationError, StorageError, Leaving, *_STATUSES, Exception):
         app.add_exception_handler(kind, _answer)
     if origins:

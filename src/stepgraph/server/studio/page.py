@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Final
 
 from fastapi import APIRouter, Request, Response
+from fastapi.responses import RedirectResponse
 from fastapi.staticfiles import StaticFiles
 
 _POLICY: Final = (
@@ -38,6 +39,12 @@ page_router: Final = APIRouter(include_in_schema=False)
 async def page(request: Request) -> Response:
     """Serve the page."""
     return await asset("index.html", request)
+
+
+@page_router.get("/studio/")
+async def page_with_slash() -> Response:
+    """Send the browser to the one address from which the page's relative links work."""
+    return RedirectResponse("../studio")
 
 
 @page_router.get("/studio/static/{name}")
