@@ -111,6 +111,12 @@ def test_the_agent_stops_politely_before_the_recursion_limit():
     assert not last.tool_calls
 
 
+def test_after_a_hook_a_call_whose_id_was_answered_before_is_not_run(run):
+    model = Scripted(lines=[[call("double", "same", n=1)], [call("double", "same", n=2)]])
+    agent = create_react_agent(model, [double], post_model_hook=lambda state: None)
+    assert contents(run(agent, HI))[1:] == ["", "2", ""]
+
+
 def test_parallel_calls_are_approved_by_id(run):
     approve = tool("approve", description="Ask.")(lambda what: interrupt(what))
     model = Scripted(lines=[[call("approve", w, what=w) for w in ("pay", "ship")], "done"])

@@ -76,8 +76,9 @@ class Agent:
     def post_model_hook_router(self, state: Any) -> str | list[Send]:
         """After the hook, which may have answered some of the calls itself."""
         messages = field_of(state, "messages")
-        request, replies = _last_exchange(messages)
-        answered = {reply.tool_call_id for reply in replies}
+        request, _ = _last_exchange(messages)
+        # As in LangGraph, a reply anywhere in the history answers every call with its id.
+        answered = {getattr(message, "tool_call_id", None) for message in messages} - {None}
         if pending := [call for call in request if call["id"] not in answered]:
             return _sends(pending)
         return self.entry if isinstance(messages[-1], ToolMessage) else self.exit
