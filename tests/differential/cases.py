@@ -1,0 +1,110 @@
+"""A graph and a script, as data. The `repr` of a case is the code that makes it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields
+
+# A target is a node's name, END, or a name after this mark, which stands for a `Send` to it.
+SEND = ">"
+END = "__end__"
+Targets = tuple[str, ...]
+
+record = dataclass(frozen=True, repr=False)
+
+
+class Record:
+    def __repr__(self):
+        values = ((field, getattr(self, field.name)) for field in fields(self))
+        given = [f"{field.name}={value!r}" for field, value in values if value != field.default]
+        return f"{type(self).__name__}({', '.join(given)})"
+
+
+@record
+class Node(Record):
+    """What a node does depends only on its input, its answers and the place in the script.
+
+    Attributes:
+        writes: The keys that it writes.
+        routes: What its router chooses from.
+        gotos: What its `Command` chooses from.
+        hands_off: Whether that `Command` is for the parent graph.
+        says: Whether it sends a custom chunk with its config's metadata.
+        tasks: How many `@task` calls it makes.
+        asks: How many times it calls `interrupt`.
+        fails: It raises during this many of the script's first calls.
+        retried: It raises at the end of its first attempt, and has a retry policy.
+        graph: A subgraph, which is the node itself or, if `wraps`, is called by it.
+    """
+
+    name: str
+    writes: tuple[str, ...] = ()
+    edges: Targets = ()
+    routes: tuple[Targets, ...] = ()
+    gotos: tuple[Targets, ...] = ()
+    hands_off: bool = False
+    defer: bool = False
+    says: bool = False
+    tasks: int = 0
+    asks: int = 0
+    fails: int = 0
+    retried: bool = False
+    graph: Graph | None = None
+    wraps: bool = False
+
+
+@record
+class Graph(Record):
+    """The first node always follows START. `checkpointer` is that of a subgraph."""
+
+    nodes: tuple[Node, ...]
+    starts: Targets = ()
+    routes: tuple[Targets, ...] = ()
+    joins: tuple[tuple[Targets, str], ...] = ()
+    before: Targets = ()
+    after: Targets = ()
+    checkpointer: bool | None = None
+
+
+@record
+class Call(Record):
+    """One call of the graph.
+
+    Attributes:
+        kind: `input`, `none`, `answer`, `command`, `edit`, or `proceed`, which is whichever of the
+            first three the thread is waiting for.
+        by_id: How many questions to answer by id. With 0, a lone question gets a bare answer.
+        back: Name the checkpoint at this position in the history, counting the latest as 1.
+        inside: Address the first subgraph of that checkpoint.
+        modes: What to stream. With none, the call is `invoke`.
+    """
+
+    kind: str = "proceed"
+    by_id: int = 0
+    writes: tuple[str, ...] = ()
+    goto: Targets = ()
+    as_node: str | None = None
+    back: int = 0
+    inside: bool = False
+    modes: tuple[str, ...] = ()
+    subgraphs: bool = False
+    version: str = "v1"
+    durability: str | None = None
+
+
+@record
+class Case(Record):
+    """`driver` is `sync`, `async`, or `mixed` for sync nodes under the async methods."""
+
+    graph: Graph
+    script: tuple[Call, ...] = (Call(),)
+    driver: str = "async"
+    saves: bool = True
+    limit: int = 8
+
+
+def nodes_of(graph):
+    """Yield the nodes of a graph and of all the graphs in it."""
+    for node in graph.nodes:
+        yield node
+        if node.graph:
+            yield from nodes_of(node.graph)

@@ -1,0 +1,73 @@
+"""Results, chunks and histories as plain data, without what is random or is wording."""
+
+import re
+from dataclasses import fields, is_dataclass
+
+from tests.differential.play import THREAD
+
+_RANDOM = re.compile(r"[0-9a-f]{8}-(?:[0-9a-f]{4}-){3}[0-9a-f]{12}|[0-9a-f]{32}")
+_TIMES = ("timestamp", "created_at")
+
+
+def plain(value):
+    kind = type(value)
+    if kind is str:
+        return _RANDOM.sub("*", value) if len(value) > 31 else value
+    if value is None or kind in (int, bool):
+        return value
+    if isinstance(value, dict):
+        return {plain(key): _entry(key, value[key]) for key in sorted(value)}
+    if isinstance(value, BaseException):
+        return error_name(value)
+    if hasattr(value, "_asdict"):
+        return plain(value._asdict())
+    if isinstance(value, list | tuple):
+        return kind(map(plain, value))
+    names = [field.name for field in fields(value)] if is_dataclass(value) else value.__slots__
+    return {kind.__name__: plain({name: getattr(value, name) for name in names})}
+
+
+def _entry(key, value):
+    if key in _TIMES:
+        return value is not None
+    if key == "error" and isinstance(value, str):
+        return value.partition("(")[0]
+    return plain(value)
+
+
+def error_name(error):
+    """Name the class of an error, or the nearest one above it that both libraries have."""
+    return error and type(error).__name__
+
+
+def chunks(call, turn):
+    """Return `(namespace, mode, data)` for each chunk, whatever the shape asked for."""
+    for chunk in turn.chunks:
+        if call.version == "v2":
+            rest = {key: value for key, value in chunk.items() if key not in ("ns", "type")}
+            yield chunk["ns"], chunk["type"], plain(rest)
+            continue
+        parts = list(chunk) if call.subgraphs or len(call.modes) > 1 else [chunk]
+        namespace = parts.pop(0) if call.subgraphs else ()
+        mode = parts.pop(0) if len(call.modes) > 1 else call.modes[0]
+        [data] = parts
+        yield namespace, mode, plain(data)
+
+
+def histories(player, config=THREAD):
+    """Return a history, oldest first, with each task's subgraph's history in its place."""
+    snapshots = player.history(config)[::-1]
+    positions = {_id(each.config): position for position, each in enumerate(snapshots)}
+    described = []
+    for snapshot in snapshots:
+        entry = plain(snapshot)
+        entry["parent"] = snapshot.parent_config and positions.get(_id(snapshot.parent_config))
+        for task, shown in zip(snapshot.tasks, entry["tasks"], strict=True):
+            if task.state:
+                shown["history"] = histories(player, task.state)
+        described.append(entry)
+    return described
+
+
+def _id(config):
+    return config["configurable"]["checkpoint_id"]

@@ -1,0 +1,157 @@
+"""Making a script's calls on one library, and noting all that a caller can see."""
+
+import asyncio
+import warnings
+from dataclasses import dataclass, field
+
+from tests.differential.build import Builder, World, destinations, library, update
+from tests.differential.clock import VirtualLoop
+
+THREAD = {"configurable": {"thread_id": "t"}}
+
+
+@dataclass
+class Turn:
+    """What one call did.
+
+    Attributes:
+        kind: The call's kind, with `proceed` decided.
+        target: The snapshot that the call was aimed at.
+        state: The thread afterwards, with its subgraphs.
+    """
+
+    kind: str
+    target: object
+    config: dict
+    result: object = None
+    error: Exception | None = None
+    chunks: list = field(default_factory=list)
+    visits: list = field(default_factory=list)
+    state: object = None
+
+
+class Player:
+    """One thread of one case's graph on one library."""
+
+    def __init__(self, name, case, saver=None):
+        self.lib, self.case, self.world = library(name), case, World()
+        self.loop = None
+        if case.driver != "sync":
+            self.loop = VirtualLoop() if case.driver == "async" else asyncio.new_event_loop()
+            self.world.clock = self.loop.time
+        self.saver = saver or (self.lib.InMemorySaver() if case.saves else None)
+        builder = Builder(self.lib, self.world, is_async=case.driver == "async")
+        self.graph = builder.compile(case.graph, self.saver)
+        self.state = self.method("get_state", THREAD) if case.saves else None
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *error):
+        if self.loop:
+            self.loop.run_until_complete(self.loop.shutdown_asyncgens())
+            self.loop.run_until_complete(self.loop.shutdown_default_executor())
+            self.loop.close()
+
+    def method(self, name, *args, **kwargs):
+        if not self.loop:
+            return getattr(self.graph, name)(*args, **kwargs)
+        return self.loop.run_until_complete(getattr(self.graph, f"a{name}")(*args, **kwargs))
+
+    def collect(self, items, name, *args, **kwargs):
+        """Add to `items` what a method yields, up to any error."""
+
+        async def read():
+            async for item in getattr(self.graph, f"a{name}")(*args, **kwargs):
+                items.append(item)
+
+        if self.loop:
+            self.loop.run_until_complete(read())
+        else:
+            items.extend(getattr(self.graph, name)(*args, **kwargs))
+        return items
+
+    def history(self, config=THREAD):
+        return self.collect([], "get_state_history", config)
+
+    def aim(self, call):
+        """Return the snapshot that a call is aimed at, and its config."""
+        target, config = self.state, THREAD
+        if call.back and (history := self.history()):
+            target = history[min(call.back, len(history)) - 1]
+            config = target.config
+        if call.inside and target:
+            inner = next((task.state for task in target.tasks if task.state), None)
+            inner = getattr(inner, "config", inner)
+            place = inner and {**THREAD["configurable"], **only_namespace(inner)}
+            if place and (history := self.history({"configurable": place})):
+                target = history[min(call.back // 2, len(history) - 1)]
+                config = target.config
+        return target, config
+
+    def play(self, call):
+        target, config = self.aim(call)
+        kind = call.kind
+        if kind == "proceed":
+            kind = "answer" if questions(target) else "none" if is_waiting(target) else "input"
+        if kind == "input" and config["configurable"].get("checkpoint_ns"):
+            target, config = self.state, THREAD  # only the root takes input
+        turn = Turn(kind, target, config)
+        self.world.visits = turn.visits
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                self.make(call, turn)
+        except Exception as error:
+            turn.error = error
+        if self.loop and (left := asyncio.all_tasks(self.loop)):
+            self.loop.run_until_complete(asyncio.wait(left))
+        self.world.position += 1
+        if self.case.saves:
+            try:
+                turn.state = self.state = self.method("get_state", THREAD, subgraphs=True)
+            except Exception as error:
+                turn.state = error
+        return turn
+
+    def make(self, call, turn):
+        word = f"#{self.world.position}"
+        if turn.kind == "edit":
+            values = update(self.lib, call.writes, word) or None
+            turn.result = self.method("update_state", turn.config, values, call.as_node)
+            return
+        input = self.input(call, turn, word)
+        config = {**turn.config, "recursion_limit": self.case.limit}
+        options = {"version": call.version, "durability": call.durability if self.saver else None}
+        if not call.modes:
+            turn.result = self.method("invoke", input, config, **options)
+            return
+        options["stream_mode"] = call.modes[0] if len(call.modes) == 1 else list(call.modes)
+        self.collect(turn.chunks, "stream", input, config, subgraphs=call.subgraphs, **options)
+
+    def input(self, call, turn, word):
+        lib = self.lib
+        if turn.kind == "input":
+            return {"log": [word]}
+        if turn.kind == "command":
+            goto = destinations(lib, call.goto, self.graph.nodes, word)
+            return lib.Command(update=update(lib, call.writes, word) or None, goto=goto)
+        if turn.kind == "none":
+            return None
+        asked = questions(turn.target)
+        if not asked or (len(asked) == 1 and not call.by_id):
+            return lib.Command(resume=word)
+        return lib.Command(resume={q.id: word + q.value for q in asked[: call.by_id or None]})
+
+
+def only_namespace(config):
+    return {"checkpoint_ns": config["configurable"]["checkpoint_ns"]}
+
+
+def is_waiting(snapshot):
+    return bool(snapshot and snapshot.tasks)
+
+
+def questions(snapshot):
+    """Return the questions of a snapshot's unfinished tasks."""
+    tasks = snapshot.tasks if snapshot else ()
+    return sorted((each for task in tasks for each in task.interrupts), key=lambda each: each.value)
