@@ -74,7 +74,7 @@ def _config(graph: Graph, run: Run, place: dict[str, Any]) -> RunnableConfig:
     configurable |= config[CONF] | place | user_keys(user)
     configurable[CONFIG_KEY_STRICT_RESUME] = run.kwargs["strict_resume"]
     info = ServerInfo(run.assistant_id, run.graph_id, user)
-    configurable[CONFIG_KEY_RUNTIME] = Runtime[Any](server_info=info)
+    configurable[CONFIG_KEY_RUNTIME] = Runtime(server_info=info)
     return cast(RunnableConfig, config | {CONF: configurable})
 
 
