@@ -70,7 +70,8 @@ class Process:
         if self._role == "worker" and parse_address(settings.db).kind != "postgres":
             raise SetupError("Workers share runs through Postgres. Give --db a postgresql:// URL.")
         targets = assembly.load_graphs(project)
-        with asyncio.Runner(loop_factory=uvicorn.Config("").get_loop_factory()) as runner:
+        new_loop = uvicorn.Config("", log_config=None).get_loop_factory()
+        with asyncio.Runner(loop_factory=new_loop) as runner:
             runner.run(self._serve(project, guard, targets, open_browser))
 
     def run_reloading(self, folder: Path, *, open_browser: bool) -> None:
