@@ -96,7 +96,7 @@ class Ledger:
             versions.put_hidden(TASK_SCOPES, None)
         if as_sibling:
             self._stored_id = self.parent_id
-        else:
+        elif self.saves_each_step:
             self.parent_id = run.checkpoint_id
         run.checkpoint_id = new_checkpoint_id(run.step, run.checkpoint_id)
         self.metadata = {"source": source, "step": run.step, "parents": dict(run.parents)}

@@ -148,13 +148,13 @@ class Run:
         self.stop = self.step + self.config.get("recursion_limit", DEFAULT_RECURSION_LIMIT) + 1
 
     def plan_tasks(self, names: Sequence[str]) -> list[Task]:
-        """Make the next step's tasks: the named nodes, and then the `Send`s."""
+        """Make the next step's tasks: the `Send`s, and then the named nodes."""
         nodes, sends = self.plan.nodes, self.state.sends
         if len(names) == 1 and not sends:
             task = Task(self, nodes[names[0]])
             task.is_alone = True
             return [task]
-        tasks = [Task(self, nodes[name]) for name in names]
+        tasks = []
         for index, send in enumerate(sends):
             if send.node in nodes:  # a stored `Send` may name a node that has since been removed
                 task = Task(self, nodes[send.node])
@@ -162,7 +162,7 @@ class Run:
                 if send.timeout is not None:
                     task.timeout = send.timeout
                 tasks.append(task)
-        return tasks
+        return tasks + [Task(self, nodes[name]) for name in names]
 
     def due_tasks(self) -> list[Task]:
         """Make the tasks that a loaded checkpoint leads to."""

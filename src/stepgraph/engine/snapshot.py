@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from langchain_core.runnables import RunnableConfig
 
-from stepgraph.constants import CONF, RETURN
+from stepgraph.constants import CONF, NULL_TASK_ID, RETURN
 from stepgraph.engine.answers import Answers
 from stepgraph.engine.outcomes import Outcome
 from stepgraph.engine.parallel import reuse_finished
@@ -31,6 +31,9 @@ def snapshot(
         is_live: Whether to show the thread as it stands, with its finished tasks' writes applied
             and only its open questions, or the checkpoint as it was.
     """
+    if not is_live:  # a caller's `Command` came after the checkpoint
+        own = [write for write in saved.pending_writes or () if write[0] != NULL_TASK_ID]
+        saved = saved._replace(pending_writes=own)
     run.restore(saved)
     tasks = run.due_tasks()
     answers = Answers(run.outcomes) if is_live else None

@@ -76,7 +76,7 @@ def _take_input(run: Run, input: Any) -> Sequence[Task]:
         run.step += 1
     else:
         if state.versions.of_channels and (discarded := run.due_tasks()):
-            state.advance(discarded)
+            state.advance(discarded, may_finish=False)
         state.write(writes)
         state.versions.note_run(INPUT, ())
         if run.is_stateful and run.parent is not None:

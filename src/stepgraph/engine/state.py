@@ -152,13 +152,18 @@ class State:
             return self.versions.stored.get(name, MISSING)
         return None if name in self.signals else MISSING
 
-    def advance(self, tasks: Sequence[Task]) -> None:
-        """End a step: the triggers of `tasks` are used up, and their writes take effect."""
+    def advance(self, tasks: Sequence[Task], may_finish: bool = True) -> None:
+        """End a step: the triggers of `tasks` are used up, and their writes take effect.
+
+        Args:
+            may_finish: Whether deferred nodes may go if the step triggers nothing.
+        """
         plan, versions = self.plan, self.versions
         touched, self.signals = self.signals, set()
         if self.sends:
             touched.add(TASKS)
             self.sends = []
+            tasks = sorted(tasks, key=_is_sent)  # `Send`s start first, but write last
         for task in tasks:
             name = task.node.name
             if versions is not None:
@@ -176,7 +181,11 @@ class State:
             batches = {name: [] for name in self._expiring} | (batches or {})
         if batches:
             self._reduce(batches, touched, tasks[0].previews if len(tasks) == 1 else None)
-        if self._waiting and not (self.signals or self.sends or self._woken_values()):
+        if (
+            self._waiting
+            and may_finish
+            and not (self.signals or self.sends or self._woken_values())
+        ):
             self._release(touched)
         if versions is not None:
             versions.bump(touched, self.signals, self.updated)
@@ -330,6 +339,10 @@ class State:
         if channel.update(batch):
             task.previews[name] = (len(batch), channel)
         return channel
+
+
+def _is_sent(task: Task) -> bool:
+    return task.index is not None
 
 
 def _leaves_arguments_alone(reducer: Any) -> bool:
