@@ -10,6 +10,7 @@ from contextlib import AbstractAsyncContextManager as AsyncManager
 from contextlib import AbstractContextManager as Manager
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from importlib import import_module, invalidate_caches
+from importlib.machinery import SourceFileLoader
 from importlib.util import find_spec, module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
@@ -231,8 +232,8 @@ def _import_under_free_name(path: Path, source: str) -> ModuleType:
             break
         if sys.modules[name].__file__ == str(path):
             return sys.modules[name]
-    spec = spec_from_file_location(name, path)
-    if spec is None or spec.loader is None:
+    spec = spec_from_file_location(name, path, loader=SourceFileLoader(name, str(path)))
+    if spec is None or spec.loader is None or path.suffix.lower() != ".py":
         raise LoadError(f"{source} is not a Python file.")
     module = sys.modules[name] = module_from_spec(spec)
     try:

@@ -123,3 +123,8 @@ def test_the_files_own_errors_point_into_it(cli, text, message):
     result = cli("draw", "broken:graph")
     assert result.status == 1 and message in result.err
     assert result.err.count('File "') == 1 and 'broken.py", line 1' in result.err
+
+
+def test_a_file_as_a_windows_editor_saves_it():
+    Path("SAVED.PY").write_text(PROGRAM, encoding="utf-8-sig", newline="\r\n")
+    assert load_graph("SAVED.PY:graph").invoke({"n": 1}) == {"n": 2}

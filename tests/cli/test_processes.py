@@ -90,6 +90,12 @@ def test_a_class_saved_by_one_process_is_known_to_another_elsewhere(cli, workspa
     assert (result.end["values"]["value"], result.err) == ({"grams": 5}, "")
 
 
+def test_output_that_the_locale_cannot_encode_is_escaped(workspace):
+    narrow = {**os.environ, "PYTHONIOENCODING": "cp1252"}
+    result = spawn("run", f"{GRAPHS}:echo", "--input", '{"value": "茶"}', env=narrow)
+    assert (result.status, result.err) == (0, "") and r"value: \u8336" in result.out
+
+
 def test_help_imports_none_of_the_library():
     code = "import sys, stepgraph.cli; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()

@@ -150,6 +150,9 @@ def test_a_faulty_graph_is_named_and_leaves_the_thread_usable(run, name, cause):
     ("arguments", "cause"),
     [
         (["--input", "{'a': 1}"], "--input is not valid JSON: Expecting property name"),
+        (["--input", '{"a": 1,}'], "comma"),
+        (["--input", "// note\n{}"], "line 1, column 1, where it has '// note'"),
+        (["--input", " "], "it is empty"),
         (["--input", "[" * 100_000], "nested too deeply"),
         (["--input", "@missing.json"], "cannot read missing.json"),
         (["--input", "{}", "--resume", "x"], "only one of"),

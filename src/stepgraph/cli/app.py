@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import io
+import sys
 from typing import Annotated
 
 import typer
@@ -41,5 +43,7 @@ for module in (running, serving, threads, pictures, upkeep):
 
 def main() -> None:
     """Run the command that `sys.argv` names, and exit."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe on Windows cannot take every character.
+        sys.stdout.reconfigure(errors="backslashreplace")
     with reported():
         app(prog_name="stepgraph")

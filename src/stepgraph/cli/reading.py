@@ -61,9 +61,21 @@ def _parsed(what: str, data: str | bytes) -> Any:
     try:
         return json.loads(data)
     except json.JSONDecodeError as error:
-        problem = f"{error.msg} at line {error.lineno}, column {error.colno}"
+        problem = _syntax_problem(error)
     except UnicodeDecodeError:
         problem = "it is not saved as UTF-8"
     except RecursionError:
         problem = "it is nested too deeply"
     raise Failure(f"{what} is not valid JSON: {problem}.")
+
+
+def _syntax_problem(error: json.JSONDecodeError) -> str:
+    before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos :].strip()
+    if not before and not after:
+        return "it is empty"
+    is_spare_comma = before.endswith(",") and after.startswith(("}", "]"))
+    what = (
+        "Remove the comma before the bracket" if is_spare_comma else error.msg.removesuffix(" at")
+    )
+    found = repr(after.splitlines()[0][:20]) if after else "nothing more"
+    return f"{what} at line {error.lineno}, column {error.colno}, where it has {found}"
