@@ -32,9 +32,15 @@ RETURN: Final = "__return__"
 PREVIOUS: Final = "__previous__"
 ROOT: Final = "__root__"
 BRANCH_PREFIX: Final = "branch:to:"
+JOIN_PREFIX: Final = "join:"
 TASK_SCOPES: Final = "__task_scopes__"
 CALLER: Final = "__caller__"
 WRITE_LOG: Final = "__write_log__"
+VERSION: Final = "__version__"
+FIRST_NAMES: Final = "__first_names__"
+
+# In the metadata of the checkpoint that a migration made.
+UPGRADED_FROM: Final = "upgraded_from"
 
 # The first element of a task's path: started by an edge, or by a `Send` or a call.
 PULL: Final = "__pregel_pull"
