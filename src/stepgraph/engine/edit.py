@@ -41,6 +41,7 @@ async def edit(run: Run, supersteps: Sequence[Sequence[StateUpdate]]) -> Runnabl
     is_head = bool(run.ns) or named in (None, ledger.journal.head_id)
     for updates in supersteps:
         await _superstep(run, ledger, [StateUpdate(*update) for update in updates], is_head)
+        is_head = True
         if not ledger.journal.captures:
             await ledger.flush()
     if run.ns:
@@ -72,7 +73,7 @@ async def _superstep(
         ledger.next_checkpoint("fork", as_sibling=True)
         ledger.store_checkpoint()
         if isinstance(values, list) and values:
-            await _as_nodes(run, ledger, [StateUpdate(*each[:2]) for each in values], False)
+            await _as_nodes(run, ledger, [StateUpdate(*each[:2]) for each in values], True)
 
 
 def _clear_tasks(run: Run, ledger: Ledger) -> None:

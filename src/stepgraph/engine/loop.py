@@ -75,8 +75,8 @@ def _check_before(run: Run, tasks: Sequence[Task]) -> None:
         raise _out_of_steps(run)
     if not run.is_passing and _hits(run.interrupt_before, tasks):
         raise _Breakpoint("interrupt_before")
-    # A subgraph that saves nothing would have to start over, so it runs to its end.
-    can_stop = run.parent is None or run.ledger is not None
+    # A subgraph that does not save as it goes runs to its end, and its parent stops instead.
+    can_stop = run.parent is None or (run.ledger is not None and run.ledger.saves_each_step)
     if run.control is not None and (reason := run.control.drain_reason) is not None and can_stop:
         raise GraphDrained(reason)
 

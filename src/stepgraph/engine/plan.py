@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Final, TypeAlias
 
 from langchain_core.runnables import Runnable, RunnableConfig
@@ -53,7 +53,6 @@ class PregelNode:
         channels: What the input is read from: one channel's value, or a dict of several.
         collect: Adds the writes that a result stands for to the task.
         edges: Writes made whenever the node finishes.
-        leads_to_end: For drawing only: whether it has an edge to `END`.
         destinations: For drawing only: where the node's `Command`s may go, with labels.
     """
 
@@ -66,7 +65,6 @@ class PregelNode:
     edges: list[Write] = field(default_factory=list)
     routers: list[Router] = field(default_factory=list)
     writes_to: Sequence[str] = ()
-    leads_to_end: bool = False
     destinations: Mapping[str, str | None] | None = None
     tags: Sequence[str] = ()
     metadata: Mapping[str, Any] | None = None
@@ -93,6 +91,13 @@ class PregelNode:
         return bool(
             self.retry_policy or self.cache_policy or self.timeout or self.error_handler_node
         )
+
+    def copy(self, update: Mapping[str, Any]) -> PregelNode:
+        """Return a node like this one, with some attributes replaced."""
+        twin = replace(self, **update)
+        if "bound" not in update:
+            twin.action = self.action
+        return twin
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
         """Call the node by itself, as a unit test would."""

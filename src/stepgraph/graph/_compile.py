@@ -124,16 +124,12 @@ class Compiler:
 
     def _add_edges(self) -> None:
         for start, end in sorted(self._builder.edges):
-            if end == END:
-                self.nodes[start].leads_to_end = True
-            else:
+            if end != END:
                 self.nodes[start].edges.append((BRANCH_PREFIX + end, None))
 
     def _add_joins(self) -> None:
         for starts, end in sorted(self._builder.waiting_edges):
             if end == END:
-                for start in starts:
-                    self.nodes[start].leads_to_end = True
                 continue
             name = f"join:{'+'.join(starts)}:{end}"
             is_deferred = self._builder.nodes[end].defer

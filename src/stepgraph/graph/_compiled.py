@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from inspect import cleandoc
-from typing import TYPE_CHECKING, Any
+import typing
+from types import NoneType, UnionType
+from typing import TYPE_CHECKING, Annotated, Any, cast, get_args, get_origin
 
 from langchain_core.runnables import RunnableConfig
 from langchain_core.utils.pydantic import create_model_v2
 from pydantic import TypeAdapter
+from typing_extensions import TypedDict, is_typeddict
 
 from stepgraph.constants import ROOT, START
 from stepgraph.engine.plan import Plan
 from stepgraph.graph._compile import Compiler
-from stepgraph.graph._schema import defaults_of, hints_of, keys_of, mapper_of, unqualified
+from stepgraph.graph._schema import defaults_of, hints_of, keys_of, mapper_of
 from stepgraph.graph._strict import WriteChecker
 from stepgraph.graph._writes import Collector
 from stepgraph.pregel import Pregel
@@ -72,16 +74,22 @@ def _json_schema(schema: Any, name: str) -> dict[str, Any]:
     hints = hints_of(schema)
     if ROOT in hints:
         return create_model_v2(name, root=schema).model_json_schema()
-    if hasattr(schema, "model_json_schema"):
+    origin = get_origin(schema) or schema
+    if typing.is_typeddict(origin):  # which pydantic refuses before Python 3.12
+        schema = cast(Any, TypedDict)(origin.__name__, hints)
+        schema.__required_keys__, schema.__doc__ = origin.__required_keys__, origin.__doc__
+    if is_typeddict(origin) or hasattr(schema, "model_json_schema"):
         return TypeAdapter(schema).json_schema()
-    # Field by field, because before Python 3.12 pydantic refuses a `typing.TypedDict`.
-    optional = getattr(schema, "__optional_keys__", None)
     defaults = {key: make() for key, make in defaults_of(schema).items()}
-    fields = {key: (unqualified(hint), defaults.get(key, ...)) for key, hint in hints.items()}
-    title = name if optional is None else schema.__name__
-    described = create_model_v2(title, field_definitions=fields).model_json_schema()
-    if required := [key for key in described.pop("required", ()) if key not in (optional or ())]:
-        described["required"] = required
-    if optional is not None and schema.__doc__:
-        described["description"] = cleandoc(schema.__doc__)
-    return described
+    fields = {
+        key: (hint, defaults.get(key, None if _allows_none(hint) else ...))
+        for key, hint in hints.items()
+    }
+    return create_model_v2(name, field_definitions=fields).model_json_schema()
+
+
+def _allows_none(hint: Any) -> bool:
+    origin, arguments = get_origin(hint), get_args(hint)
+    if origin is Annotated:
+        return _allows_none(arguments[0])
+    return origin in (typing.Union, UnionType) and NoneType in arguments

@@ -112,6 +112,8 @@ class ChunkObserver:
         """The messages of a node's input are not news when it returns them."""
         for stream in self._readers.get("messages", ()):
             stream.seen.update(each.id for each in messages.messages_in(task.input) if each.id)
+            if task.caller is not None:
+                stream.graphs_of[task.ns] = self._ns
 
     def task_returned(self, task: Task, result: Any) -> None:
         """Send the messages that a node returned."""

@@ -77,7 +77,8 @@ class TokensHandler(BaseCallbackHandler):
         """Decide whether the stream covers this call."""
         if not metadata or TAG_NOSTREAM in (tags or ()):
             return
-        ns = namespace_of(metadata.get("langgraph_checkpoint_ns", ""))[:-1]
+        task_ns = metadata.get("langgraph_checkpoint_ns", "")
+        ns = self._stream.graphs_of.get(task_ns, namespace_of(task_ns)[:-1])
         if self._stream.subgraphs or ns in ((), self._stream.ns):
             shown = user_tags(tags or ())
             self._calls[run_id] = ns, {**metadata, "tags": shown} if shown else metadata

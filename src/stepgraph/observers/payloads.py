@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from stepgraph.checkpoint.base.records import EXCLUDED_METADATA_KEYS
@@ -33,16 +33,24 @@ def update(task: Task, keys: Keys) -> dict[str, Any]:
 
 def task_start(task: Task) -> dict[str, Any]:
     """Describe a task that is about to run."""
-    payload = {
-        "id": task.id,
-        "name": task.node.name,
-        "input": task.input,
-        "triggers": tuple(task.triggers),
-    }
-    metadata = {k: v for k, v in task.metadata.items() if k not in EXCLUDED_METADATA_KEYS}
-    if tags := user_tags((*task.run.config.get("tags", ()), *task.node.tags)):
-        metadata["tags"] = tags
-    return {**payload, "metadata": metadata} if metadata else payload
+    tags = (*task.run.config.get("tags", ()), *task.node.tags)
+    return start_payload(task.id, task.node.name, task.input, task.triggers, task.metadata, tags)
+
+
+def start_payload(
+    id: str,
+    name: str,
+    input: Any,
+    triggers: Iterable[str],
+    metadata: Mapping[str, Any],
+    tags: Iterable[str],
+) -> dict[str, Any]:
+    """Build a `TaskPayload`, with only the metadata and tags that are the user's."""
+    payload = {"id": id, "name": name, "input": input, "triggers": tuple(triggers)}
+    shown = {key: value for key, value in metadata.items() if key not in EXCLUDED_METADATA_KEYS}
+    if own_tags := user_tags(tags):
+        shown["tags"] = own_tags
+    return {**payload, "metadata": shown} if shown else payload
 
 
 def user_tags(tags: Iterable[str]) -> list[str]:
@@ -73,6 +81,7 @@ def checkpoint(
     assert run.ledger is not None
     given = {k: v for k, v in run.config[CONF].items() if not k.startswith("__")}
     given.pop("checkpoint_map", None)
+    given["thread_id"] = str(run.thread_id)
 
     def config_of(checkpoint_id: str | None) -> Any:
         own = {**given, "checkpoint_ns": run.ns, "checkpoint_id": checkpoint_id}

@@ -28,6 +28,7 @@ class Stream:
         modes: What to produce: the modes to yield and the modes to print.
         held: Questions of subgraphs, which wait until the whole run is saved.
         seen: The ids of the messages that the reader has, or gave.
+        graphs_of: For the namespace of each `@task` call, that of the graph it streams under.
         collected: Where the chunks go, if `invoke` is the reader.
     """
 
@@ -53,6 +54,7 @@ class Stream:
         self.events: deque[Event] = deque()
         self.held: list[Event] = []
         self.seen: set[str] = set()
+        self.graphs_of: dict[str, Namespace] = {}
 
     def put(self, ns: Namespace, mode: str, data: Any, asked: Sequence[Interrupt] = ()) -> None:
         """Queue a chunk."""

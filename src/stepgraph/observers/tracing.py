@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from functools import partial
+from itertools import filterfalse
 from typing import TYPE_CHECKING, Any
 from uuid import UUID, uuid4
 
@@ -31,6 +33,8 @@ if TYPE_CHECKING:
     from stepgraph.types import Interrupt
 
 _INTEGRATION = {"ls_integration": "langgraph"}
+
+_log = logging.getLogger("stepgraph")
 
 
 class ProgressHandler(BaseCallbackHandler):
@@ -105,7 +109,9 @@ class RunTracer:
         """Finish a call of a callback manager, whichever kind it is."""
         return await outcome if self._is_async else outcome
 
-    async def _within(self, span: Any, work: Awaitable[Any], shown: Callable[[Any], Any]) -> Any:
+    async def _within(
+        self, span: Any, work: Awaitable[Any], shown: Callable[[Any], Any] = lambda result: result
+    ) -> Any:
         try:
             result = await work
         except BaseException as error:
@@ -139,11 +145,18 @@ class RunTracer:
         manager.add_metadata(task.metadata)
         if node.action is not None and node.action.explode_args:
             input = node.action.named_arguments(*input)
-        policy = node.trace_policy
-        input = _processed(policy and policy.process_inputs, input)
+        if (policy := node.trace_policy) is not None:
+            # The same run is reported twice: processed to tracers, and whole to other handlers.
+            for_tracers = manager.copy()
+            for_tracers.handlers = list(filter(_is_tracer, manager.handlers))
+            manager.handlers = list(filterfalse(_is_tracer, manager.handlers))
         span = task.span = await self._start(manager, node.name, input)
-        shown = partial(_processed, policy and policy.process_outputs)
-        await self._within(span, self._streamed(span, body(task)), shown)
+        work = self._within(span, self._streamed(span, body(task)))
+        if policy is not None:
+            input = _processed(policy.process_inputs, input)
+            traced = await self._start(for_tracers, node.name, input, span.run_id)
+            work = self._within(traced, work, partial(_processed, policy.process_outputs))
+        await work
 
     async def _streamed(self, span: Any, work: Awaitable[Any]) -> Any:
         """Show a node's output as its one chunk to `astream_events`."""
@@ -178,7 +191,7 @@ class RunTracer:
             return await route(router, input, task)
         span = await self._start(manager, router.action.get_name(), input)
         self._enter(task, span.get_child())
-        return await self._within(span, route(router, input, task), lambda choice: choice)
+        return await self._within(span, route(router, input, task))
 
     async def resumed(self) -> None:
         """The run continues a thread."""
@@ -201,5 +214,17 @@ class RunTracer:
         return callbacks.get_sync_graph_callback_manager_for_config(self._run.config)
 
 
+def _is_tracer(handler: BaseCallbackHandler) -> bool:
+    """Tell a handler that records runs from one that streams them to the caller."""
+    from langchain_core.tracers.base import AsyncBaseTracer, BaseTracer  # slow to import
+
+    is_streaming = hasattr(handler, "tap_output_aiter")
+    return isinstance(handler, BaseTracer | AsyncBaseTracer) and not is_streaming
+
+
 def _processed(process: Callable[[Any], Any] | None, payload: Any) -> Any:
-    return payload if process is None else process(payload)
+    try:
+        return payload if process is None else process(payload)
+    except Exception:
+        _log.exception("A TracePolicy processor failed, so the trace has the whole payload.")
+        return payload

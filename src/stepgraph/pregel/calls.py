@@ -32,7 +32,7 @@ from stepgraph.observers.stream import Stream, namespace_of
 from stepgraph.observers.tools import ToolEventsHandler
 from stepgraph.pregel import configs
 from stepgraph.pregel.subgraphs import has_subgraph
-from stepgraph.runtime import RunControl
+from stepgraph.runtime import RunControl, ServerInfo
 from stepgraph.types import All, Durability, GraphOutput, ensure_valid_checkpointer
 from stepgraph.warnings import renamed
 
@@ -156,6 +156,8 @@ def new_run(
         run.control = run.control or runtime.control
         run.store = run.store if runtime.store is None else runtime.store
         run.context = runtime.context if run.context is None else run.context
+    if run.server_info is None and configurable:
+        run.server_info = _server_info(configurable)
     durability = _durability(options)
     if (parent := configurable.get(CONFIG_KEY_TASK)) is not None:
         _nest(graph, run, parent, durability)
@@ -164,6 +166,16 @@ def new_run(
         journal = open_journal(saver, thread_of(config), "", config)
         run.ledger = Ledger(run, journal, durability or "sync")
     return run
+
+
+def _server_info(configurable: dict[str, Any]) -> ServerInfo | None:
+    """Read the keys under which a server names the assistant and the user of a run."""
+    assistant_id, graph_id = configurable.get("assistant_id"), configurable.get("graph_id")
+    if assistant_id is None and graph_id is None:
+        return None
+    user = configurable.get("langgraph_auth_user")
+    user = user if hasattr(user, "identity") else None
+    return ServerInfo(str(assistant_id or ""), str(graph_id or ""), user)
 
 
 def _nest(graph: Pregel, run: Run, parent: Task, durability: Durability | None) -> None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from copy import copy
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
 
 from langchain_core.runnables import RunnableConfig
@@ -359,7 +358,7 @@ class Pregel(Described[StateT, ContextT, InputT, OutputT]):
 
 def _named(name: str, node: PregelNode | NodeBuilder) -> PregelNode:
     node = node.build() if isinstance(node, NodeBuilder) else node
-    return node if node.name == name else replace(node, name=name)
+    return node if node.name == name else node.copy({"name": name})
 
 
 def as_policies(given: RetryPolicy | Sequence[RetryPolicy] | None) -> Sequence[RetryPolicy]:

@@ -29,7 +29,12 @@ if TYPE_CHECKING:
 
 
 class Place:
-    """One namespace of one thread, with the graph that runs there and the saver that holds it."""
+    """One namespace of one thread, with the graph that runs there and the saver that holds it.
+
+    Attributes:
+        is_known: False for a subgraph that cannot be found, such as one a tool calls. Its
+            checkpoints are then read through the root graph's keys.
+    """
 
     def __init__(self, graph: Pregel, driver: Driver, given: RunnableConfig) -> None:
         config = configs.merged(graph.config, given)
@@ -40,9 +45,11 @@ class Place:
             raise ValueError("No checkpointer set: compile the graph with one to keep threads.")
         configurable["thread_id"] = thread_of(config)
         self.ns: str = configurable.get("checkpoint_ns") or ""
+        self.is_known = True
         if self.ns and passed_down is None:
             found = walk(graph.nodes, without_task_ids(self.ns), recurse=True)
-            graph = next((each for _, each in found if hasattr(each, "_plan")), graph)
+            subgraph = next((each for _, each in found if hasattr(each, "_plan")), None)
+            graph, self.is_known = subgraph or graph, subgraph is not None
         if self.ns and graph.checkpointer is True:
             last = self.ns.rpartition(NS_SEP)[2]
             self.ns = without_task_ids(self.ns) + (f"{NS_SEP}{last}" if last.isdigit() else "")
@@ -89,6 +96,11 @@ class Place:
             raise ValueError("No supersteps provided: give at least one list of updates.")
         if not all(supersteps):
             raise ValueError("No updates provided: each superstep needs at least one.")
+        if not self.is_known:
+            raise ValueError(
+                f"Subgraph {without_task_ids(self.ns)} not found, so its state cannot be edited. A "
+                "node's subgraph is known if the node is that graph, or if its function names it."
+            )
         run = self._new_run(self.config)
         tracing.connect(run, self.graph.name, ())
         run.tracer = None  # routers may call models, but an edit is no run of the graph

@@ -17,7 +17,34 @@ StreamMode: TypeAlias = Literal[
     "values", "updates", "checkpoints", "tasks", "debug", "messages", "custom", "tools"
 ]
 StreamWriter: TypeAlias = Callable[[Any], None]
-ToolsPayload: TypeAlias = dict[str, Any]
+
+
+class _ToolStarted(TypedDict):
+    event: Literal["tool-started"]
+    tool_call_id: str
+    tool_name: str
+    input: NotRequired[dict[str, Any]]
+
+
+class _ToolOutput(TypedDict):
+    event: Literal["tool-output-delta"]
+    tool_call_id: str
+    delta: Any
+
+
+class _ToolFinished(TypedDict):
+    event: Literal["tool-finished"]
+    tool_call_id: str
+    output: Any
+
+
+class _ToolFailed(TypedDict):
+    event: Literal["tool-error"]
+    tool_call_id: str
+    message: str
+
+
+ToolsPayload: TypeAlias = _ToolStarted | _ToolOutput | _ToolFinished | _ToolFailed
 
 
 class TaskPayload(TypedDict):
