@@ -51,13 +51,6 @@ def merge_message_writes(messages: Any, writes: Sequence[Any]) -> Any:
     return messages
 
 
-class RemoteGraph:
-    """Stands in for the client of a graph server, for libraries that test for one."""
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        raise NotImplementedError("This version of stepgraph has no RemoteGraph.")
-
-
 PRIVATE_MODULES: dict[str, Names] = {
     "_internal": dict,
     "_internal._config": _joined(
@@ -91,7 +84,6 @@ EXTRA_NAMES: dict[str, Names] = {
     "prebuilt.chat_agent_executor": _taken(
         _should_bind_tools="stepgraph.prebuilt._models:needs_tools"
     ),
-    "pregel.remote": lambda: {"RemoteGraph": RemoteGraph},
     "stream.transformers": _taken(_TasksLifecycleBase="stepgraph.stream:StreamTransformer"),
 }
 """Names that public modules gain under the alias, unless they have them already."""

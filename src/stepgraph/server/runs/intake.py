@@ -35,11 +35,16 @@ class _Changed(Exception):
 
 @dataclass
 class _Basis:
-    """What was read before the transaction: the thread's age or its new row, and its head."""
+    """What was read before the transaction: the thread's age or its new row, and its head.
+
+    Attributes:
+        calling_run: The run whose node made the request, if it passed its config on.
+    """
 
     created: int | None = None
     new_thread: ThreadRow | None = None
     head: Head | None = None
+    calling_run: Any = None
 
 
 def without_internal_keys(given: dict[str, Any]) -> dict[str, Any]:
@@ -131,6 +136,7 @@ def _place_in(configurable: dict[str, Any]) -> dict[str, Any]:
 async def _try(access: Access, run: Run, request: RunCreate, is_stateless: bool) -> Run:
     server = access.server
     basis = await _authorize(access, run, request, is_stateless)
+    basis.calling_run = request.config.metadata.get("run_id")
     if run.request_key and (earlier := await server.sql.read(_same_request, run)):
         return earlier
     async with server.graphs.open(run.graph_id, "threads.read", access.user, run.kwargs) as graph:
@@ -210,6 +216,12 @@ def _store(query: Query, server: Server, run: Run, basis: _Basis) -> tuple[Run, 
         if run.answers and (head and head.stamp) != (basis.head and basis.head.stamp):
             raise _Changed
         approvals.refuse_second(run, others, head)
+    if any(each.run_id == basis.calling_run and each.status == "running" for each in others):
+        raise Refusal(
+            409,
+            f"Run {basis.calling_run} would wait for itself: it has thread {run.thread_id!r}. "
+            "Give the RemoteGraph that it calls another thread_id.",
+        )
     displaced = []
     if others and run.strategy == "reject":
         raise Refusal(409, f"Thread {run.thread_id!r} is busy with run {others[0].run_id}.")

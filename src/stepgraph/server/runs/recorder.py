@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from langchain_core.messages import BaseMessageChunk, message_chunk_to_message
+from langchain_core.messages import BaseMessageChunk, message_chunk_to_message, messages_from_dict
 
 from stepgraph._json import checkpoint_of, dumps
 from stepgraph.constants import CONF, NS_SEP
@@ -62,6 +62,8 @@ class Recorder:
 
     async def _growing_message(self, namespace: Sequence[str], message: Any, metadata: Any) -> None:
         """The older form of the mode, which sends a message whole each time it grows."""
+        if isinstance(message, dict):  # From a `RemoteGraph`.
+            [message] = messages_from_dict([{"type": message["type"], "data": message}])
         if message.id not in self._messages:
             await self.add("messages/metadata", {message.id: {"metadata": metadata}}, namespace)
         before = self._messages.get(message.id)
