@@ -129,17 +129,12 @@ def fetch_whole(
     reader: Reader, thread_id: str, namespace: str, ids: list[str], codec: Codec
 ) -> list[Found]:
     """Fetch checkpoints with their tasks and segments, ready to be decoded one by one."""
-    tasks = reader.tasks(ids[-1], ids[0])
-    found = [
-        Found(thread_id, namespace, each, reader.keyframe(each), tasks[each], reader.segments)
-        for each in ids
+    tasks, rows = reader.tasks(ids[-1], ids[0]), reader.keyframes(ids)
+    values = [node for row in rows.values() for node in row.values.values()]
+    reader.segments.gather([*values, *written_nodes(slot for each in ids for slot in tasks[each])])
+    return [
+        Found(thread_id, namespace, each, rows[each], tasks[each], reader.segments) for each in ids
     ]
-    reader.segments.gather(
-        node
-        for each in found
-        for node in (*each.keyframe.values.values(), *written_nodes(each.slots))
-    )
-    return found
 
 
 def fetch_headers(

@@ -112,7 +112,7 @@ class NativeJournal(Journal):
             found.segments.gather([*cold, *written_nodes(found.slots)])
             return found, warm
 
-        head, result = steadily(storage, thread_id, head, read)
+        head, result = steadily(storage, thread_id, head, read, self_checking=True)
         if first:
             writer.head = head
         if self._is_root:

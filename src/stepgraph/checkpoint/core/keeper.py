@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from copy import copy
 from functools import cached_property
-from operator import is_
 from typing import Any, Final
 from weakref import WeakValueDictionary
 
@@ -22,7 +21,7 @@ from stepgraph.checkpoint.core.shapes import (
     leaves,
     send_shape,
 )
-from stepgraph.checkpoint.serde.capture import private_copy, unchanged
+from stepgraph.checkpoint.serde.capture import count_unchanged, private_copy, unchanged
 from stepgraph.types.values import Send
 
 _SCALARS: Final = frozenset({type(None), bool, int, float})
@@ -34,6 +33,8 @@ _SPLIT_DEPTH: Final = 4
 _SHARED_DEPTH: Final = 8
 _NEW_ENTRIES: Final = 64
 _KEYS_TO_SEARCH: Final = 1024
+
+_LARGEST_BLOCK: Final = 512  # Items compared at once, which are all encoded meanwhile.
 
 
 class Keeper:
@@ -233,13 +234,10 @@ def _run(items: list[Any], at: int, copies: list[Any], start: int) -> int:
     longest = min(len(items) - at, len(copies) - start)
     run = 1
     while run < longest:  # In growing blocks, so that a short run in a long list is cheap.
-        stop = min(longest, 64 + 8 * run)
-        block, theirs = items[at + run : at + stop], copies[start + run : start + stop]
-        if not all(map(is_, block, theirs)):
-            verdicts = list(map(unchanged, block, theirs))
-            if False in verdicts:
-                return run + verdicts.index(False)
-        run = stop
+        stop = min(longest, run + min(64 + 8 * run, _LARGEST_BLOCK))
+        run += count_unchanged(items[at + run : at + stop], copies[start + run : start + stop])
+        if run < stop:
+            break
     return run
 
 

@@ -89,7 +89,7 @@ class Operations(BaseCheckpointSaver[int], Closing):
                 found.segments.gather([*nodes, *written_nodes(found.slots)])
             return found
 
-        return steadily(storage, thread_id, storage.find(thread_id), read)[1]
+        return steadily(storage, thread_id, storage.find(thread_id), read, self_checking=True)[1]
 
     def _listed(
         self,

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, NamedTuple, TypeVar, cast
+
+from msgspec.structs import replace
 
 from stepgraph.checkpoint.base.id import created_at
 from stepgraph.checkpoint.base.records import (
@@ -42,15 +44,26 @@ class Slot(NamedTuple):
 
 
 def steadily(
-    storage: Storage, thread_id: str, head: Head | None, read: Callable[[Head], T]
+    storage: Storage,
+    thread_id: str,
+    head: Head | None,
+    read: Callable[[Head], T],
+    *,
+    self_checking: bool = False,
 ) -> tuple[Head | None, T | None]:
-    """Call `read`, again if the thread was pruned meanwhile, and return the head it read from."""
+    """Call `read`, again if the thread was pruned meanwhile, and return the head it read from.
+
+    Args:
+        self_checking: Whether a prune makes `read` raise or return `None`, never return less.
+    """
     while head is not None:
         result, damage = None, None
         try:
             result = read(head)
         except CorruptDataError as error:
             damage = error
+        if self_checking and result is not None:
+            return head, result
         now = storage.head(thread_id)
         if now is not None and now.key == head.key:
             if damage is not None:
@@ -116,21 +129,16 @@ class Reader:
             if base.debt >= last.debt:
                 raise CorruptDataError(f"checkpoint {checkpoint_id} leads to no keyframe")
             chain.append(last := base)
-        values: dict[str, Any] = {}
-        versions: dict[str, Any] = {}
-        seen: dict[str, Any] = {}
-        for row in reversed(chain):
-            values.update(row.values)
-            versions.update(row.versions)
-            seen.update(row.seen)
-            for name in row.emptied:
-                values.pop(name, None)
-        versions, seen = _present(versions), _present(seen)
-        row = chain[0]
-        return CheckpointRow(
-            *(row.parent_id, row.metadata, None, row.debt, values, []),
-            *(versions, seen, row.updated, row.extras),
-        )
+        return _merged(chain[::-1])
+
+    def keyframes(self, checkpoint_ids: list[str]) -> dict[str, CheckpointRow]:
+        """Return many keyframes, given newest first, each made from its base's if that is there."""
+        found: dict[Any, CheckpointRow] = {}
+        for each in reversed(checkpoint_ids):
+            row = self.row(each)
+            base = found.get(row.base_id)
+            found[each] = self.keyframe(each) if base is None else _merged((base, row))
+        return found
 
     def tasks(self, oldest: str, newest: str) -> dict[str, list[Slot]]:
         """Return the sorted slots of each checkpoint in a range."""
@@ -145,15 +153,31 @@ class Reader:
         return found
 
 
+def _merged(chain: Sequence[CheckpointRow]) -> CheckpointRow:
+    """Apply differences to the keyframe that comes first."""
+    values: dict[str, Any] = {}
+    versions: dict[str, Any] = {}
+    seen: dict[str, Any] = {}
+    for row in chain:
+        values |= row.values
+        versions |= row.versions
+        seen |= row.seen
+        for name in row.emptied:
+            values.pop(name, None)
+    return replace(
+        row, base=None, values=values, emptied=[], versions=_present(versions), seen=_present(seen)
+    )
+
+
 def _present(entries: dict[str, Any]) -> dict[str, Any]:
     if None not in entries.values():
         return entries
     return {name: entry for name, entry in entries.items() if entry is not None}
 
 
-def written_nodes(slots: list[Slot]) -> Iterator[Any]:
-    """Yield the node of each write."""
-    return (node for slot in slots for _, node in slot.row.writes)
+def written_nodes(slots: Iterable[Slot]) -> list[Any]:
+    """Return the node of each write."""
+    return [node for slot in slots for _, node in slot.row.writes]
 
 
 def time_of(checkpoint_id: str, row: CheckpointRow, codec: Codec) -> str:
@@ -205,7 +229,10 @@ class Found(NamedTuple):
 def read_one(
     storage: Storage, thread_id: str, head: Head, namespace: str, checkpoint_id: str | None
 ) -> Found | None:
-    """Fetch a checkpoint, by default the namespace's latest, and its tasks, but no segments."""
+    """Fetch a checkpoint, by default the namespace's latest, and its tasks, but no segments.
+
+    The tasks come first. A prune deletes them along with the rows, so rows vouch for them.
+    """
     if not namespace and checkpoint_id is None:
         checkpoint_id = head.checkpoint_id
         if checkpoint_id is None:
@@ -216,9 +243,9 @@ def read_one(
             return None
         checkpoint_id = latest[0][0]
     reader = Reader(storage, head.key, namespace)
+    slots = reader.tasks(checkpoint_id, checkpoint_id)[checkpoint_id]
     is_head = not namespace and checkpoint_id == head.checkpoint_id
     if not is_head and reader.locate(checkpoint_id) is None:
         return None
     keyframe = reader.keyframe(checkpoint_id)
-    slots = reader.tasks(checkpoint_id, checkpoint_id)[checkpoint_id]
     return Found(thread_id, namespace, checkpoint_id, keyframe, slots, reader.segments)

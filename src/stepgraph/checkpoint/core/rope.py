@@ -41,6 +41,13 @@ class Rope:
 
     def reuse(self, at: int, parts: Sequence[Part], start: int, stop: int) -> None:
         """Let the items of `parts` from `start` to `stop` be those from position `at`."""
+        if at == start == 0:  # An append: the old parts are folded already, and stay as they are.
+            for part in parts:
+                if part.count > stop - at or type(part.wire[2]) is bytes:
+                    break
+                self._parts.append(part)
+                at += part.count
+            parts, stop, self._done = parts[len(self._parts) :], stop - at, at
         for part in parts:
             if stop <= 0:
                 return

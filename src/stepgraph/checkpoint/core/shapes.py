@@ -21,7 +21,7 @@ Indexes make a tree, so a node has O(log n) parts and is read in O(log n) round 
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Sequence
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, Final
 
 from stepgraph.checkpoint.core.format import INDEX, Codec, open_segment
@@ -75,9 +75,13 @@ class Shape:
 
 
 class Part:
-    """A run of a container's items: a leaf with `data`, an entry with a `shape`, or an index."""
+    """A run of a container's items: a leaf with `data`, an entry with a `shape`, or an index.
 
-    __slots__ = ("children", "count", "data", "depth", "level", "shape", "size", "wire")
+    Attributes:
+        is_whole: Whether it is a leaf that uses all of its `data`, or has only such under it.
+    """
+
+    __slots__ = ("children", "count", "data", "depth", "is_whole", "level", "shape", "size", "wire")
 
     def __init__(
         self,
@@ -94,6 +98,7 @@ class Part:
         self.children = children
         self.size: int = len(data)
         self.depth: int = 0
+        self.is_whole: bool = shape is None and len(wire) == 3
         if shape is not None:
             self.size, self.depth = shape.size, shape.depth + 1
             if shape.kind == ATOM:
@@ -101,6 +106,7 @@ class Part:
         elif children:
             self.size = sum([child.size for child in children])
             self.depth = max([child.depth for child in children])
+            self.is_whole = all(child.is_whole for child in children)
 
     @property
     def span(self) -> tuple[int, int]:
@@ -207,6 +213,8 @@ def rebuild(shape: Shape, codec: Codec) -> Any:
         return codec.decode(shape.data)
     parts = leaves(shape.parts)
     decoded = iter(codec.decode_all([part.data for part in parts if part.data]))
+    if shape.kind == LIST and all(part.is_whole for part in shape.parts):
+        return [*chain.from_iterable(decoded)]
     items: list[Any] = []
     keyed = shape.kind == DICT
     for part in parts:

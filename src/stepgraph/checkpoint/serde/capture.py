@@ -8,6 +8,8 @@ writes `bytes`, `bytearray` and `memoryview` alike; a value with any of them is 
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from operator import attrgetter, is_
 from typing import Any
 
 import ormsgpack
@@ -29,6 +31,10 @@ _IMMUTABLE = frozenset({str, bytes, int, bool, float, type(None)})
 _MESSAGES = frozenset(TAGS)
 _BINARY = frozenset({bytes, bytearray, memoryview})
 _CONTAINERS = frozenset({dict, list})
+_FEW = 4
+
+_given_of = attrgetter("__pydantic_fields_set__")
+_extra_of = attrgetter("__pydantic_extra__")
 
 
 def private_copy(value: Any) -> Any:
@@ -36,9 +42,8 @@ def private_copy(value: Any) -> Any:
     kind = type(value)
     if kind in _IMMUTABLE:
         return value
-    if kind in _MESSAGES:
-        plain = [value.__dict__, value.__pydantic_extra__, value.__pydantic_private__]
-        given = value.__pydantic_fields_set__.copy()
+    if kind in _MESSAGES and not value.__pydantic_extra__:  # No message has private attributes.
+        plain, given = value.__dict__, value.__pydantic_fields_set__.copy()
     elif kind in _CONTAINERS:
         plain, given = value, None
     else:
@@ -65,14 +70,42 @@ def unchanged(value: Any, copy: Any) -> bool:
     if type(value) is not kind:
         return False
     if given is not None:
-        if value.__pydantic_fields_set__ != given:
+        if value.__pydantic_fields_set__ != given or value.__pydantic_extra__:
             return False
-        value = [value.__dict__, value.__pydantic_extra__, value.__pydantic_private__]
+        value = value.__dict__
     try:
         same: bool = packb(value, None, _CONVERT_NOTHING) == data
     except TypeError:
         return False
     return same
+
+
+def count_unchanged(values: list[Any], copies: list[Any]) -> int:
+    """Return how many of `values`, from the first on, are unchanged from as many `copies`."""
+    if all(map(is_, values, copies)) or (len(values) > _FEW and _match_together(values, copies)):
+        return len(values)
+    return [*map(unchanged, values, copies), False].index(False)
+
+
+def _match_together(values: Sequence[Any], copies: list[Any]) -> bool:
+    """Compare all messages, or all plain containers, in one encoding. `False` proves nothing."""
+    if {*map(type, copies)} != {tuple}:
+        return False
+    kinds, givens, encodings = zip(*copies, strict=True)
+    if kinds != (*map(type, values),):
+        return False
+    if not _CONTAINERS.issuperset(kinds):
+        if not _MESSAGES.issuperset(kinds):
+            return False
+        if givens != (*map(_given_of, values),) or any(map(_extra_of, values)):
+            return False
+        values = [*map(vars, values)]
+    try:
+        data: bytes = packb(values, None, _CONVERT_NOTHING)
+    except TypeError:
+        return False
+    header = 1 if len(values) < 2**4 else 3 if len(values) < 2**16 else 5
+    return data[header:] == b"".join(encodings)
 
 
 def _packed(value: Any) -> list[bytes]:
