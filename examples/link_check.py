@@ -8,12 +8,19 @@ Run it again on the same thread, and it also says which links have been mended s
 import asyncio
 import re
 from pathlib import Path
+from typing import TypedDict
 from urllib.parse import unquote
 
 from stepgraph.func import entrypoint, task
 
 CODE = re.compile(r"```.*?```|`[^`\n]*`", re.DOTALL)
 LOCAL_LINK = re.compile(r"\]\((?!\w+:|/)([^)#\s]+)")
+
+
+class Request(TypedDict):
+    """The entrypoint's input."""
+
+    folder: str
 
 
 @task
@@ -33,7 +40,7 @@ async def find_pages(folder: str) -> list[str]:
 
 
 @entrypoint()
-async def check_links(request: dict, *, previous: dict | None = None) -> dict:
+async def check_links(request: Request, *, previous: dict | None = None) -> dict:
     """Check all the pages at once, and compare with the thread's last result."""
     pages = await find_pages(request["folder"])
     broken = [link for found in await asyncio.gather(*map(broken_links, pages)) for link in found]

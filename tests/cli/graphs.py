@@ -117,6 +117,14 @@ clash = (
 )
 clash.add_edge(START, "a").add_edge(START, "b")
 
+
+async def linger(state):
+    await asyncio.Event().wait()
+
+
+racing = StateGraph(State).add_node(fragile).add_node(linger)
+racing.add_edge(START, "fragile").add_edge(START, "linger")
+
 lost = StateGraph(State).add_node(first).add_node(last).add_edge(START, "first")
 lost.add_conditional_edges("first", lambda state: "lats")
 

@@ -74,6 +74,11 @@ def test_history_groups_sends_and_shows_subgraphs(cli, run):
     assert lines[3].startswith("subgraph inner:")
 
 
+def test_a_node_stopped_by_its_siblings_failure_has_not_failed(cli, run):
+    run("racing", "t", "-i", "{}")
+    assert outline(cli("history", "t"))[-1].endswith("('out of paper'), linger cancelled")
+
+
 @pytest.mark.parametrize("name", ["asking", "both", "failing", "fanning", "joining", "interview"])
 def test_state_without_the_graph_agrees_with_get_state(cli, run, name):
     run(name, "t", "-i", '{"log": []}')

@@ -17,7 +17,7 @@ class NodeRun(NamedTuple):
     """One run of a node. `duration` is in seconds, and unknown in an imported thread."""
 
     node: str
-    status: Literal["finished", "paused", "failed"]
+    status: Literal["finished", "paused", "failed", "cancelled"]
     duration: float | None
     error: str | None
 
@@ -30,10 +30,13 @@ def runs_from(saver: Saver, header: CheckpointHeader) -> list[NodeRun]:
 
 def _node_run(task: TaskInfo) -> NodeRun:
     written = {channel for channel, _ in task.writes}
+    error = _text_of(task.error)
     status: Any = "finished"
     if written <= {INTERRUPT, RESUME}:
-        status = "paused" if task.error is None else "failed"
-    return NodeRun(task.node, status, task.duration, _text_of(task.error))
+        status = "paused" if error is None else "failed"
+    if error and error.startswith("CancelledError("):  # With its run, or as a sibling failed.
+        status, error = "cancelled" if status == "failed" else status, None
+    return NodeRun(task.node, status, task.duration, error)
 
 
 def _text_of(error: Any) -> str | None:

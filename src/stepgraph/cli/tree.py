@@ -58,7 +58,7 @@ def describe(runs: Sequence[NodeRun]) -> Iterator[Part]:
         if durations := [run.duration for run in alike if run.duration is not None]:
             longest = max(durations)
             yield (f" {longest * 1000:.1f} ms" if longest < 1 else f" {longest:.2f} s", "dim")
-        if status == "paused":
-            yield (" paused", "yellow")
+        if status in ("paused", "cancelled"):
+            yield (f" {status}", "yellow")
         elif error is not None:
             yield (f" {'failed:' if status == 'failed' else 'after'} {brief(error)}", "red")

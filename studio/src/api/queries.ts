@@ -1,7 +1,7 @@
 import { skipToken, useInfiniteQuery, useQuery } from "@tanstack/react-query";
-import { useMemo } from "react";
+import { useMemo, useState } from "react";
 import { get, path, post } from "./http";
-import type { Assistant, Finding, Outline, Schemas, Thread } from "./types";
+import type { Assistant, Finding, ListedThread, Outline, Preview, Schemas, Thread } from "./types";
 
 export const POLL_MS = 2000;
 
@@ -11,6 +11,11 @@ export function useAssistants() {
     queryFn: () =>
       post<Assistant[]>("assistants/search", { limit: 1000, sort_by: "name", sort_order: "asc" }),
   });
+}
+
+export function useAssistantName(assistant: string | undefined) {
+  const known = useAssistants().data?.find(({ assistant_id }) => assistant_id === assistant);
+  return known?.name ?? assistant;
 }
 
 function useOfAssistant<T>(assistant: string | undefined, address: (id: string) => string) {
@@ -65,30 +70,45 @@ export const THREAD_FIELDS = ["thread_id", "status", "updated_at", "metadata"];
 const THREADS_PER_PAGE = 100;
 const threadId = (thread: Thread) => thread.thread_id;
 
-export function useThreads(filter: object, order: "asc" | "desc", extra: "interrupts" | "opening") {
-  return usePages<Thread>({
+export const fetchPreviews = (ids: string[]) =>
+  post<Record<string, Preview>>("studio/api/threads/previews", { ids });
+
+// A search by state makes the server read every thread, so it is not repeated unasked.
+const isCheap = (filter: object) => !("values" in filter);
+
+export function useThreads(filter: object, order: "asc" | "desc") {
+  // A preview costs a read of the state, so it is asked for again only if its thread has changed.
+  const [known] = useState(() => new Map<string, ListedThread>());
+  async function withPreviews(threads: Thread[]): Promise<ListedThread[]> {
+    const changed = threads.filter(({ thread_id, updated_at, status }) => {
+      const old = known.get(thread_id);
+      return old?.updated_at !== updated_at || old.status !== status;
+    });
+    const previews = changed.length ? await fetchPreviews(changed.map(threadId)) : {};
+    for (const each of changed) known.set(each.thread_id, { ...each, ...previews[each.thread_id] });
+    return threads.map((each) => ({ ...known.get(each.thread_id), ...each }));
+  }
+  return usePages<ListedThread>({
     key: ["threads", filter, order],
     size: THREADS_PER_PAGE,
     identify: threadId,
-    isPolled: true,
+    isPolled: isCheap(filter),
     fetch: (offset) =>
-      post("threads/search", {
+      post<Thread[]>("threads/search", {
         ...filter,
         offset,
         limit: THREADS_PER_PAGE,
         sort_by: "updated_at",
         sort_order: order,
-        ...(extra === "opening"
-          ? { select: THREAD_FIELDS, extract: { opening: "values.messages[0].content" } }
-          : { select: [...THREAD_FIELDS, extra] }),
-      }),
+        select: THREAD_FIELDS,
+      }).then(withPreviews),
   });
 }
 
 export function useThreadCount(filter: object) {
   return useQuery({
     queryKey: ["threads", "count", filter],
-    queryFn: () => post<number>("threads/count", filter),
+    queryFn: isCheap(filter) ? () => post<number>("threads/count", filter) : skipToken,
     refetchInterval: POLL_MS,
   });
 }

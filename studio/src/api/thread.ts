@@ -2,7 +2,7 @@
 import { skipToken, useMutation, useQuery, useQueryClient } from "@tanstack/react-query";
 import { type Json, same } from "../json";
 import { call, get, HttpError, path, post } from "./http";
-import { POLL_MS, THREAD_FIELDS } from "./queries";
+import { fetchPreviews, POLL_MS, THREAD_FIELDS } from "./queries";
 import type { Run, State, Thread } from "./types";
 
 export interface Snapshot {
@@ -23,7 +23,9 @@ async function fetchSnapshot(id: string, known: Snapshot | undefined): Promise<S
   // The runs come first, so that a run seen to have ended has all its steps in the state.
   const runs = await get<Run[]>(path`threads/${id}/runs?limit=100`);
   const state = await get<State>(path`threads/${id}/state`);
-  const named = runs[0]?.assistant_id ?? thread.metadata.assistant_id ?? thread.metadata.graph_id;
+  // A thread that the library or the command line made has no runs, and names no graph.
+  const named =
+    runs[0]?.assistant_id ?? thread.metadata.assistant_id ?? (await fetchPreviews([id]))[id]?.graph;
   return {
     id,
     thread,

@@ -40,9 +40,16 @@ export interface Thread {
   status: ThreadStatus;
   updated_at: string;
   metadata: JsonObject;
-  interrupts?: Record<string, Interrupt[]>;
-  extracted?: JsonObject;
 }
+
+/** What only a thread's state can tell. */
+export interface Preview {
+  graph: string | null;
+  summary: string;
+  interrupts: Interrupt[];
+}
+
+export type ListedThread = Thread & Partial<Preview>;
 
 export interface Run {
   run_id: string;
@@ -86,6 +93,7 @@ export interface Finding {
 export interface Task {
   id: string;
   node: string;
+  status: "finished" | "paused" | "failed" | "cancelled";
   /** In seconds. */
   duration: number | null;
   error: string | null;
@@ -100,7 +108,7 @@ export interface Step {
   source: string;
   /** The tasks whose writes made it. */
   tasks: Task[];
-  /** The tasks that began from it and then failed or paused. */
+  /** The tasks that began from it, if any of them has not finished. */
   stopped: Task[];
 }
 

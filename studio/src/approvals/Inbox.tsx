@@ -1,9 +1,9 @@
 // Every paused thread, oldest first, beside the one being answered.
 import { ArrowRight, CircleCheck, InboxIcon } from "lucide-react";
 import { useEffect } from "react";
-import { useThreadCount, useThreads } from "../api/queries";
+import { useAssistantName, useThreadCount, useThreads } from "../api/queries";
 import { type Snapshot, useSnapshot } from "../api/thread";
-import type { Thread } from "../api/types";
+import type { ListedThread, Thread } from "../api/types";
 import { asText } from "../json";
 import { to } from "../route";
 import { Activity } from "../run/Activity";
@@ -21,8 +21,8 @@ export const PAUSED = { status: "interrupted" };
 
 const addressOf = (thread: Thread) => to("inbox", { thread: thread.thread_id });
 
-function summaryOf(thread: Thread): string {
-  const [first, ...others] = Object.values(thread.interrupts ?? {}).flat();
+function summaryOf(thread: ListedThread): string {
+  const [first, ...others] = thread.interrupts ?? [];
   if (!first) return "Stopped before a step";
   const { prompt, details } = promptOf(first.value, kindOf(first));
   const summary = clip(prompt ?? (asText(details) || "Waiting for an answer"), 160);
@@ -30,7 +30,7 @@ function summaryOf(thread: Thread): string {
 }
 
 export function Inbox({ thread }: { thread: string | undefined }) {
-  const pages = useThreads(PAUSED, "asc", "interrupts");
+  const pages = useThreads(PAUSED, "asc");
   const total = useThreadCount(PAUSED).data;
   const snapshot = useSnapshot(thread);
   const next = pages.rows.find((row) => row.thread_id !== thread);
@@ -66,7 +66,7 @@ export function Inbox({ thread }: { thread: string | undefined }) {
                 <strong className="clipped">{summaryOf(row)}</strong>
                 <small className="spread">
                   <span className="clipped">
-                    {asText(row.metadata.graph_id ?? "")} <code>{shortId(row.thread_id)}</code>
+                    {row.graph} <code>{shortId(row.thread_id)}</code>
                   </span>
                   <Time at={row.updated_at} />
                 </small>
@@ -89,12 +89,13 @@ export function Inbox({ thread }: { thread: string | undefined }) {
 function Detail({ snapshot, next }: { snapshot: Snapshot; next: Thread | undefined }) {
   const { id, thread, state, activeRun } = snapshot;
   const live = useLive(id, activeRun?.run_id);
+  const name = useAssistantName(snapshot.assistant);
   const values = live?.values ?? state.values;
   const messages = messagesIn(values);
   return (
     <div className="stack roomy column">
       <header className="actions">
-        <h2 className="title">{asText(thread.metadata.graph_id ?? "Thread")}</h2>
+        <h2 className="title">{name ?? "Thread"}</h2>
         <Status status={thread.status} />
         <span className="grow" />
         <a className="link" href={to("run", { thread: id })}>

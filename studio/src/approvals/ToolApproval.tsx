@@ -69,7 +69,7 @@ export function ToolApproval({
 }
 
 // What LangChain says of a call when given no description, which only repeats the call.
-const STOCK_DESCRIPTION = /\s*Tool: .*\nArgs: .*$/s;
+const STOCK_DESCRIPTION = /(^Tool execution requires approval)?\s*Tool: .*\nArgs: .*$/s;
 
 function Review(props: {
   action: Action;

@@ -2,6 +2,7 @@
 import type { Interrupt, Schema } from "../api/types";
 import { asText, isObject, type Json, type JsonObject } from "../json";
 import { choiceLabel } from "../ui/Editor";
+import { tally } from "../ui/format";
 import { resolve } from "../ui/schema";
 
 export interface Option {
@@ -138,7 +139,7 @@ const PROMPT_KEYS = ["question", "prompt", "message", "title", "description"];
 /** Splits an interrupt's value into the sentence it asks, if it has one, and the rest. */
 export function promptOf(value: Json, kind: Kind): { prompt?: string; details?: Json } {
   if (kind.kind === "tools")
-    return { prompt: `Run ${kind.actions.map(({ name }) => name).join(", ")}?` };
+    return { prompt: `Run ${tally(kind.actions.map(({ name }) => name))}?` };
   if (typeof value === "string") return { prompt: value };
   if (!isObject(value)) return { details: value ?? undefined };
   const key = PROMPT_KEYS.find((each) => typeof value[each] === "string");

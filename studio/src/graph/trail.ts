@@ -10,7 +10,7 @@ export interface Trail {
   /** For each node, those that ran in the step before it. */
   after: Map<string, Set<string>>;
   /** The nodes at which the run stands. */
-  stopped: Map<string, "paused" | "failed">;
+  stopped: Map<string, Task["status"]>;
 }
 
 export const emptyTrail = (): Trail => ({
@@ -59,13 +59,19 @@ async function follow(trail: Trail, at: Position, outline: Outline, open: Readon
     if (nodes.length) previous = [...new Set(nodes)];
   }
 
+  // An entrypoint begins with no task for its start.
+  const [first] = [...steps.flatMap(({ tasks }) => tasks), ...stopped];
+  if (steps[0]?.source === "input" && first?.node !== "__start__") finish(["__start__"]);
   for (const { tasks } of steps) {
     finish(tasks.map(({ node }) => node));
     for (const task of tasks) lastCalls.set(task.node, task);
   }
   for (const task of stopped) {
     reach(prefix + task.node);
-    trail.stopped.set(prefix + task.node, task.error ? "failed" : "paused");
+    // Of several tasks of one node, a failure is what matters.
+    if (task.status !== "finished" && trail.stopped.get(prefix + task.node) !== "failed") {
+      trail.stopped.set(prefix + task.node, task.status);
+    }
     lastCalls.set(task.node, task);
   }
   if (at.isEnd && steps.length) finish(["__end__"]);
@@ -76,7 +82,7 @@ async function follow(trail: Trail, at: Position, outline: Outline, open: Readon
     const place = { ...at.place, namespace: namespaceOf(at.place.namespace, task) };
     await follow(
       trail,
-      { place, checkpoint: undefined, isEnd: !stopped.includes(task) },
+      { place, checkpoint: undefined, isEnd: task.status === "finished" },
       inner,
       open,
     );

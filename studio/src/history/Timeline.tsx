@@ -34,7 +34,7 @@ export function Timeline(props: { steps: Step[]; selected: string; href: (step: 
               <span className="clipped">{task.node}</span>
               <span className="track">
                 <span
-                  className={hasFinished ? "" : task.error ? "failed" : "paused"}
+                  className={task.status}
                   style={{ left: percent(start), width: percent(task.duration ?? 0) }}
                 />
               </span>

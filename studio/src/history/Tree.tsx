@@ -78,7 +78,7 @@ export function Tree({ pages, selected, compared, href }: Props) {
         const isLeaf = !lanes[index]?.children.length;
         const stop = step.stopped.some((task) => task.error)
           ? "failed"
-          : isLeaf && step.stopped.length > 0 && "paused";
+          : isLeaf && step.stopped.find(({ status }) => status !== "finished")?.status;
         return (
           <>
             <Rails

@@ -1,4 +1,5 @@
 import type { Step, Task } from "../api/types";
+import { tally } from "../ui/format";
 
 const START = "__start__";
 
@@ -10,11 +11,7 @@ export const timed = (tasks: Task[]) =>
 export const lengthOf = (tasks: Task[]) =>
   tasks.reduce((most, task) => Math.max(most, task.duration ?? 0), 0);
 
-export function namesOf(tasks: Task[]): string {
-  return [...Map.groupBy(tasks, (task) => task.node)]
-    .map(([node, { length }]) => (length > 1 ? `${node} ×${length}` : node))
-    .join(", ");
-}
+export const namesOf = (tasks: Task[]) => tally(tasks.map(({ node }) => node));
 
 /** Who made a checkpoint. */
 export function titleOf({ source, tasks }: Step): string {

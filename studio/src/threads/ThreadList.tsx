@@ -1,9 +1,8 @@
 import { MessagesSquare, SearchX } from "lucide-react";
 import { useThreadCount, useThreads } from "../api/queries";
-import type { Thread, ThreadStatus } from "../api/types";
+import type { ListedThread, ThreadStatus } from "../api/types";
 import { asText, type JsonObject } from "../json";
 import { go, type Query, to } from "../route";
-import { textOf } from "../run/messages";
 import { Empty, STATUS_NAMES, Status, Tabs, Time } from "../ui/basics";
 import { clip, count } from "../ui/format";
 import { List } from "../ui/List";
@@ -22,18 +21,28 @@ function filterOf(text: string) {
   return filter;
 }
 
-function describe({ extracted, metadata }: Thread): string {
-  const { graph_id, assistant_id, ...own } = metadata;
-  const pairs = Object.entries(own).map(([key, value]) => `${key}=${asText(value)}`);
-  return clip(textOf({ content: extracted?.opening ?? "" }) || pairs.join("  "), 200);
+function Summary({ thread }: { thread: ListedThread }) {
+  const { graph_id, assistant_id, ...own } = thread.metadata;
+  const pairs = Object.entries(own).slice(0, 2);
+  return (
+    <span className="summary">
+      <span className="clipped">{thread.summary}</span>
+      {pairs.map(([key, value]) => (
+        <span key={key} className="tag clipped">
+          {clip(`${key}=${asText(value)}`, 60)}
+        </span>
+      ))}
+    </span>
+  );
 }
 
 export function ThreadList({ status, search = "" }: { status?: string; search?: string }) {
   const filter = { ...filterOf(search), status };
-  const pages = useThreads(filter, "desc", "opening");
+  const pages = useThreads(filter, "desc");
   const { ids, ...countable } = filter;
   const counted = useThreadCount(countable).data;
-  const total = ids ? pages.rows.length : counted;
+  const isWhole = pages.query.isSuccess && !pages.query.hasNextPage;
+  const total = isWhole ? pages.rows.length : ids ? undefined : counted;
   const address = (change: Query) => to("threads", { status, search, ...change });
   const statuses = [undefined, ...(Object.keys(STATUS_NAMES) as ThreadStatus[])];
   return (
@@ -56,9 +65,9 @@ export function ThreadList({ status, search = "" }: { status?: string; search?: 
       </div>
       <div className="thread-columns heading" aria-hidden>
         <span>Status</span>
-        <span>Thread</span>
         <span>Graph</span>
-        <span>First message or metadata</span>
+        <span>First message or state</span>
+        <span>Thread</span>
         <span>Updated</span>
       </div>
       <List
@@ -85,9 +94,9 @@ export function ThreadList({ status, search = "" }: { status?: string; search?: 
         {(thread) => (
           <div className="thread-columns">
             <Status status={thread.status} />
-            <code className="clipped">{thread.thread_id}</code>
-            <span className="clipped">{asText(thread.metadata.graph_id ?? "")}</span>
-            <span className="clipped muted">{describe(thread)}</span>
+            <strong className="clipped">{thread.graph}</strong>
+            <Summary thread={thread} />
+            <code className="clipped muted">{thread.thread_id}</code>
             <Time at={thread.updated_at} />
           </div>
         )}

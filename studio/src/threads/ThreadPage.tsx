@@ -1,6 +1,6 @@
 // A graph with no thread yet, or one thread: its run and its history.
 import { Plus } from "lucide-react";
-import { useAssistants } from "../api/queries";
+import { useAssistantName } from "../api/queries";
 import { useSnapshot } from "../api/thread";
 import { HistoryView } from "../history/HistoryView";
 import { to } from "../route";
@@ -8,14 +8,9 @@ import { RunView } from "../run/RunView";
 import { Loaded, Status, Tabs } from "../ui/basics";
 import { Page } from "../ui/Page";
 
-function useName(assistant: string | undefined) {
-  const known = useAssistants().data?.find(({ assistant_id }) => assistant_id === assistant);
-  return known?.name ?? assistant;
-}
-
 export function NewThreadPage({ assistant, tab }: { assistant: string; tab?: string }) {
   return (
-    <Page title={useName(assistant) ?? ""} note="New thread">
+    <Page title={useAssistantName(assistant) ?? ""} note="New thread">
       <RunView assistant={assistant} tab={tab} />
     </Page>
   );
@@ -48,7 +43,7 @@ export function ThreadPage(props: { thread: string; view: string; query: Record<
     </>
   );
   return (
-    <Page title={useName(assistant) ?? "Thread"} note={note} tools={tools}>
+    <Page title={useAssistantName(assistant) ?? "Thread"} note={note} tools={tools}>
       <Loaded query={snapshot}>
         {(loaded) =>
           view === "run" ? (

@@ -5,6 +5,12 @@ export const number = (value: number) => integers.format(value);
 export const count = (value: number, noun: string) =>
   `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
 
+/** Lists names, each once: `read, search ×3`. */
+export const tally = (names: string[]) =>
+  [...Map.groupBy(names, (name) => name)]
+    .map(([name, { length }]) => (length > 1 ? `${name} ×${number(length)}` : name))
+    .join(", ");
+
 export function duration(seconds: number): string {
   if (seconds < 0.001) return "<1 ms";
   if (seconds < 0.9995) return `${Math.round(seconds * 1000)} ms`;

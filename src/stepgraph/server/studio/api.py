@@ -1,15 +1,18 @@
 """The routes that only the page needs. They pass the same auth as the protocol's."""
 
 from asyncio import to_thread
+from contextlib import suppress
 from typing import Annotated
 
 from fastapi import Depends, Query, Response
 
 from stepgraph.server import limits
 from stepgraph.server.access import Caller
-from stepgraph.server.models import Id, Text
+from stepgraph.server.errors import Refusal
+from stepgraph.server.models import Body, Id, Ids, Text
 from stepgraph.server.routes.base import Json, new_router
 from stepgraph.server.studio.outline import outline_of
+from stepgraph.server.studio.previews import preview_of
 from stepgraph.server.studio.steps import Steps
 
 api_router = new_router("Studio")
@@ -30,6 +33,22 @@ async def read_outline(assistant_id: Id, caller: Caller) -> Response:
         return Json(await to_thread(outline_of, graph))
 
 
+class PreviewsRead(Body):
+    """The threads to describe."""
+
+    ids: Ids
+
+
+@api_router.post("/studio/api/threads/previews")
+async def read_previews(body: PreviewsRead, caller: Caller) -> Response:
+    """Read each thread's graph, a line of its state and its questions. Unknown ids are skipped."""
+    previews = {}
+    for thread_id in body.ids:
+        with suppress(Refusal):
+            previews[thread_id] = await preview_of(caller, await caller.thread(thread_id))
+    return Json(previews)
+
+
 @api_router.get("/studio/api/threads/{thread_id}/steps")
 async def list_steps(
     steps: History,
@@ -44,3 +63,15 @@ async def list_steps(
 async def read_branch(steps: History, checkpoint: Id | None = None, turn: bool = True) -> Response:
     """List a checkpoint after its nearest ancestors: with `turn`, those since the last input."""
     return Json(await to_thread(steps.branch, checkpoint, to_input=turn))
+
+
+@api_router.get("/studio/api/threads/{thread_id}/diff")
+async def read_diff(steps: History, after: Id, before: Id | None = None) -> Response:
+    """List what differs between two checkpoints, or between the empty state and one."""
+    return Json(await to_thread(steps.diff, before, after))
+
+
+@api_router.get("/studio/api/threads/{thread_id}/blame")
+async def read_blame(steps: History, checkpoint: Id | None = None) -> Response:
+    """Name the step that last changed each key of a state, and each item of its lists."""
+    return Json(await to_thread(steps.blame, checkpoint))

@@ -1,4 +1,4 @@
-"""Checkpoints without their values, each with the tasks that made it."""
+"""A thread's history as the page shows it: the tasks behind each checkpoint, and its changes."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import Any, Final
 
 from langchain_core.runnables import RunnableConfig
 
+from stepgraph import analysis
 from stepgraph.checkpoint import CheckpointHeader, Saver, TaskInfo
 from stepgraph.constants import CONF, ERROR_SOURCE, INTERRUPT, RESUME
 from stepgraph.server.errors import not_found
@@ -20,14 +21,14 @@ class Steps:
     """Reads one namespace of a thread, for one request."""
 
     def __init__(self, saver: Saver, thread_id: str, namespace: str) -> None:
-        self._saver = saver
-        self._place = {"thread_id": thread_id, "checkpoint_ns": namespace}
+        self._saver, self._thread_id, self._namespace = saver, thread_id, namespace
         # A checkpoint's tasks are wanted for it and for its child, which is usually beside it.
         self._tasks_from = lru_cache(maxsize=2)(lambda id: saver.get_tasks(self.config(id)))
 
     def config(self, checkpoint_id: str | None) -> RunnableConfig:
         """Return the config of a checkpoint, or of the whole namespace."""
-        return {CONF: {**self._place, "checkpoint_id": checkpoint_id}}
+        place = {"thread_id": self._thread_id, "checkpoint_ns": self._namespace}
+        return {CONF: {**place, "checkpoint_id": checkpoint_id}}
 
     def page(self, before: str | None, limit: int) -> list[dict[str, Any]]:
         """Describe the checkpoints of all branches, newest first."""
@@ -51,16 +52,27 @@ class Steps:
             raise not_found("checkpoint", checkpoint_id)
         return steps[::-1]
 
+    def diff(self, before: str | None, after: str) -> list[analysis.Change]:
+        """Compare two checkpoints."""
+        return analysis.diff(self._saver, self._thread_id, before, after, namespace=self._namespace)
+
+    def blame(self, checkpoint_id: str | None) -> dict[str, Any]:
+        """Give each key's authors, without the value that the page has already."""
+        keys = analysis.blame(
+            self._saver, self._thread_id, checkpoint_id=checkpoint_id, namespace=self._namespace
+        )
+        return {key: {"author": each.author, "items": each.items} for key, each in keys.items()}
+
     def _describe(self, header: CheckpointHeader) -> dict[str, Any]:
         source = header.metadata.get("source")
-        stopped = [task for task in self._tasks_from(header.id) if not _has_result(task)]
+        begun = [task for task in self._tasks_from(header.id) if task.node and not _is_edit(task)]
+        stopped = [] if all(map(_has_result, begun)) else begun
         makers = []
         if header.parent_id and source in ("loop", "update"):
-            # An edit is stored beside the tasks that really ran, as a task that took no time.
             makers = [
                 task
                 for task in self._tasks_from(header.parent_id)
-                if _has_result(task) and (source == "loop" or task.duration is None)
+                if _has_result(task) and (source == "loop" or _is_edit(task))
             ]
         return {
             "id": header.id,
@@ -69,7 +81,7 @@ class Steps:
             "step": header.metadata.get("step"),
             "source": source,
             "tasks": [_task(task) for task in makers if task.node],
-            "stopped": [_task(task) for task in stopped if task.node],
+            "stopped": [_task(task) for task in stopped],
         }
 
 
@@ -77,6 +89,17 @@ def _has_result(task: TaskInfo) -> bool:
     return any(channel not in _NO_RESULT for channel, _ in task.writes)
 
 
+def _is_edit(task: TaskInfo) -> bool:
+    """An edit is stored beside the tasks that really ran, as a task that took no time."""
+    return task.duration is None and _has_result(task)
+
+
 def _task(task: TaskInfo) -> dict[str, Any]:
     error = repr(task.error) if isinstance(task.error, BaseException) else task.error
-    return {"id": task.id, "node": task.node, "duration": task.duration, "error": error}
+    status = "paused" if error is None else "failed"
+    if _has_result(task):
+        status = "finished"
+    elif str(error).startswith("CancelledError("):  # With its run, or because a sibling failed.
+        status = "cancelled"
+    shown = {"id": task.id, "node": task.node, "status": status, "duration": task.duration}
+    return shown | {"error": error if status == "failed" else None}
