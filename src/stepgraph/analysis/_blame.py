@@ -119,7 +119,9 @@ def _blame_key(lineage: Lineage, key: str, history: Sequence[_Version]) -> Blame
         if len(authors) == len(value):
             break
     assert last is not None
-    return Blame(value, last, tuple(map(authors.__getitem__, range(len(value)))) if is_list else None)
+    return Blame(
+        value, last, tuple(map(authors.__getitem__, range(len(value)))) if is_list else None
+    )
 
 
 def _splices(

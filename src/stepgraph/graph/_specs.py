@@ -30,6 +30,7 @@ class StateNodeSpec:
     timeout: TimeoutPolicy | None = None
     trace_policy: TracePolicy | None = None
     returns: Literal["state", "writes"] = "state"
+    place: tuple[str, int] | None = None  # The file and line that added it.
 
 
 class BranchSpec(NamedTuple):

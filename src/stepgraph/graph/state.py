@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypeAlias
@@ -181,6 +182,7 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
         self._add_schema(schema)
         spec = StateNodeSpec(runnable, metadata, schema, retry_policy, cache_policy)
         spec.defer, spec.trace_policy, spec.returns = defer, trace_policy, returns
+        spec.place = _callers_place()
         if destinations or returned:
             spec.ends = destinations or goto_targets(returned)
         if timeout is not None:
@@ -312,6 +314,13 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
             name=name or "LangGraph",
             stream_transformers=transformers,
         )
+
+
+def _callers_place() -> tuple[str, int]:
+    frame = sys._getframe(2)
+    if frame.f_back is not None and frame.f_globals is globals():  # `add_sequence`
+        frame = frame.f_back
+    return frame.f_code.co_filename, frame.f_lineno
 
 
 def _name_of(action: Any) -> str:

@@ -1,0 +1,266 @@
+"""A graph as its code shows it: for each node, what it writes and what may run after it."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Final
+
+from langchain_core.runnables import RunnableLambda
+
+from stepgraph._runnable import RunnableCallable
+from stepgraph.analysis._mentions import Mentions, mentions_of
+from stepgraph.analysis._results import NOTHING, OPEN, Reader, Result
+from stepgraph.analysis._source import Sources
+from stepgraph.constants import END, START
+from stepgraph.graph._specs import BranchSpec, StateNodeSpec
+from stepgraph.graph.state import CompiledStateGraph, StateGraph
+from stepgraph.prebuilt.tool_node import ToolNode
+
+_WAYS_TO_STOP: Final = ("interrupt", "NodeInterrupt", "GraphInterrupt", "ParentCommand", "input")
+_WAYS_TO_EXIT: Final = ("exit", "quit", "_exit", "request_drain")
+
+
+@dataclass(slots=True)
+class Decision:
+    """A node's own `goto`, or one of its routers. The choices of its results are node names.
+
+    Attributes:
+        router: The router's name.
+        unknown: What it returns that leads to no node, each with its place.
+    """
+
+    results: Sequence[Result]
+    router: str | None = None
+    unknown: dict[Hashable, str | None] = field(default_factory=dict)
+
+    @property
+    def targets(self) -> set[Any]:
+        """The nodes that it may start."""
+        return {t for r in self.results for t in (*r.choices, *r.possible, *r.sends)} - {END}
+
+    @property
+    def sure_targets(self) -> set[Any]:
+        """The nodes that it starts whatever it returns."""
+        chosen = [set(result.choices) for result in self.results]
+        return set.intersection(*chosen) - {END} if chosen else set()
+
+
+@dataclass(eq=False)
+class Node:
+    """One node.
+
+    Attributes:
+        results: What its code may return.
+        decisions: Its `goto` first, then its routers.
+        rescue: The `goto` of its error handler.
+        handoffs: What it may tell the graph around its own.
+    """
+
+    name: str
+    spec: StateNodeSpec | None
+    results: Sequence[Result] = (NOTHING,)
+    decisions: list[Decision] = field(default_factory=list)
+    edges: list[str] = field(default_factory=list)
+    rescue: Decision | None = None
+    handoffs: list[Result] = field(default_factory=list)
+    subgraphs: list[Any] = field(default_factory=list)
+    may_stop: bool = False
+    may_overwrite: bool = False
+
+    @property
+    def place(self) -> str | None:
+        """Where it was added."""
+        return self.spec and self.spec.place and "{}:{}".format(*self.spec.place)
+
+    @property
+    def is_deferred(self) -> bool:
+        """Whether it waits until nothing else is left to run."""
+        return self.spec is not None and self.spec.defer
+
+    @cached_property
+    def all_decisions(self) -> list[Decision]:
+        """Its decisions, and that of its error handler."""
+        return [*self.decisions, self.rescue] if self.rescue else self.decisions
+
+    @cached_property
+    def sure_next(self) -> list[str]:
+        """The nodes that are started whenever it finishes."""
+        return sorted(set(self.edges).union(*(each.sure_targets for each in self.decisions)))
+
+    @cached_property
+    def possible_next(self) -> list[str]:
+        """The nodes that it is seen to be able to start, joins aside."""
+        return sorted(set(self.edges).union(*(each.targets for each in self.all_decisions)))
+
+    @property
+    def may_go_anywhere(self) -> bool:
+        """Whether it may start nodes that its code does not show."""
+        return any(result.is_open for each in self.all_decisions for result in each.results)
+
+
+class Outlines:
+    """Outlines each graph once, however often it is used as a subgraph."""
+
+    def __init__(self) -> None:
+        self.sources = Sources()
+        self._made: dict[int, Outline | None] = {}
+
+    def of(self, graph: Any) -> Outline | None:
+        """Return `None` for what is no `StateGraph`, and for a graph met again inside itself."""
+        if id(graph) not in self._made:
+            self._made[id(graph)] = None
+            if isinstance(graph, CompiledStateGraph | StateGraph):
+                self._made[id(graph)] = Outline(graph, self)
+        return self._made[id(graph)]
+
+
+class Outline:
+    """The nodes of one graph, `START` among them and error handlers not.
+
+    Attributes:
+        joins: The sources and the node of each edge that waits for several.
+    """
+
+    def __init__(self, graph: CompiledStateGraph | StateGraph, outlines: Outlines) -> None:
+        self.builder = builder = graph.builder if isinstance(graph, CompiledStateGraph) else graph
+        self.outlines = outlines
+        self._reader = Reader(outlines.sources, builder.schemas)
+        specs = {name: spec for name, spec in builder.nodes.items() if not spec.is_error_handler}
+        self.nodes = {START: Node(START, None, decisions=[Decision([NOTHING])])}
+        self.nodes |= {name: self._node(name, spec) for name, spec in specs.items()}
+        for start, end in sorted(builder.edges):
+            if end != END:
+                self.nodes[start].edges.append(end)
+        self.joins = sorted(join for join in builder.waiting_edges if join[1] != END)
+        for source, branches in builder.branches.items():
+            for name, branch in branches.items():
+                self._add_router(self.nodes[source], name, branch)
+        for attribute in ("interrupt_before_nodes", "interrupt_after_nodes"):
+            breakpoints = getattr(graph, attribute, ())
+            for name in specs if breakpoints == "*" else specs.keys() & breakpoints:
+                self.nodes[name].may_stop = True
+
+    def _node(self, name: str, spec: StateNodeSpec) -> Node:
+        node = Node(name, spec)
+        node.results = self._read(node, spec.runnable)
+        own = [*node.results, Result(possible=tuple(spec.ends), is_sure=False)]
+        is_declared = spec.ends and not {*spec.ends} <= Decision(node.results).targets | {END}
+        node.decisions.append(self._decision(own if is_declared else node.results, None, None))
+        handler = self.builder.nodes.get(spec.error_handler_node or "")
+        if handler := handler or self.builder._node_defaults.get("error_handler"):
+            node.rescue = self._decision(self._read(node, handler.runnable), None, None)
+            node.may_stop = True
+        return node
+
+    def _read(self, node: Node, runnable: Any) -> list[Result]:
+        """Return the results of some code of a node, and note what else that code may do."""
+        mentions = mentions_of(runnable)
+        if isinstance(runnable, ToolNode):
+            tools = [f for tool in runnable.tools_by_name.values() for f in _tool_functions(tool)]
+            is_wrapped = runnable._wrap_tool_call or runnable._awrap_tool_call
+            results = [OPEN] if is_wrapped else [Result()]
+            for result in (result for tool in tools for result in self._reader.results(tool)):
+                results.append(replace(result, keys=frozenset(), named_keys={}, is_sure=False))
+            for tool in tools:
+                self._note(node, mentions_of(tool), results)
+        elif any(runnable is graph for graph in mentions.graphs):
+            results = [Result(is_sure=False)]
+        else:
+            functions = _functions(runnable)
+            results = [result for each in functions for result in self._reader.results(each)]
+            node.may_stop |= any(map(self._reader.raises, functions))
+        self._note(node, mentions, results)
+        node.handoffs += [result for result in results if result.is_for_parent or result.is_open]
+        node.may_stop |= bool(node.handoffs)
+        return [Result(is_sure=False) if each.is_for_parent else each for each in results]
+
+    def _note(self, node: Node, mentions: Mentions, results: list[Result]) -> None:
+        node.may_stop |= mentions.may_use(*_WAYS_TO_STOP, *_WAYS_TO_EXIT)
+        node.may_overwrite |= mentions.may_use("Overwrite")
+        if mentions.may_use("ParentCommand"):
+            results.append(OPEN)
+        node.subgraphs += mentions.graphs
+        for graph in mentions.graphs:
+            inner = self.outlines.of(graph)
+            if inner is None:
+                results.append(OPEN)
+                continue
+            node.may_stop |= any(each.may_stop for each in inner.nodes.values())
+            for handoff in (result for each in inner.nodes.values() for result in each.handoffs):
+                results.append(replace(handoff, is_for_parent=False, is_sure=False))
+
+    def _add_router(self, node: Node, name: str, branch: BranchSpec) -> None:
+        functions, mentions = _functions(branch.path), mentions_of(branch.path)
+        results = [result for each in functions for result in self._reader.choices(each)]
+        node.may_stop |= mentions.may_use(*_WAYS_TO_STOP, *_WAYS_TO_EXIT)
+        node.may_stop |= any(map(self._reader.raises, functions))
+        if branch.ends and not mentions.may_use("Send"):  # Only a `Send` gets past a path map.
+            unsure = Result(possible=tuple(branch.ends), is_sure=False)
+            results = [unsure if result.is_open else result for result in results]
+        node.decisions.append(self._decision(results, name, branch.ends))
+
+    def _decision(
+        self, results: Sequence[Result], router: str | None, ends: Mapping[Hashable, str] | None
+    ) -> Decision:
+        unknown: dict[Hashable, str | None] = {}
+
+        def nodes(result: Result, choices: Sequence[Any], by: Mapping[Any, str] | None) -> Any:
+            found = []
+            for choice in choices:
+                name = by.get(choice, END if choice == END else None) if by else choice
+                if name == END or name in self.builder.nodes:
+                    found.append(name)
+                elif result.is_sure and isinstance(choice, str):
+                    unknown.setdefault(choice, result.place)
+            return tuple(found)
+
+        mapped = [
+            replace(
+                result,
+                choices=(chosen := nodes(result, result.choices, ends)),
+                possible=nodes(result, result.possible, ends),
+                sends=nodes(result, result.sends, None),
+                is_sure=result.is_sure and len(chosen) == len(result.choices),
+            )
+            for result in results
+        ]
+        return Decision(mapped, router, unknown)
+
+    @cached_property
+    def successors(self) -> dict[str, list[str]]:
+        """For each node, all that it is seen to be able to start."""
+        found = {name: list(node.possible_next) for name, node in self.nodes.items()}
+        for sources, end in self.joins:
+            for source in sources:
+                found[source].append(end)
+        return {name: [n for n in after if n in found] for name, after in found.items()}
+
+    @cached_property
+    def reachable(self) -> dict[str, None]:
+        """The nodes that a run may come to, nearest first."""
+        found, queue = {START: None}, [START]
+        for name in queue:
+            if self.nodes[name].may_go_anywhere:
+                return dict.fromkeys(self.nodes)
+            fresh = [each for each in dict.fromkeys(self.successors[name]) if each not in found]
+            found |= dict.fromkeys(fresh)
+            queue += fresh
+        return found
+
+    def live_nodes(self) -> Iterator[Node]:
+        """Yield the nodes that a run may come to."""
+        return (self.nodes[name] for name in self.reachable)
+
+
+def _functions(runnable: Any) -> list[Any]:
+    """Return the functions whose result is the Runnable's, or else one that cannot be read."""
+    if type(runnable) not in (RunnableCallable, RunnableLambda):
+        return [None]
+    return [each for name in ("func", "afunc") if (each := getattr(runnable, name, None))]
+
+
+def _tool_functions(tool: Any) -> list[Any]:
+    own = [each for name in ("func", "coroutine") if (each := getattr(tool, name, None))]
+    return own or [tool._run, tool._arun]

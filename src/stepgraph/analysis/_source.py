@@ -1,0 +1,266 @@
+"""Reads a function's source, and follows its names to the expressions that they stand for."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import inspect
+import linecache
+import warnings
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
+from types import CodeType, FunctionType, MethodType
+from typing import Any, Final, NamedTuple
+
+UNKNOWN: Final[Any] = object()
+
+Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+
+_SCOPES: Final = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
+
+
+class Sources:
+    """Parses each file once."""
+
+    def __init__(self) -> None:
+        self._files: dict[str, dict[int, list[Definition]]] = {}
+        self._syntax: dict[tuple[str, CodeType], Syntax | None] = {}
+
+    def syntax_of(self, function: FunctionType) -> Syntax | None:
+        """Return the function's definition, if its source can be found beyond doubt."""
+        code = function.__code__
+        key = code.co_filename, code
+        if key not in self._syntax:
+            if code.co_filename not in self._files:
+                self._files[code.co_filename] = _index(code.co_filename, function.__globals__)
+            on_line = self._files[code.co_filename].get(code.co_firstlineno, ())
+            found = [each for each in on_line if _is_source_of(each, code)]
+            # A lambda's code also lies within any lambda around it.
+            self._syntax[key] = Syntax(max(found, key=lambda d: d.col_offset)) if found else None
+        return self._syntax[key]
+
+
+def _index(filename: str, module_globals: dict[str, Any]) -> dict[int, list[Definition]]:
+    by_line: dict[int, list[Definition]] = {}
+    with suppress(SyntaxError, ValueError, RecursionError), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # The file's own were shown when it was imported.
+        linecache.checkcache(filename)
+        for node in ast.walk(ast.parse("".join(linecache.getlines(filename, module_globals)))):
+            if isinstance(node, Definition):
+                first = next(iter(getattr(node, "decorator_list", ())), node)
+                by_line.setdefault(first.lineno, []).append(node)
+    return by_line
+
+
+def _is_source_of(definition: Definition, code: CodeType) -> bool:
+    if getattr(definition, "name", "<lambda>") != code.co_name:
+        return False
+    if not isinstance(definition, ast.Lambda):
+        return True
+    body = definition.body
+    spans = [
+        ((line, column or 0), (end_line or line, end_column))
+        for line, end_line, column, end_column in code.co_positions()
+        if line and end_column
+    ]
+    first, last = (body.lineno, body.col_offset), (body.end_lineno or 0, body.end_col_offset or 0)
+    return bool(spans) and all(first <= start and end <= last for start, end in spans)
+
+
+class Syntax:
+    """What can be read off a definition, whatever its names are bound to.
+
+    Attributes:
+        assigned: The values of each local name that is only ever plainly assigned.
+        stored_keys: For each name, the `key` of each `name[key] = ...`.
+        touched: The names whose objects may be changed in other ways.
+    """
+
+    def __init__(self, definition: Definition) -> None:
+        self.definition = definition
+        statements: list[Any] = [definition.body] if isinstance(definition, ast.Lambda) else []
+        nodes = list(_own_nodes(statements or list(definition.body)))  # type: ignore[arg-type]
+        self.returns: list[ast.expr] = statements or [
+            node.value or ast.copy_location(ast.Constant(None), node)
+            for node in nodes
+            if isinstance(node, ast.Return)
+        ]
+        self.raises = any(isinstance(node, ast.Raise | ast.Assert) for node in nodes)
+        self.may_fall_off = isinstance(definition.body, list) and not _leaves(definition.body)
+        self.is_generator = any(isinstance(node, ast.Yield | ast.YieldFrom) for node in nodes)
+        self.assigned: dict[str, list[ast.expr]] = {}
+        self.stored_keys: dict[str, list[ast.expr]] = {}
+        understood = {id(each) for value in self.returns for each in ast.walk(value)}
+        for node in nodes:
+            if isinstance(node, ast.Assign | ast.AnnAssign):
+                for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
+                    if isinstance(target, ast.Name):
+                        self.assigned.setdefault(target.id, []).extend(filter(None, [node.value]))
+                        understood.add(id(target))
+                    elif isinstance(target, ast.Subscript) and isinstance(target.value, ast.Name):
+                        self.stored_keys.setdefault(target.value.id, []).append(target.slice)
+                        understood.add(id(target.value))
+        everything = list(ast.walk(definition))
+        names = [node for node in everything if isinstance(node, ast.Name)]
+        self.touched = {name.id for name in names if id(name) not in understood}
+        self.rebound = {name.id for name in names if not isinstance(name.ctx, ast.Load)}
+        for node in everything:
+            for name in _bound_otherwise(node, understood):
+                self.assigned.pop(name, None)
+                self.rebound.add(name)
+
+    def is_overridden(self, name: str) -> bool:
+        """Tell whether one of a local name's values may be only a placeholder for another."""
+        values, body = self.assigned[name], self.definition.body
+        first = [getattr(each, "value", None) for each in body] if isinstance(body, list) else []
+        return len(values) > 1 and any(value in first for value in values)
+
+
+def _own_nodes(nodes: list[ast.AST]) -> Iterator[ast.AST]:
+    for node in nodes:
+        yield node
+        if not isinstance(node, _SCOPES):
+            nodes += ast.iter_child_nodes(node)
+
+
+def _bound_otherwise(node: ast.AST, understood: set[int]) -> list[str]:
+    match node:
+        case ast.Name(ctx=ast.Store() | ast.Del()) if id(node) not in understood:
+            return [node.id]
+        case ast.NamedExpr(target=target) | ast.comprehension(target=target):
+            return [each.id for each in ast.walk(target) if isinstance(each, ast.Name)]
+        case ast.Global() | ast.Nonlocal():
+            return node.names
+        case ast.alias():
+            return [node.asname or node.name]
+        case ast.MatchAs(name=str(name)) | ast.FunctionDef(name=name):
+            return [name]
+    return []
+
+
+def _leaves(block: list[ast.stmt]) -> bool:
+    """Tell whether a block surely ends in `return` or `raise`."""
+    match block[-1] if block else None:
+        case ast.Return() | ast.Raise():
+            return True
+        case ast.If(body=body, orelse=orelse):
+            return _leaves(body) and _leaves(orelse)
+        case ast.With(body=body) | ast.AsyncWith(body=body):
+            return _leaves(body)
+        case ast.Try(body=body, orelse=orelse, handlers=handlers):
+            return _leaves(orelse or body) and all(_leaves(each.body) for each in handlers)
+    return False
+
+
+class Option(NamedTuple):
+    """One of the expressions that another may come to.
+
+    Attributes:
+        is_sure: Whether it really can, rather than being a placeholder that is replaced.
+        name: The local name that held it on the way.
+    """
+
+    expression: ast.expr
+    is_sure: bool = True
+    name: str | None = None
+
+
+class Function:
+    """A function or bound method, with the objects that its names refer to.
+
+    Args:
+        by_engine: Whether it is called with the state alone, so that its defaults hold.
+    """
+
+    def __init__(self, bound: FunctionType | MethodType, syntax: Syntax, by_engine: bool) -> None:
+        self._function: Any = getattr(bound, "__func__", bound)
+        self.syntax = syntax
+        code = self._function.__code__
+        self._locals = {*code.co_varnames, *code.co_cellvars}
+        self._parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+        self._owner = [bound.__self__] if isinstance(bound, MethodType) else []
+        self._by_engine = by_engine
+
+    @cached_property
+    def _known(self) -> dict[str, Any]:
+        function = self._function
+        positional = self._parameters[: function.__code__.co_argcount]
+        known = dict(zip(positional, self._owner, strict=False))
+        if self._by_engine:
+            defaults = function.__defaults__ or ()
+            given = reversed(positional[len(self._owner) + 1 :])
+            known |= zip(given, reversed(defaults), strict=False)
+            known |= function.__kwdefaults__ or {}
+            known = {k: v for k, v in known.items() if v is not None}  # Such may be injected.
+        return known | closure_of(function)
+
+    def place_of(self, node: ast.expr | Definition) -> str:
+        """Return `file:line`."""
+        return f"{self._function.__code__.co_filename}:{node.lineno}"
+
+    def is_state(self, node: ast.expr) -> bool:
+        """Tell whether an expression is the state that the engine passed."""
+        if not self._by_engine or not isinstance(node, ast.Name) or node.id in self.syntax.rebound:
+            return False
+        return node.id in self._parameters[len(self._owner) :][:1]
+
+    def value_of(self, node: ast.expr) -> Any:
+        """Return the object that a constant or a dotted name is, or `UNKNOWN`. No code runs."""
+        match node:
+            case ast.Constant():
+                return node.value
+            case ast.Name(id=name) if name not in self.syntax.rebound:
+                if name in self._known or name in self._locals:
+                    return self._known.get(name, UNKNOWN)
+                return self._function.__globals__.get(name, getattr(builtins, name, UNKNOWN))
+            case ast.Attribute() if (owner := self.value_of(node.value)) is not UNKNOWN:
+                found = attribute_of(owner, node.attr)
+                # An instance's data may be different by the time the node runs.
+                is_fixed = inspect.isclass(owner) or inspect.ismodule(owner) or callable(found)
+                return found if is_fixed else UNKNOWN
+        return UNKNOWN
+
+    def options(self, node: ast.expr, via: tuple[str, ...] = ()) -> Iterator[Option]:
+        """Yield what an expression may come to, through conditions and local names."""
+        match node:
+            case ast.IfExp():
+                yield from self.options(node.body, via)
+                yield from self.options(node.orelse, via)
+            case ast.Await():
+                yield from self.options(node.value, via)
+            case ast.Name(id=name) if self._is_followed(name) and name not in via and len(via) < 3:
+                is_sure = not self.syntax.is_overridden(name)
+                for value in self.syntax.assigned[name]:
+                    for each in self.options(value, (*via, name)):
+                        is_altered = name in self.syntax.touched or each.name is None
+                        held_by = name if is_altered else each.name
+                        yield Option(each.expression, is_sure and each.is_sure, held_by)
+            case _:
+                yield Option(node)
+
+    def _is_followed(self, name: str) -> bool:
+        return bool(self.syntax.assigned.get(name)) and name not in self._parameters
+
+
+def closure_of(function: FunctionType) -> dict[str, Any]:
+    """Return the variables that a function has from the functions around it."""
+    found = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # It has not been assigned yet.
+            found[name] = cell.cell_contents
+    return found
+
+
+def attribute_of(owner: Any, name: str) -> Any:
+    """Return an attribute, or `UNKNOWN` if getting it would run code."""
+    found = inspect.getattr_static(owner, name, UNKNOWN)
+    kind = type(found)
+    if kind is staticmethod:
+        return found.__func__
+    if kind is classmethod:
+        return MethodType(found.__func__, owner if inspect.isclass(owner) else type(owner))
+    if kind is FunctionType:
+        is_method = inspect.getattr_static(type(owner), name, None) is found
+        return MethodType(found, owner) if is_method else found
+    return UNKNOWN if hasattr(kind, "__get__") else found
