@@ -113,19 +113,21 @@ async def update_state(thread_id: Id, body: StateUpdate, caller: Caller) -> Resp
     """Write values as if a node had. At a past checkpoint, this makes a fork."""
     thread = await caller.thread(thread_id, "update")
     refuse_if_busy(thread)
-    written = await _apply(caller, thread, body.place(), [[body]])
+    written = await apply_edits(caller, thread, body.place(), [[body]])
     place = checkpoint_of(written) or {}
     return Json({"checkpoint": place, CONF: place, "checkpoint_id": place["checkpoint_id"]})
 
 
 async def apply_supersteps(caller: Access, thread: Thread, steps: Sequence[Superstep]) -> None:
     """Give a new thread a history."""
-    await _apply(caller, thread, {}, [step.updates for step in steps])
+    await apply_edits(caller, thread, {}, [step.updates for step in steps])
 
 
-async def _apply(
+async def apply_edits(
     caller: Access, thread: Thread, place: dict[str, Any], steps: Sequence[Sequence[StateEdit]]
 ) -> RunnableConfig:
+    """Make a checkpoint of each step's edits, and return the config of the last."""
+
     def written(edit: StateEdit) -> Any:
         return inputs.as_command(edit.command.model_dump()) if edit.command else edit.values
 
