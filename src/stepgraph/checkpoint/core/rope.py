@@ -22,7 +22,7 @@ class Rope:
         store: Stores bytes as a segment and returns its id.
     """
 
-    __slots__ = ("_done", "_encode_run", "_parts", "_store")
+    __slots__ = ("_done", "_encode_run", "_inline", "_parts", "_store")
 
     def __init__(
         self, encode_run: Callable[[int, int], bytes], store: Callable[[bytes], int]
@@ -31,6 +31,7 @@ class Rope:
         self._store = store
         self._parts: list[Part] = []
         self._done = 0
+        self._inline: tuple[int, Part] | None = None  # The last inline leaf passed over, and where.
 
     def put(self, at: int, part: Part) -> None:
         """Let `part` hold the items from position `at`."""
@@ -43,7 +44,7 @@ class Rope:
         """Let the items of `parts` from `start` to `stop` be those from position `at`."""
         if at == start == 0:  # An append: the old parts are folded already, and stay as they are.
             for part in parts:
-                if part.count > stop - at or type(part.wire[2]) is bytes:
+                if part.count > stop - at or (part.count == stop - at and _is_inline(part)):
                     break
                 self._parts.append(part)
                 at += part.count
@@ -55,8 +56,9 @@ class Rope:
             if start < count:
                 if start > 0 or stop < count:
                     self._reuse_some(at, part, max(start, 0), min(stop, count))
-                # An inline leaf is encoded again, so that small items gather into one segment.
-                elif part.shape is not None or type(part.wire[2]) is int:
+                elif _is_inline(part):  # It joins any new neighbours, to gather into one segment.
+                    self._inline = at, part
+                else:
                     self.put(at, part)
                 at += min(stop, count) - max(start, 0)
             start -= count
@@ -82,9 +84,13 @@ class Rope:
         return self._parts
 
     def _encode_up_to(self, stop: int) -> None:
-        data = self._encode_run(self._done, stop)
-        held: Any = data if len(data) <= INLINE_BYTES else self._store(data)
-        self._push(Part([LEAF, stop - self._done, held], data))
+        count = stop - self._done
+        if self._inline and self._inline[0] == self._done and self._inline[1].count == count:
+            self._push(self._inline[1])
+        else:
+            data = self._encode_run(self._done, stop)
+            held: Any = data if len(data) <= INLINE_BYTES else self._store(data)
+            self._push(Part([LEAF, count, held], data))
         self._done = stop
 
     def _push(self, part: Part) -> None:
@@ -98,3 +104,7 @@ class Rope:
                 index = self._store(encode([each.wire for each in run]))
                 count = sum(each.count for each in run)
                 self._push(Part([part.level + 1, count, index], children=run))
+
+
+def _is_inline(part: Part) -> bool:
+    return part.shape is None and type(part.wire[2]) is bytes

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Final
+from typing import TYPE_CHECKING, Any, Final, get_args
 
 from stepgraph.checkpoint.core.storage import Head, Position, RowKey, Storage
+from stepgraph.checkpoint.journal import ThreadStatus
 from stepgraph.checkpoint.serde.base import SerializerProtocol
 
 if TYPE_CHECKING:
@@ -107,18 +108,20 @@ class SqlStorage(Storage):
         self, status: str | None, after: Position | None, newest_first: bool, limit: int
     ) -> list[tuple[str, Head]]:
         beyond, order = ("<", "DESC") if newest_first else (">", "ASC")
-        tests = ["1 = 1"]
-        tests += ["status = ?"] if status else []
-        tests += [f"(created, thread_id) {beyond} (?, ?)"] if after else []
+        onwards = f"AND (created, thread_id) {beyond} (?, ?)" if after else ""
+        first = f"ORDER BY created {order}, thread_id {order} LIMIT ?"
+        # One index serves both kinds of list: that of all threads merges those of each status.
+        statuses = (status,) if status else get_args(ThreadStatus)
+        of_status = (
+            f"SELECT * FROM (SELECT thread_id, {HEAD_COLUMNS} FROM @threads"
+            f" WHERE status = ? {onwards} {first}) AS page"
+        )
         found = self.query(
-            f"SELECT thread_id, {HEAD_COLUMNS} FROM @threads WHERE {' AND '.join(tests)}"
-            f" ORDER BY created {order}, thread_id {order} LIMIT ?",
-            (*([status] if status else []), *(after or ()), limit),
+            f"{' UNION ALL '.join([of_status] * len(statuses))} {first}",
+            [*(value for each in statuses for value in (each, *(after or ()), limit)), limit],
         )
         return [(thread_id, Head(*head)) for thread_id, *head in found]
 
     def threads_of_run(self, run_id: str) -> list[str]:
-        found = self.query(
-            "SELECT thread_id FROM @runs JOIN @threads USING (key) WHERE run_id = ?", (run_id,)
-        )
+        found = self.query("SELECT thread_id FROM @runs WHERE run_id = ?", (run_id,))
         return [thread_id for (thread_id,) in found]

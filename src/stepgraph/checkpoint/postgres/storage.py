@@ -50,26 +50,29 @@ BEGIN
         ON CONFLICT DO NOTHING;
     END IF;
     IF run_ids IS NOT NULL THEN
-        INSERT INTO @runs SELECT new_key, * FROM unnest(run_ids) ON CONFLICT DO NOTHING;
+        INSERT INTO @runs SELECT new_key, *, thread FROM unnest(run_ids) ON CONFLICT DO NOTHING;
     END IF;
     RETURN true;
 END'"""
 
 _FORMATS: Final = [
     [
-        # The spare room lets a step update its thread's row without touching an index.
+        # The spare room lets a step update its thread's row without touching an index. A change of
+        # status adds an entry to every index, so there are only two.
         f"""CREATE TABLE @threads (
-            thread_id {_TEXT} PRIMARY KEY, key bigint NOT NULL UNIQUE, stamp bigint NOT NULL,
+            thread_id {_TEXT} PRIMARY KEY, key bigint NOT NULL, stamp bigint NOT NULL,
             checkpoint_id {_TEXT}, status text NOT NULL, metadata text NOT NULL,
             created bigint NOT NULL, updated bigint NOT NULL) WITH (fillfactor = 80)""",
-        "CREATE INDEX stepgraph_threads_by_age ON @threads (created, thread_id)",
         "CREATE INDEX stepgraph_threads_by_status ON @threads (status, created, thread_id)",
+        # A thread's rows arrive in order, so its index pages need no spare room.
         f"""CREATE TABLE @rows (
             key bigint, namespace {_TEXT}, checkpoint_id {_TEXT}, slot {_TEXT},
-            body bytea NOT NULL, PRIMARY KEY (key, namespace, checkpoint_id, slot))""",
+            body bytea NOT NULL,
+            PRIMARY KEY (key, namespace, checkpoint_id, slot) WITH (fillfactor = 100))""",
         """CREATE TABLE @segments (
             key bigint, id bigint, body bytea NOT NULL, PRIMARY KEY (key, id))""",
-        "CREATE TABLE @runs (key bigint, run_id text, PRIMARY KEY (key, run_id))",
+        """CREATE TABLE @runs (
+            key bigint, run_id text, thread_id text NOT NULL, PRIMARY KEY (key, run_id))""",
         "CREATE INDEX stepgraph_runs_by_id ON @runs (run_id)",
         f"CREATE TABLE @deleted (thread_id {_TEXT} PRIMARY KEY)",
         _COMMIT,

@@ -21,7 +21,6 @@ _FORMATS: Final = [
             key INTEGER PRIMARY KEY, thread_id TEXT NOT NULL UNIQUE, stamp INTEGER NOT NULL,
             checkpoint_id TEXT, status TEXT NOT NULL, metadata TEXT NOT NULL,
             created INTEGER NOT NULL, updated INTEGER NOT NULL)""",
-        "CREATE INDEX stepgraph_threads_by_age ON stepgraph_threads (created, thread_id)",
         """CREATE INDEX stepgraph_threads_by_status
             ON stepgraph_threads (status, created, thread_id)""",
         """CREATE TABLE stepgraph_rows (
@@ -30,7 +29,8 @@ _FORMATS: Final = [
         """CREATE TABLE stepgraph_segments (
             key INTEGER NOT NULL, id INTEGER NOT NULL, body BLOB NOT NULL, UNIQUE (key, id))""",
         """CREATE TABLE stepgraph_runs (
-            key INTEGER, run_id TEXT, PRIMARY KEY (key, run_id)) WITHOUT ROWID""",
+            key INTEGER, run_id TEXT, thread_id TEXT NOT NULL,
+            PRIMARY KEY (key, run_id)) WITHOUT ROWID""",
         "CREATE INDEX stepgraph_runs_by_id ON stepgraph_runs (run_id)",
         "CREATE TABLE stepgraph_deleted (thread_id TEXT PRIMARY KEY) WITHOUT ROWID",
     ]
@@ -85,8 +85,8 @@ class SqliteStorage(SqlStorage):
                 )
             if batch.run_ids:
                 cursor.executemany(
-                    "INSERT OR IGNORE INTO stepgraph_runs VALUES (?, ?)",
-                    [(key, run_id) for run_id in batch.run_ids],
+                    "INSERT OR IGNORE INTO stepgraph_runs VALUES (?, ?, ?)",
+                    [(key, run_id, thread_id) for run_id in batch.run_ids],
                 )
         return True
 
