@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
@@ -117,3 +118,41 @@ def together(stack, *servers):
     for server in servers:
         stack.push(server.spawn())
     return [server.wait_ready() for server in servers]
+
+
+@contextmanager
+def refused(status, words=""):
+    """Expect the SDK to raise for this status, with these words in the server's reason."""
+    try:
+        yield
+    except httpx.HTTPStatusError as error:
+        assert error.response.status_code == status, error
+        assert words in error.response.json()["detail"], error
+    else:
+        raise AssertionError(f"not refused with {status}")
+
+
+class Folder:
+    """Where the graphs of `app` note their side effects, and wait to be let through."""
+
+    def __init__(self, path):
+        self.path = path
+
+    def steps(self, tag, steps, **more):
+        """An input for the graph `steps`."""
+        return {"tag": tag, "steps": steps, "i": 0, "hold": None, "folder": str(self.path), **more}
+
+    def order(self, order, **more):
+        """An input for the graph `approval`."""
+        return {"order": order, "folder": str(self.path), **more}
+
+    @property
+    def effects(self):
+        noted = self.path / "effects"
+        return noted.read_text().splitlines() if noted.exists() else []
+
+    def wait_for(self, effect, times=1):
+        until(lambda: self.effects.count(effect) >= times)
+
+    def open(self):
+        (self.path / "open").touch()

@@ -1,0 +1,1 @@
+"""The server, as real processes driven by real clients."""
