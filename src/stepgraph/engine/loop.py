@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from stepgraph.channels import NamedBarrierValue
+from stepgraph.constants import INTERRUPT
 from stepgraph.engine.commands import merged
 from stepgraph.engine.execute import perform, settle
 from stepgraph.engine.parallel import reuse_finished, run_together
@@ -32,11 +33,12 @@ class _Breakpoint(GraphInterrupt):
 
 async def execute(run: Run, input: Any) -> None:
     """Run until no task is left. A root run that pauses returns; a subgraph raises the pause."""
+    output = run.output_keys
+    shown = {output} if isinstance(output, str) else set(output)
+    run.output_expires = not shown.isdisjoint(run.plan.expiring)
     tasks = await start(run, input)
     try:
         await _reach(run, tasks)
-        output = run.output_keys
-        shown = {output} if isinstance(output, str) else set(output)
         is_inline = run.step_timeout is None and not (run.observer and run.observer.is_live)
         while tasks:
             if run.step > run.stop or run.interrupt_before or run.control is not None:
@@ -177,12 +179,14 @@ async def _pause(run: Run, tasks: Sequence[Task], pause: GraphInterrupt) -> None
     run.interrupts = pause.args[0]
     observer, is_root = run.observer, run.parent is None
     if observer is not None:
-        observer.paused([task for task in tasks if task.interrupts], is_root and not run.interrupts)
+        observer.paused([task for task in tasks if task.interrupts])
     if is_root:
         if run.tracer is not None:
             await run.tracer.interrupted(getattr(pause, "status", "pending"), run.interrupts)
         _show_finished_siblings(run, tasks)
     if observer is not None:
+        if is_root and not run.interrupts:
+            observer.emit("updates", {INTERRUPT: ()})  # a breakpoint
         await observer.deliver()
     if not is_root:
         raise GraphInterrupt(run.interrupts) from None
@@ -209,5 +213,5 @@ async def _fail(run: Run, tasks: Sequence[Task], error: BaseException) -> None:
             await run.ledger.close(status)
     is_saved = not isinstance(error, StorageError | ThreadConflictError)
     if run.observer is not None and isinstance(error, Exception) and is_saved:
-        run.observer.paused([task for task in tasks if task.interrupts], False)
+        run.observer.paused([task for task in tasks if task.interrupts])
         await run.observer.deliver()

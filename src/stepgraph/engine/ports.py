@@ -97,7 +97,7 @@ class Observer(Protocol):
     def task_ended(self, task: Task) -> None:
         """A task finished or failed, or its saved writes were reused."""
 
-    def paused(self, tasks: Sequence[Task], at_breakpoint: bool) -> None:
+    def paused(self, tasks: Sequence[Task]) -> None:
         """The run stopped and is saved. `tasks` are those that asked a question."""
 
     def emit(self, mode: str, data: Any) -> None:

@@ -144,7 +144,7 @@ class ChunkObserver:
             payload = payloads.task_end(task, self._view.keys)
             self._report("tasks", "task_result", task.step, payload)
 
-    def paused(self, tasks: Sequence[Task], at_breakpoint: bool) -> None:
+    def paused(self, tasks: Sequence[Task]) -> None:
         """The run stopped and is saved."""
         self._is_pausing = True
         if self._own is not None:
@@ -153,8 +153,6 @@ class ChunkObserver:
             self.emit("updates", {INTERRUPT: tuple(task.interrupts)})
             self.values(tuple(task.interrupts))
             self._task_result(task)
-        if at_breakpoint:
-            self.emit("updates", {INTERRUPT: ()})
 
     async def deliver(self) -> None:
         """Hand the waiting chunks to the caller, one at a time."""
