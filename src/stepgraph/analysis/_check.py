@@ -36,7 +36,7 @@ def _findings(outline: Outline | None, prefix: str, done: set[Outline]) -> Itera
     done.add(outline)
     timing = Timing(outline)
     for finding in (
-        *flow.unknown_nodes(outline),
+        *flow.misspelt_nodes(outline),
         *flow.unreachable_nodes(outline),
         *flow.endless_loops(outline),
         *flow.joins_that_run_twice(outline, timing),

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from difflib import get_close_matches
 from typing import Any, NamedTuple
 
 from stepgraph.analysis._findings import Finding, listed
 from stepgraph.analysis._outline import Decision, Node, Outline
 from stepgraph.analysis._timing import Timing, loops
 from stepgraph.constants import END, START
-from stepgraph.errors import suggest
 
 
 def unreachable_nodes(outline: Outline) -> Iterator[Finding]:
@@ -37,24 +37,33 @@ def unreachable_nodes(outline: Outline) -> Iterator[Finding]:
         )
 
 
-def unknown_nodes(outline: Outline) -> Iterator[Finding]:
-    """Find the routes, `goto`s and `Send`s that lead to no node."""
+def misspelt_nodes(outline: Outline) -> Iterator[Finding]:
+    """Find the routes, `goto`s and `Send`s that just miss a name.
+
+    Any other unknown name may be meant for another graph that shares the function.
+    """
+    builder = outline.builder
     for node in outline.live_nodes():
         for decision in node.all_decisions:
-            branch = (
-                outline.builder.branches[node.name][decision.router] if decision.router else None
-            )
-            ends = branch and branch.ends
+            ends = builder.branches[node.name][decision.router].ends if decision.router else None
             for name, place in decision.unknown.items():
-                known = [*map(str, ends)] if ends else [*outline.builder.nodes]
-                yield Finding(
-                    "unknown-node",
-                    f"{_who(node, decision)} can choose {name!r}, which is "
-                    f"{'not in its path map' if ends else 'not a node'}, so the run would fail.",
-                    (suggest(name, known) or f"Choose from {listed(known)}, or END.").strip(),
-                    place,
-                    (node.name,),
-                )
+                if (meant := _meant(name, ends or {n: n for n in builder.nodes}, decision)) is not None:
+                    yield Finding(
+                        "misspelt-node",
+                        f"{_who(node, decision)} can choose {name!r}, which is "
+                        f"{'not in its path map' if ends else 'not a node'}, so the run would fail.",
+                        f"Did you mean {meant}?",
+                        place,
+                        (node.name,),
+                    )
+
+
+def _meant(name: str, ends: Mapping[Any, str], decision: Decision) -> str | None:
+    chosen = decision.targets
+    unused = [str(choice) for choice, target in ends.items() if target not in chosen]
+    if nearest := get_close_matches(name, unused, n=1, cutoff=0.8):
+        return repr(nearest[0])
+    return "the constant END" if name.lower() == "end" else None
 
 
 def _who(node: Node, decision: Decision) -> str:

@@ -10,7 +10,7 @@ _MOST_NAMES: Final = 6
 
 Kind = Literal[
     "unreachable-node",
-    "unknown-node",
+    "misspelt-node",
     "endless-loop",
     "join-runs-twice",
     "join-never-fills",

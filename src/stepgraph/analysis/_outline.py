@@ -33,7 +33,7 @@ class Decision:
 
     results: Sequence[Result]
     router: str | None = None
-    unknown: dict[Hashable, str | None] = field(default_factory=dict)
+    unknown: dict[str, str | None] = field(default_factory=dict)
 
     @property
     def targets(self) -> set[Any]:
@@ -204,7 +204,7 @@ class Outline:
     def _decision(
         self, results: Sequence[Result], router: str | None, ends: Mapping[Hashable, str] | None
     ) -> Decision:
-        unknown: dict[Hashable, str | None] = {}
+        unknown: dict[str, str | None] = {}
 
         def nodes(result: Result, choices: Sequence[Any], by: Mapping[Any, str] | None) -> Any:
             found = []

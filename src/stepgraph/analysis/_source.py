@@ -75,12 +75,13 @@ class Syntax:
         assigned: The values of each local name that is only ever plainly assigned.
         stored_keys: For each name, the `key` of each `name[key] = ...`.
         touched: The names whose objects may be changed in other ways.
+        configured: The ids of the nodes under a condition on a setting, which may never hold.
     """
 
     def __init__(self, definition: Definition) -> None:
         self.definition = definition
         statements: list[Any] = [definition.body] if isinstance(definition, ast.Lambda) else []
-        nodes = list(_own_nodes(statements or list(definition.body)))  # type: ignore[arg-type]
+        nodes = list(_own_nodes([*(statements or definition.body)]))  # type: ignore[arg-type]
         self.returns: list[ast.expr] = statements or [
             node.value or ast.copy_location(ast.Constant(None), node)
             for node in nodes
@@ -109,6 +110,13 @@ class Syntax:
             for name in _bound_otherwise(node, understood):
                 self.assigned.pop(name, None)
                 self.rebound.add(name)
+        own = self.rebound | {node.arg for node in everything if isinstance(node, ast.arg)}
+        self.configured = {
+            id(inner)
+            for node in nodes
+            if isinstance(node, ast.If | ast.IfExp) and _tests_a_setting(node.test, own - {"self"})
+            for inner in ast.walk(node)
+        }
 
     def is_overridden(self, name: str) -> bool:
         """Tell whether one of a local name's values may be only a placeholder for another."""
@@ -122,6 +130,12 @@ def _own_nodes(nodes: list[ast.AST]) -> Iterator[ast.AST]:
         yield node
         if not isinstance(node, _SCOPES):
             nodes += ast.iter_child_nodes(node)
+
+
+def _tests_a_setting(test: ast.expr, own_names: set[str]) -> bool:
+    if isinstance(test, ast.BoolOp):
+        return any(_tests_a_setting(part, own_names) for part in test.values)
+    return not any(isinstance(node, ast.Name) and node.id in own_names for node in ast.walk(test))
 
 
 def _bound_otherwise(node: ast.AST, understood: set[int]) -> list[str]:
@@ -230,14 +244,14 @@ class Function:
             case ast.Await():
                 yield from self.options(node.value, via)
             case ast.Name(id=name) if self._is_followed(name) and name not in via and len(via) < 3:
-                is_sure = not self.syntax.is_overridden(name)
+                is_sure = not (self.syntax.is_overridden(name) or id(node) in self.syntax.configured)
                 for value in self.syntax.assigned[name]:
                     for each in self.options(value, (*via, name)):
                         is_altered = name in self.syntax.touched or each.name is None
                         held_by = name if is_altered else each.name
                         yield Option(each.expression, is_sure and each.is_sure, held_by)
             case _:
-                yield Option(node)
+                yield Option(node, id(node) not in self.syntax.configured)
 
     def _is_followed(self, name: str) -> bool:
         return bool(self.syntax.assigned.get(name)) and name not in self._parameters
