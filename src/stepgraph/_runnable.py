@@ -104,7 +104,7 @@ class RunnableCallable(Runnable[Any, Any]):
 
         config = config or ensure_config()
         if self.trace:
-            result = self._call_with_config(call, input, self._tagged(config))
+            result = self._call_with_config(cast(Any, call), input, self._tagged(config))
         else:
             result = call(input, config)
         return result.invoke(input, config) if self.defers_to(result) else result
@@ -121,7 +121,7 @@ class RunnableCallable(Runnable[Any, Any]):
 
         config = config or ensure_config()
         if self.trace:
-            result = await self._acall_with_config(call, input, self._tagged(config))
+            result = await self._acall_with_config(cast(Any, call), input, self._tagged(config))
         else:
             result = await call(input, config)
         return await result.ainvoke(input, config) if self.defers_to(result) else result
@@ -192,7 +192,7 @@ def coerce_to_runnable(thing: Any, *, name: str | None, trace: bool) -> Runnable
     if inspect.isgeneratorfunction(thing) or inspect.isasyncgenfunction(thing):
         return RunnableLambda(thing, name=name)
     if not callable(thing):
-        return runnables.coerce_to_runnable(thing)
+        return cast("Runnable[Any, Any]", runnables.coerce_to_runnable(thing))
     if is_async_callable(thing):
         return RunnableCallable(None, thing, name=name, trace=trace)
     return RunnableCallable(thing, name=name, trace=trace)

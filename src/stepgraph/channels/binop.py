@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections import abc
 from collections.abc import Callable, Sequence
+from itertools import chain
+from operator import add
 from typing import Annotated, Any, NotRequired, Required, Self, get_args, get_origin
 
 from stepgraph.channels.base import MISSING, Cell, Value
@@ -69,6 +71,8 @@ class BinaryOperatorAggregate(Reduced[Value]):
     def update(self, values: Sequence[Any]) -> bool:
         """Fold the step's writes into the value. With no value yet, the first write becomes it."""
         if not self._overwritten(values):
+            if self.operator is add and len(values) > 2 and {*map(type, values)} == {list}:
+                values = [list(chain.from_iterable(values))]  # one by one takes quadratic time
             for write in values:
                 self.value = write if self.value is MISSING else self.operator(self.value, write)
         return bool(values)

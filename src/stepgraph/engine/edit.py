@@ -145,9 +145,7 @@ def _last_node(run: Run) -> str:
     if len(nodes) == 1:
         return next(iter(nodes))
     newest: dict[str, Any] = {
-        node: max(seen.values())  # type: ignore[type-var]
-        for node, seen in versions.seen.items()
-        if seen and node in nodes
+        node: max(seen.values()) for node, seen in versions.seen.items() if seen and node in nodes
     }
     start = run.plan.input_channels
     if not newest and isinstance(start, str) and start in nodes:

@@ -34,17 +34,14 @@ async def perform(task: Task) -> None:
     """Run `task` to its end. It never raises: the result is in `task.writes` or `task.error`."""
     run, started = task.run, _now()
     try:
-        if run.tracer is None and task.node.name not in run.plan.guarded and not _has_policy(task):
-            await _attempt(task)
-        else:
+        has_policy = task.caller or task.timeout or run.retry_policy or run.cache_policy
+        if has_policy or run.tracer is not None or task.node.name in run.plan.guarded:
             await _with_policies(task)
+        else:
+            await _attempt(task)
     except BaseException as error:
         task.error = _explained(task, error)
     task.duration = _now() - started
-
-
-def _has_policy(task: Task) -> bool:
-    return bool(task.caller or task.timeout or task.run.retry_policy or task.run.cache_policy)
 
 
 def _explained(task: Task, error: BaseException) -> BaseException:
@@ -96,6 +93,7 @@ async def _attempt(task: Task) -> Any:
     task.writes += node.edges
     if node.routers:
         await follow_routers(task)
+    task.context = None  # it holds the task, which would otherwise wait for the cycle collector
     return result
 
 

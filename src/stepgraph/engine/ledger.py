@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Awaitable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
@@ -215,9 +215,9 @@ class Ledger:
         elif self.saves_each_step:
             self.journal.flush_later()
 
-    async def flush(self) -> None:
+    def flush(self) -> Awaitable[None]:
         """Store what has been captured, now."""
-        await self.run.driver.write(self.journal.flush, self.journal.aflush)
+        return self.run.driver.write(self.journal.flush, self.journal.aflush)
 
     async def close(self, status: ThreadStatus | None) -> None:
         """Store whatever is left at the end of the run."""

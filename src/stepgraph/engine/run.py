@@ -48,6 +48,7 @@ class Run:
         is_stateful: Whether this is a subgraph that remembers its state between calls.
         logs_writes: Whether the state keeps a log of this call's writes, for its parent.
         step: The step whose tasks run next. Input is step -1.
+        output_expires: Whether an output key may be gone by the end of the run.
         outcomes: What is stored about the tasks of the current checkpoint, by task id.
         answers: On the root, while the first step of a continuation runs.
         is_passing: Whether the next step goes through its breakpoints.
@@ -94,6 +95,7 @@ class Run:
     reasked: Collection[str] = ()
 
     has_output = False
+    output_expires = False
     output: Any = MISSING
     interrupts: Sequence[Interrupt] = ()
     is_suspended = False
@@ -186,7 +188,7 @@ class Run:
     def note_output(self) -> None:
         """The output has a new value."""
         self.has_output = True
-        if self.plan.expiring:  # it may be gone by the end of the run
+        if self.output_expires:
             self.output = self.state.read(self.output_keys)
         if self.observer is not None:
             self.observer.values()

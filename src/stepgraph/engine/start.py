@@ -234,9 +234,11 @@ async def _continue_child(
             earlier = await checkpoint_before(run, root.replayed_from)
             saved = await ledger.load(earlier) if earlier else None
         if input is not None and command is None:
-            return _begin_anew(run, ledger, saved)
+            _begin_anew(run, ledger, saved)
+            return None
     if saved is None:
-        return _begin_anew(run, ledger, None)
+        _begin_anew(run, ledger, None)
+        return None
 
     run.restore(saved)
     is_past = target is not None and target != latest_id

@@ -101,7 +101,7 @@ class State:
         versions.stored = dict(checkpoint["channel_values"])
         versions.of_channels = dict(checkpoint["channel_versions"])
         versions.seen = {node: dict(row) for node, row in checkpoint["versions_seen"].items()}
-        versions.latest = max(versions.of_channels.values(), default=None)  # type: ignore[type-var]
+        versions.latest = max(versions.of_channels.values(), default=None)
         self.log = versions.stored.get(WRITE_LOG)
         for name, value in versions.stored.items():
             kind = self.plan.kinds.get(name)
@@ -137,7 +137,11 @@ class State:
         values = self.values
         if isinstance(keys, str):
             return values.get(keys)
-        return {key: values[key] for key in keys if key in values}
+        found = {}
+        for key in keys:  # before Python 3.12, a comprehension costs a call
+            if key in values:
+                found[key] = values[key]
+        return found
 
     def stored_form(self, name: str) -> Any:
         """Return what a checkpoint holds for a channel, or `MISSING`."""
@@ -181,11 +185,8 @@ class State:
             batches = {name: [] for name in self._expiring} | (batches or {})
         if batches:
             self._reduce(batches, touched, tasks[0].previews if len(tasks) == 1 else None)
-        if (
-            self._waiting
-            and may_finish
-            and not (self.signals or self.sends or self._woken_values())
-        ):
+        # As in LangGraph, `Send`s do not hold a deferred node back: it runs beside them.
+        if self._waiting and may_finish and not (self.signals or self._woken_values()):
             self._release(touched)
         if versions is not None:
             versions.bump(touched, self.signals, self.updated)
@@ -223,7 +224,8 @@ class State:
 
     def _sort(self, tasks: Sequence[Task]) -> dict[str, list[Any]] | None:
         """Apply the simple writes, and return the others grouped by channel."""
-        kinds, values, batches = self.plan.kinds, self.values, None
+        kinds, values = self.plan.kinds, self.values
+        batches: dict[str, list[Any]] | None = None
         updated = self.updated = set()
         for task in tasks:
             for key, value in task.writes:
@@ -303,8 +305,8 @@ class State:
         """Like `read`, as if `task` were the step's only task and had ended."""
         if isinstance(keys, str):
             return self.preview(task, (keys,)).get(keys)
-        values, kinds, batches = self.values, self.plan.kinds, None
-        view = {key: values[key] for key in keys if key in values}
+        kinds, view = self.plan.kinds, self.read(keys)
+        batches: dict[str, list[Any]] | None = None
         for key, value in task.writes:
             kind = kinds.get(key)
             if kind is PLAIN:

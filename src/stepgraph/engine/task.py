@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
-from contextvars import Context, copy_context
+from contextvars import copy_context
 from itertools import count
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -85,7 +85,7 @@ class Task(TaskContext):
     is_resumed = False
     is_reused = False
     previews: dict[str, tuple[int, BaseChannel]] | None = None
-    context: Context
+    context: Any = None
     callbacks: BaseCallbackManager | None = None
     span: Any = None
     cache_entry: tuple[tuple[tuple[str, ...], str], int | None] | None = None

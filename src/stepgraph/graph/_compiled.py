@@ -14,7 +14,7 @@ from typing_extensions import TypedDict, is_typeddict
 from stepgraph.constants import ROOT, START
 from stepgraph.engine.plan import Plan
 from stepgraph.graph._compile import Compiler
-from stepgraph.graph._schema import defaults_of, hints_of, keys_of, mapper_of
+from stepgraph.graph._schema import Channels, defaults_of, hints_of, keys_of, mapper_of
 from stepgraph.graph._strict import WriteChecker
 from stepgraph.graph._writes import Collector
 from stepgraph.pregel import Pregel
@@ -36,7 +36,7 @@ class CompiledStateGraph(Pregel[StateT, ContextT, InputT, OutputT]):
     ) -> None:
         self.builder = builder
         self.strict = strict
-        declared = {**builder.channels, **builder.managed}
+        declared: Channels = {**builder.channels, **builder.managed}
         inputs = builder.schemas[builder.input_schema]
         self._collector = Collector(declared, inputs, builder.state_schema, builder.input_schema)
         if strict:

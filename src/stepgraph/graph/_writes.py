@@ -150,7 +150,7 @@ class Collector:
         run_id = _as_uuid(run.config[CONF].get("run_id")) if run.parent is None else None
 
         def named(key: str, value: Any) -> Any:
-            return with_ids(value, run_id and partial(input_message_id, run_id, key))
+            return with_ids(value, partial(input_message_id, run_id, key) if run_id else None)
 
         if self._is_root:
             return named(ROOT, input)

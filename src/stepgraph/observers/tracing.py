@@ -62,7 +62,7 @@ def connect(run: Run, name: str, own_handlers: Sequence[BaseCallbackHandler]) ->
     for handler in own_handlers:
         manager.add_handler(handler)
     run.run_id = config.pop("run_id", None)
-    name = config.pop("run_name", None) or name
+    name = config.pop("run_name", "") or name
     run.make_callbacks = partial(_untraced_callbacks, manager)
     if all(type(handler) in _OURS for handler in manager.handlers):
         return None

@@ -124,7 +124,12 @@ async def conduct(graph: Pregel, run: Run, input: Any, stream: Stream | None) ->
             handlers.append(TokensHandler(stream))
         if "tools" in stream.modes:
             handlers.append(ToolEventsHandler())
-    tracer = tracing.connect(run, graph.name, handlers)
+    tracer, task = None, run.parent
+    if task and task.node.bound is graph and not (graph.config or task.run.tracer or task.timeout):
+        # No code has run that could have added a handler, and looking for one is slow.
+        run.make_callbacks = task.run.make_callbacks
+    else:
+        tracer = tracing.connect(run, graph.name, handlers)
     if tracer is None:
         await execute(run, input)
     else:

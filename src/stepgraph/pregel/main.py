@@ -199,7 +199,7 @@ class Pregel(Described[StateT, ContextT, InputT, OutputT]):
         )  # fmt: skip
         return await calls.invoke(self, AsyncDriver(), input, config, options)
 
-    def stream(
+    def stream(  # type: ignore[override]
         self,
         input: InputT | Command[Any] | None,
         config: RunnableConfig | None = None,
@@ -228,7 +228,7 @@ class Pregel(Described[StateT, ContextT, InputT, OutputT]):
         )  # fmt: skip
         yield from iterate(calls.stream(self, BlockingDriver(), input, config, options))
 
-    def astream(
+    def astream(  # type: ignore[override]
         self,
         input: InputT | Command[Any] | None,
         config: RunnableConfig | None = None,
