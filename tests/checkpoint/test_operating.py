@@ -142,6 +142,26 @@ def test_a_running_thread_is_pruned_only_if_it_is_named(saver):
     assert values_of(saver) == {"n": 2}
 
 
+@pytest.mark.parametrize("before", ["tasks", "checkpoints", "segments"])
+def test_a_prune_in_the_middle_of_a_read_hides_nothing(reopen, before):
+    reader, run = reopen(), Run(pruner := reopen())
+    run.step(text="old " * 50)
+    run.step(text="new " * 50)
+    run.task(("n", 1), id="task")
+    run.end("paused")
+    storage, pruned = reader._storage, []
+
+    def prune_first(*arguments):
+        delattr(storage, before)
+        pruned.append(pruner.prune(["t"]))
+        return getattr(storage, before)(*arguments)
+
+    setattr(storage, before, prune_first)
+    found = reader.get_tuple(config())
+    assert (pruned, found.pending_writes) == ([1], [("task", "n", 1)])
+    assert found.checkpoint["channel_values"] == {"text": "new " * 50}
+
+
 def test_a_reader_goes_on_through_a_prune(saver):
     rewrite_documents(saver, 30)
     before, reading = history(saver), saver.list(config())

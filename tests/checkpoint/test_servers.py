@@ -57,6 +57,15 @@ def test_a_step_is_one_round_trip(relay):
         assert relay.requests - before == 10
 
 
+def test_a_thread_used_lately_is_loaded_in_three_round_trips(relay):
+    with open_saver(relay.url) as saver:
+        for n in range(20):
+            before, run = relay.requests, Run(saver)
+            assert n < 2 or relay.requests - before == 3
+            run.add(log=[*run.values.get("log", []), "text " * 50])
+            run.end()
+
+
 def test_a_commit_whose_reply_is_lost_is_stored_once_and_is_no_conflict(relay):
     with open_saver(relay.url) as saver:
         run = Run(saver)

@@ -1,6 +1,8 @@
 """Files, addresses and connections as users bring them."""
 
+import asyncio
 import sqlite3
+import threading
 from contextlib import closing
 from random import Random
 
@@ -9,7 +11,7 @@ import pytest
 from stepgraph.checkpoint import open_saver
 from stepgraph.checkpoint.sqlite import SqliteSaver
 from stepgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
-from stepgraph.errors import StorageError
+from stepgraph.errors import StorageError, ThreadConflictError
 from tests.checkpoint.driver import Run, config, values_of
 
 
@@ -62,6 +64,39 @@ def test_a_full_disk_stores_none_of_a_step(path):
             run.step(log=["first", "x" * 500_000])
         Run(saver).step(n=1)
         assert (values_of(saver), saver.verify()) == ({"log": ["first"], "n": 1}, [])
+
+
+async def flush_at_once(saver, runs):
+    """Keep the saver's worker busy until every run waits for it. Return each one's error."""
+    all_waiting = threading.Event()
+    saver._storage.database.workers.submit(all_waiting.wait)
+    flushes = asyncio.gather(*(run.journal.aflush() for run in runs), return_exceptions=True)
+    asyncio.get_running_loop().call_soon(all_waiting.set)
+    return [error and type(error) for error in await flushes]
+
+
+async def test_runs_that_wait_together_share_a_commit_but_not_a_conflict(path):
+    with open_saver(path) as saver:
+        runs = [Run(saver, name) for name in "abac"]
+        for number, run in enumerate(runs):
+            run.add(n=number)
+        saver.conn.set_trace_callback((statements := []).append)
+        assert await flush_at_once(saver, runs) == [None, None, ThreadConflictError, None]
+        assert statements.count("COMMIT") == 1
+        assert [values_of(saver, name)["n"] for name in "abc"] == [0, 1, 3]
+
+
+async def test_a_step_too_large_for_the_disk_fails_no_run_beside_it(path):
+    with open_saver(path) as saver:
+        runs = [Run(saver, name) for name in "abc"]
+        for run, size in zip(runs, (100, 500_000, 100), strict=True):
+            run.add(text="x" * size)
+        saver.conn.execute("PRAGMA max_page_count = 30")
+        assert await flush_at_once(saver, runs) == [None, StorageError, None]
+        runs[0].step(n=1)
+        assert values_of(saver, "a") == {"text": "x" * 100, "n": 1}
+        assert [each.thread_id for each in saver.list_threads()] == ["c", "a"]
+        assert saver.verify() == []
 
 
 def test_a_file_with_random_damage_gives_the_truth_or_our_error(path):

@@ -4,9 +4,9 @@ from collections import OrderedDict
 
 import numpy as np
 import pytest
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, AIMessageChunk
 
-from stepgraph.checkpoint.serde.capture import private_copy, unchanged
+from stepgraph.checkpoint.serde.capture import count_unchanged, private_copy, unchanged
 from stepgraph.checkpoint.serde.jsonplus import pack, unpack
 from tests.serde.samples import Box, Name, Order, account, samples
 
@@ -34,6 +34,22 @@ def test_only_the_same_value_of_the_same_type_is_unchanged(hold):
         assert [new is old for new in LOOKALIKES if unchanged(hold(new), copy)] == [True], old
 
 
+@pytest.mark.parametrize("hold", HOLDERS.values(), ids=HOLDERS)
+def test_a_change_is_found_among_many(hold):
+    before, after = [hold(n) for n in range(17)], [hold("last")]
+    for old in LOOKALIKES:
+        copies = [*map(private_copy, [*before, hold(old), *after])]
+        counts = [count_unchanged([*before, hold(new), *after], copies) for new in LOOKALIKES]
+        assert counts == [19 if new is old else 17 for new in LOOKALIKES], old
+
+
+def test_a_message_of_another_class_is_a_change():
+    message = AIMessage("a")
+    copies, chunk = [private_copy(message)] * 9, AIMessageChunk("a")
+    chunk.__dict__ = vars(message)
+    assert count_unchanged([message] * 8 + [chunk], copies) == 8
+
+
 @pytest.mark.parametrize("name", samples())
 def test_a_reloaded_value_is_unchanged(name):
     for item in samples()[name]:
@@ -56,6 +72,7 @@ def test_an_edit_of_a_message_is_noticed(edit):
     copy = private_copy(message)
     edit(message)
     assert not unchanged(message, copy)
+    assert count_unchanged([message] * 9, [copy] * 9) == 0
 
 
 def test_an_edit_of_a_private_attribute_is_noticed():

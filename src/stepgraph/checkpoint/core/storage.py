@@ -13,6 +13,7 @@ from collections.abc import Collection
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from stepgraph._db.base import Database
+from stepgraph.checkpoint.core.convoy import Convoy
 from stepgraph.errors import CorruptDataError
 
 RowKey: TypeAlias = tuple[str, str, str]  # namespace, checkpoint id, slot
@@ -74,10 +75,12 @@ class Storage(ABC):
 
     Attributes:
         database: `None` if calls never wait, so that async callers may make them directly.
+        convoy: Takes the writers that flush in the background, if they are to commit together.
         importer: Set by `setup` if the database has LangGraph's tables too.
     """
 
     database: Database | None = None
+    convoy: Convoy[Any] | None = None
     importer: Importer | None = None
 
     def find(self, thread_id: str) -> Head | None:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
-from contextlib import suppress
+from asyncio import wrap_future
+from collections.abc import Collection, Mapping
+from contextlib import AbstractContextManager, ExitStack, suppress
 from os import register_at_fork
 from random import Random
 from threading import Lock
@@ -91,30 +92,32 @@ class Writer:
             if self._failure is not None:
                 raise self._failure
             try:
-                with self.lock:
-                    queue = self.queue
-                    if not (queue.rows or queue.moves or queue.status):
-                        return
-                    self.queue = Queue()
-                self._commit(queue)
+                if queue := self._take_queue():
+                    self._commit(queue)
             except BaseException as error:
                 self._failure = error
                 raise
 
     async def aflush(self) -> None:
         """Store the queue from a worker thread."""
-        database, queue = self.storage.database, self.queue
-        if database is not None and (
+        database, convoy, queue = self.storage.database, self.storage.convoy, self.queue
+        if database is None or not (
             queue.rows or queue.moves or queue.status or self._flushing.locked()
         ):
+            self.flush()
+        elif convoy is None:
             await database.offload(self.flush)
         else:
-            self.flush()
+            await wrap_future(convoy.join(self))
+            if self._failure is not None:
+                raise self._failure
 
     def flush_later(self) -> None:
         """Have a worker thread store the queue, and whatever joins it before that starts."""
         if self.storage.database is None:
             self._flush_quietly()
+        elif self.storage.convoy is not None:
+            self.storage.convoy.join(self)
         elif not self._scheduled:
             self._scheduled = True
             self.storage.database.workers.submit(self._flush_quietly)
@@ -123,6 +126,53 @@ class Writer:
         self._scheduled = False
         with suppress(Exception):  # Kept in `_failure` for the next flush to raise.
             self.flush()
+
+    @staticmethod
+    def flush_together(
+        transaction: AbstractContextManager[object], writers: Collection[Writer]
+    ) -> None:
+        """Store the queues of many writers in one transaction. Each keeps its own failure."""
+        with ExitStack() as flushing:
+            for writer in writers:
+                flushing.enter_context(writer._flushing)
+            queues = {
+                w: queue for w in writers if w._failure is None and (queue := w._take_queue())
+            }
+            if len(queues) > 1 and Writer._commit_all(transaction, queues):
+                return
+            for writer, queue in queues.items():
+                try:
+                    writer._commit(queue)
+                except BaseException as error:
+                    writer._failure = error
+
+    @staticmethod
+    def _commit_all(
+        transaction: AbstractContextManager[object], queues: dict[Writer, Queue]
+    ) -> bool:
+        """Commit each queue or record its conflict. After any other error, change nothing."""
+        before = {writer: (writer.head, writer.noted, writer.branching) for writer in queues}
+        try:
+            with transaction:
+                for writer, queue in queues.items():
+                    try:
+                        writer._commit(queue)
+                    except ThreadConflictError as conflict:  # It has written nothing.
+                        writer._failure = conflict
+        except BaseException:
+            for writer, state in before.items():
+                writer.head, writer.noted, writer.branching = state
+                writer._failure = None
+            return False
+        return True
+
+    def _take_queue(self) -> Queue | None:
+        with self.lock:
+            queue = self.queue
+            if not (queue.rows or queue.moves or queue.status):
+                return None
+            self.queue = Queue()
+            return queue
 
     def _commit(self, queue: Queue) -> None:
         old = self.head if self.noted else self.note_head()

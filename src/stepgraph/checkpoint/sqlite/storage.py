@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from sqlite3 import Cursor
 from typing import Any, Final
 
 from stepgraph._db.sqlite import Sqlite
+from stepgraph.checkpoint.core.convoy import Convoy
 from stepgraph.checkpoint.core.format import COMPONENT
 from stepgraph.checkpoint.core.sql import FILED_BY_KEY, HEAD_COLUMNS, SqlStorage
 from stepgraph.checkpoint.core.storage import Batch, Head
+from stepgraph.checkpoint.core.writer import Writer
 from stepgraph.checkpoint.serde.base import SerializerProtocol
 
 # A step dirties two pages: its thread's, and the last of its rows. Segments have a rowid because
@@ -45,6 +48,7 @@ class SqliteStorage(SqlStorage):
     def __init__(self, database: Sqlite, serde: Callable[[], SerializerProtocol]) -> None:
         super().__init__(serde)
         self.database = database
+        self.convoy = Convoy(database, partial(Writer.flush_together, database.write()))
 
     def _migrate(self) -> None:
         self.database.migrate(COMPONENT, _FORMATS)
