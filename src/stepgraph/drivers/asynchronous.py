@@ -83,7 +83,7 @@ class TaskLane:
     def __init__(self, driver: AsyncDriver, limit: int | None) -> None:
         self._driver = driver
         self._slots = asyncio.Semaphore(limit) if limit else None
-        self._tasks: list[asyncio.Task[Any]] = []
+        self._tasks: dict[asyncio.Task[Any], None] = {}  # an ordered set
 
     def spawn(self, job: Job) -> Any:
         """Start `job`. A sync node, which is in another thread, gets a future it can block on."""
@@ -91,8 +91,13 @@ class TaskLane:
         if get_ident() != self._driver.thread:
             return asyncio.run_coroutine_threadsafe(self._spawn_and_wait(job), loop)
         task = loop.create_task(job() if self._slots is None else self._in_turn(job, self._slots))
-        self._tasks.append(task)
+        self._tasks[task] = None
+        task.add_done_callback(self._forget)
         return task
+
+    def _forget(self, task: asyncio.Task[Any]) -> None:
+        del self._tasks[task]
+        _mark_retrieved(task)
 
     async def _spawn_and_wait(self, job: Job) -> Any:
         return await self.spawn(job)
@@ -116,8 +121,6 @@ class TaskLane:
             except asyncio.CancelledError:
                 self.cancel()
                 raise
-        for task in self._tasks:
-            _mark_retrieved(task)
 
 
 class AsyncDriver:

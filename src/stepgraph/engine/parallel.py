@@ -16,6 +16,9 @@ if TYPE_CHECKING:
     from stepgraph.engine.run import Run
     from stepgraph.engine.task import Task
 
+# Tasks start in waves, so that quick ones are gone before the rest add to the collector's work.
+_WAVE = 32
+
 
 def reuse_finished(run: Run, tasks: Sequence[Task]) -> list[Task]:
     """Give their writes to the tasks that finished in an earlier run, and return the others."""
@@ -41,9 +44,11 @@ async def run_together(run: Run, tasks: Sequence[Task]) -> None:
     """Run `tasks` in the background. Each is saved as it ends, the last with the step itself."""
     driver, observer = run.driver, run.observer
     lane, ended = driver.lane(run.config.get("max_concurrency")), deque["Task"]()
+    in_flight = run.in_flight = set(tasks)
 
     async def job(task: Task) -> None:
         await perform(task)
+        in_flight.discard(task)
         ended.append(task)
         driver.wake()
 
@@ -59,7 +64,10 @@ async def run_together(run: Run, tasks: Sequence[Task]) -> None:
     deadline = None if run.step_timeout is None else time.monotonic() + run.step_timeout
     remaining = len(tasks)
     try:
-        run.in_flight = [lane.spawn(partial(job, task)) for task in tasks]
+        for started, task in enumerate(tasks, 1):
+            lane.spawn(partial(job, task))
+            if not started % _WAVE:
+                await driver.sleep(0)
         while True:
             await driver.wait(None if deadline is None else max(0, deadline - time.monotonic()))
             count, failure = settle_ended()
@@ -77,5 +85,6 @@ async def run_together(run: Run, tasks: Sequence[Task]) -> None:
     except BaseException:
         lane.cancel()
         await lane.join()
+        in_flight.clear()
         settle_ended()
         raise

@@ -99,7 +99,7 @@ class Run:
     output: Any = MISSING
     interrupts: Sequence[Interrupt] = ()
     is_suspended = False
-    in_flight: Sequence[Any] = ()
+    in_flight: Collection[Task] = ()
     _id_prefix: str | None = None
 
     def __init__(self, plan: Plan, driver: Driver, config: RunnableConfig) -> None:
@@ -126,7 +126,7 @@ class Run:
     @property
     def is_busy(self) -> bool:
         """False only for a stream that waits on its reader with no task running."""
-        return not self.is_suspended or not all(future.done() for future in self.in_flight)
+        return not self.is_suspended or bool(self.in_flight)
 
     def unsaved_checkpoint_id(self, step: int) -> str:
         """Name a checkpoint that is not stored. A subgraph gets the same names when it reruns."""
