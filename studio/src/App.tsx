@@ -44,6 +44,17 @@ function useShortcuts() {
   }, []);
 }
 
+/** Reloads what an edit of the graphs, or a server that was away, may have left out of date. */
+function useCatchingUp(isLost: boolean) {
+  const client = useQueryClient();
+  useEffect(() => {
+    if (isLost) return () => void client.invalidateQueries();
+    const reload = () => client.invalidateQueries({ queryKey: ["assistant"] });
+    addEventListener("focus", reload);
+    return () => removeEventListener("focus", reload);
+  }, [client, isLost]);
+}
+
 /** Keeps the rest of the page alive when a view cannot be drawn. */
 class Boundary extends Component<{ children: ReactNode }, { error?: Error }> {
   override state: { error?: Error } = {};
@@ -85,6 +96,7 @@ function Studio({ assistants }: { assistants: Assistant[] }) {
   const assistant = query.thread ? ofThread : (query.assistant ?? assistants[0]?.assistant_id);
   // The inbox's count is polled on every view, so it also tells whether the server is there.
   const { error } = useThreadCount(PAUSED);
+  useCatchingUp(!!error);
   useShortcuts();
   return (
     <>

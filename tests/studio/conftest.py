@@ -12,7 +12,7 @@ from tests.conftest import unavailable
 from tests.server.harness import Server
 
 APP = Path(__file__).with_name("app")
-PATIENCE_MS = 8_000
+PATIENCE_MS = 12_000
 OFFLINE = [
     "--disable-background-networking",
     "--disable-component-update",

@@ -90,6 +90,37 @@ def test_edited_messages_become_the_state(studio, run, client, change, contents)
     assert all(message["id"] for message in messages)
 
 
+def test_a_message_is_reworded_and_answered_anew(studio, run):
+    page = studio.open(f"history?thread={run('chat', {'messages': [('user', 'hi')]})}")
+    studio.rows("Checkpoints").filter(has_text="Start").click()
+    studio.button("Edit state").click()
+    studio.field("messages[0]").fill("你好")
+    studio.button("Fork and run").click()
+    expect(page.get_by_role("log").locator("p")).to_have_text(["你好", "Heard: 你好"])
+
+
+@pytest.mark.parametrize(
+    ("graph", "following"), [("forking", ["after left", "after sent"]), ("sending", ["after sent"])]
+)
+def test_after_an_edit_each_branch_of_the_step_goes_on(server, run, client, graph, following):
+    thread = run(graph, {"topic": "tea"})
+    [parent] = client.threads.get_history(thread, metadata={"step": 1})
+    edit = {"checkpoint_id": parent["checkpoint"]["checkpoint_id"], "values": {"topic": "rye"}}
+    with server.http() as http:
+        http.post(f"/studio/api/threads/{thread}/fork", json=edit).raise_for_status()
+    state = client.threads.get_state(thread)
+    assert (state["next"], state["values"]["topic"]) == (following, "rye")
+
+
+def test_a_pruned_history_still_opens(studio, run, client):
+    thread = run("report", {"topic": "tea"})
+    client.threads.prune([thread], strategy="keep_latest")
+    studio.open(f"history?thread={thread}")
+    expect(studio.rows("Checkpoints")).to_have_count(1)
+    expect(studio.region("State")).to_contain_text("texttea")
+    expect(studio.region("Changes")).to_contain_text("The step before this one is not stored")
+
+
 def test_an_error_is_shown_at_its_step_and_an_edit_cannot_drop_a_key(studio, run):
     page = studio.open(f"history?thread={run('report', {'topic': 'boom'})}")
     expect(studio.rows("Checkpoints").first).to_contain_text("then failed")

@@ -1,7 +1,13 @@
 """Answering paused threads."""
 
+from typing import TypedDict
+
 import pytest
 from playwright.sync_api import expect
+
+from stepgraph.checkpoint import open_saver
+from stepgraph.graph import START, StateGraph
+from stepgraph.types import interrupt
 
 
 @pytest.fixture(autouse=True)
@@ -145,6 +151,20 @@ def test_it_says_so_when_an_answer_arrives_second(studio, run, client, outcome):
     expect(page.get_by_text("Your answer was not used")).to_be_visible()
     assert outcome(thread)["answer"] == "theirs"
     studio.was_refused(409)
+
+
+def test_a_thread_that_the_library_paused_is_answered(studio, folder, outcome):
+    # The served graph's twin: the library stores no graph's name, so the server goes by shape.
+    twin = StateGraph(TypedDict("Asking", {"question": str})).add_edge(START, "ask")
+    twin.add_node("ask", lambda state: interrupt(state["question"]))
+    with open_saver(str(folder / "studio.db")) as saver:
+        config = {"configurable": {"thread_id": "订单 #7?"}}
+        twin.compile(saver).invoke({"question": "Which tea?"}, config)
+    studio.open("inbox")
+    expect(studio.rows("Paused threads")).to_contain_text("Which tea?asking 订单 #7?")
+    studio.field("Answer").fill("green")
+    studio.button("Send answer").click()
+    assert outcome("订单 #7?")["answer"] == "green"
 
 
 def test_a_breakpoint_is_continued(studio, run, outcome):

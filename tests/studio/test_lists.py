@@ -79,7 +79,9 @@ def crowded_server(folder):
         for number in range(THREADS - 1):
             config = {"configurable": {"thread_id": f"short-{number}"}}
             graph.invoke({"count": 0, "until": 1}, config, durability="exit")
-        graph.invoke({"count": 0, "until": CHECKPOINTS - 2}, {"configurable": {"thread_id": "long"}})
+        graph.invoke(
+            {"count": 0, "until": CHECKPOINTS - 2}, {"configurable": {"thread_id": "long"}}
+        )
     with Server("dev", "graphs.py:counter", "--db", "crowded.db", "--no-reload", cwd=folder) as up:
         yield up
 

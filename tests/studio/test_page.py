@@ -92,6 +92,21 @@ def test_the_studios_routes_go_through_the_servers_auth(guarded, route, for_anot
     assert statuses == [200, for_another, 401]
 
 
+def test_only_its_owner_previews_or_forks_a_thread(guarded):
+    url, checkpoint = guarded
+
+    def post(user, route, body):
+        headers = {"Authorization": f"Bearer {user}"}
+        address = f"{url}/studio/api/threads/{route}"
+        return httpx.post(address, json=body, headers=headers, trust_env=False)
+
+    previews = [post(user, "previews", {"ids": ["adas"]}).json() for user in ("ada", "bo")]
+    assert previews[0]["adas"]["summary"] == "count: 2 · until: 2" and previews[1] == {}
+    edit = {"checkpoint_id": checkpoint, "values": {"count": 2}}
+    statuses = [post(user, "adas/fork", edit).status_code for user in ("ada", "bo", "nobody")]
+    assert statuses == [200, 404, 401]
+
+
 def test_the_page_asks_for_credentials_and_keeps_them_for_the_tab(browser, guarded):
     with tab(browser, guarded[0]) as studio:
         page = studio.open("threads")

@@ -69,6 +69,7 @@ def test_a_run_is_cancelled_and_continued(studio, client, folder):
 
     studio.button("Cancel").click()
     expect(page.get_by_text("Stopped before write")).to_be_visible()
+    expect(studio.node("write:draft", "cancelled")).to_be_visible()
     assert [run["status"] for run in client.runs.list(thread_of(page))] == ["interrupted"]
     (folder / "gate-cancel").touch()
     studio.button("Continue").click()
@@ -114,6 +115,7 @@ def test_a_failure_is_shown_on_its_node(studio, run):
     expect(page.get_by_role("alert")).to_contain_text("ValueError")
     expect(page.get_by_role("alert")).to_contain_text("cannot read <b>boom</b>")
     expect(studio.node("read", "failed")).to_be_visible()
+    expect(studio.node("search", "cancelled")).to_be_visible()
 
 
 def test_findings_are_shown_on_their_nodes(studio):

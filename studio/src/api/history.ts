@@ -58,11 +58,12 @@ export function useStateAt(place: Place, checkpoint: string) {
   });
 }
 
-export function useDiff(place: Place, before: string | null, after: string) {
+/** Without `before`, what a step changed; `null` if the step before it is not stored. */
+export function useDiff(place: Place, after: string, before?: string) {
   return useQuery({
     ...forever,
     queryKey: ["diff", place, before, after],
-    queryFn: () => (before ? get<Change[]>(address(place, "diff", { before, after })) : []),
+    queryFn: () => get<Change[] | null>(address(place, "diff", { before, after })),
   });
 }
 

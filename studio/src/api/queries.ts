@@ -7,7 +7,7 @@ export const POLL_MS = 2000;
 
 export function useAssistants() {
   return useQuery({
-    queryKey: ["assistants"],
+    queryKey: ["assistant", "all"],
     queryFn: () =>
       post<Assistant[]>("assistants/search", { limit: 1000, sort_by: "name", sort_order: "asc" }),
   });
@@ -51,7 +51,7 @@ export function usePages<T>({ key, size, fetch, identify, isPolled }: Paging<T>)
     getNextPageParam: (page, _pages, { offset }) =>
       page.length < size ? undefined : { offset: offset + size, last: page.at(-1) },
     // A refresh asks again for every loaded page, so a list that was scrolled far is left alone.
-    refetchInterval: ({ state }) => !!isPolled && state.data?.pages.length === 1 && POLL_MS,
+    refetchInterval: ({ state }) => !!isPolled && (state.data?.pages.length ?? 1) === 1 && POLL_MS,
     refetchOnWindowFocus: false,
     gcTime: 0,
   });

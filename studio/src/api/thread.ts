@@ -109,9 +109,10 @@ export const cancelRun = (thread: string, run: string) =>
 
 /** Saves an edit as a child of a checkpoint, and returns the child's id. */
 export async function editState(thread: string, parent: string, values: Json, asNode?: string) {
-  const { checkpoint } = await post<{ checkpoint: { checkpoint_id: string } }>(
-    path`threads/${thread}/state`,
-    { values, checkpoint_id: parent, as_node: asNode },
+  const body = { values, checkpoint_id: parent, as_node: asNode };
+  const child = await post<{ checkpoint_id: string }>(
+    path`studio/api/threads/${thread}/fork`,
+    body,
   );
-  return checkpoint.checkpoint_id;
+  return child.checkpoint_id;
 }

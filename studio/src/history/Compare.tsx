@@ -5,7 +5,7 @@ import type { Step } from "../api/types";
 import type { Query } from "../route";
 import { Empty, Loaded, Problem, Some, Time } from "../ui/basics";
 import { Value } from "../ui/Value";
-import { hasAfter, hasBefore } from "./Changes";
+import { hasAfter, hasBefore, pathOf } from "./Changes";
 import { titleOf } from "./steps";
 
 interface Props {
@@ -41,7 +41,7 @@ export function Compare(props: Props) {
 }
 
 function Sides({ place, left, right, address }: Props) {
-  const changes = useDiff(place, left, right);
+  const changes = useDiff(place, right, left);
   const branches = [useBranch(place, left, false), useBranch(place, right, false)];
   const [leftSteps = [], rightSteps = []] = branches.map(({ data }) => data);
   const onLeft = new Set(leftSteps.map(({ id }) => id));
@@ -93,11 +93,11 @@ function Sides({ place, left, right, address }: Props) {
       <Loaded query={changes}>
         {(loaded) => (
           <section className="changes" aria-label="Differences">
-            {!loaded.length && <p className="muted">The two states are the same.</p>}
-            <Some of={loaded} helping={50}>
+            {!loaded?.length && <p className="muted">The two states are the same.</p>}
+            <Some of={loaded ?? []} helping={50}>
               {(change, index) => (
                 <div key={index} className="change sides">
-                  <code>{change.path}</code>
+                  <code>{pathOf(change)}</code>
                   <div className="left">{hasBefore(change) && <Value value={change.before} />}</div>
                   <div className="right">{hasAfter(change) && <Value value={change.after} />}</div>
                 </div>

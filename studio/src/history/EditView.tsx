@@ -5,9 +5,11 @@ import { continueThread, editState, type Snapshot, useAction } from "../api/thre
 import type { Outline, Step } from "../api/types";
 import { isObject, type Json } from "../json";
 import { go, type Query, to } from "../route";
+import { messagesIn } from "../run/Chat";
 import { Button, Problem } from "../ui/basics";
 import { Editor, Form } from "../ui/Editor";
 import { guess } from "../ui/schema";
+import { MessageFields } from "./MessageFields";
 import { updateFor } from "./update";
 
 interface Props {
@@ -20,12 +22,8 @@ interface Props {
 
 export function EditView({ snapshot, step, values, outline, address }: Props) {
   const nodes = outline.nodes.map(({ name }) => name).filter((name) => name !== "__end__");
-  const writers = [...new Set(step.tasks.map(({ node }) => node))].filter((node) =>
-    nodes.includes(node),
-  );
   const [edited, setEdited] = useState<Json | undefined>(values);
-  // The server finds the last node by itself, unless several ran together.
-  const [asNode, setAsNode] = useState(writers.length > 1 ? writers[0] : "");
+  const [asNode, setAsNode] = useState("");
   const shouldRun = useRef(true);
 
   const save = useAction(async () => {
@@ -58,7 +56,9 @@ export function EditView({ snapshot, step, values, outline, address }: Props) {
         schema={guess(Object.fromEntries(simple))}
         value={edited}
         onChange={setEdited}
-      />
+      >
+        {messagesIn(values).length > 0 && <MessageFields state={edited} onChange={setEdited} />}
+      </Editor>
       <Problem error={save.error} />
       <div className="actions">
         <Button {...submit(true)} look="primary" icon={Play}>
@@ -71,7 +71,7 @@ export function EditView({ snapshot, step, values, outline, address }: Props) {
         <label className="check last">
           Go on as if after
           <select value={asNode} onChange={(event) => setAsNode(event.target.value)}>
-            <option value="">the last node</option>
+            <option value="">this step</option>
             {nodes.map((node) => (
               <option key={node}>{node}</option>
             ))}

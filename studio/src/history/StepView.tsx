@@ -35,7 +35,7 @@ function Fact({ name, children }: { name: string; children: ReactNode }) {
 
 export function StepView({ snapshot, place, step, outline, address }: Props) {
   const state = useStateAt(place, step.id);
-  const changes = useDiff(place, step.parent_id, step.id);
+  const changes = useDiff(place, step.id);
   const blame = useBlame(place, step.id);
   const rerun = useAction(async () => {
     await continueThread(snapshot, { checkpoint_id: step.id });

@@ -4,6 +4,8 @@ import { Some } from "../ui/basics";
 import { duration } from "../ui/format";
 import { lengthOf, timed } from "./steps";
 
+const reveal = (bar: HTMLElement | null) => void bar?.scrollIntoView({ block: "nearest" });
+
 export function Timeline(props: { steps: Step[]; selected: string; href: (step: Step) => string }) {
   let total = 0;
   const last = props.steps.at(-1);
@@ -14,6 +16,7 @@ export function Timeline(props: { steps: Step[]; selected: string; href: (step: 
     total += lengthOf(tasks);
     return tasks.map((task) => ({ step, task, start, hasFinished }));
   });
+  const current = bars.findIndex((bar) => bar.hasFinished && bar.step.id === props.selected);
   const percent = (seconds: number) => `${(100 * seconds) / (total || 1)}%`;
   return (
     <section className="timeline" aria-label="Timeline">
@@ -24,10 +27,11 @@ export function Timeline(props: { steps: Step[]; selected: string; href: (step: 
         </small>
       </header>
       <div className="bars">
-        <Some of={bars}>
+        <Some key={Math.floor(current / 100)} of={bars} helping={current + 101}>
           {({ step, task, start, hasFinished }, index) => (
             <a
               key={index}
+              ref={index === current ? reveal : undefined}
               href={props.href(step)}
               aria-current={(hasFinished && step.id === props.selected) || undefined}
             >

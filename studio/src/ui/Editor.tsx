@@ -147,22 +147,29 @@ interface EditorProps extends Editing {
   schema: Schema | null | undefined;
   /** Whether required fields must be filled in. A graph's input may leave out any key. */
   isStrict?: boolean;
+  /** Fields to show before the schema's. */
+  children?: ReactNode;
 }
 
-export function Editor({ name, schema, isStrict = false, ...editing }: EditorProps) {
+export function Editor({ name, schema, isStrict = false, children, ...editing }: EditorProps) {
   const id = useId();
   const { type, properties } = resolve(schema ?? {});
   const hasForm = properties ? Object.keys(properties).length > 0 : type && type !== "object";
   return (
     <div className="editor">
-      {schema && hasForm && (
-        <Field
-          {...editing}
-          {...{ name, schema, isStrict }}
-          root={schema}
-          depth={0}
-          required={isStrict}
-        />
+      {(children || hasForm) && (
+        <div className="fields">
+          {children}
+          {schema && hasForm && (
+            <Field
+              {...editing}
+              {...{ name, schema, isStrict }}
+              root={schema}
+              depth={0}
+              required={isStrict}
+            />
+          )}
+        </div>
       )}
       <div className="field raw">
         <label htmlFor={id}>{name} as JSON</label>

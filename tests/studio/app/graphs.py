@@ -20,7 +20,7 @@ from pydantic import BaseModel, Field
 from stepgraph.graph import END, START, MessagesState, StateGraph
 from stepgraph.prebuilt import ToolNode, tools_condition
 from stepgraph.runtime import Runtime
-from stepgraph.types import interrupt
+from stepgraph.types import Send, interrupt
 
 
 async def gate(name):
@@ -139,6 +139,7 @@ def plan(state: Report):
 
 
 async def search(state: Report):
+    await gate("never" if state["topic"] == "boom" else None)
     await asyncio.sleep(0.06)
     return {"notes": [f"searched {state['topic']}"]}
 
@@ -203,3 +204,15 @@ counter = (
 )
 
 faulty = StateGraph(Counter).add_node(tick).add_node("forgotten", tick).add_edge(START, "tick")
+
+
+def noting(name):
+    return name, lambda state: {"notes": [name]}
+
+
+forking = StateGraph(Report).add_sequence([noting("left"), noting("after left")])
+forking.add_sequence([noting("sent"), noting("after sent")]).add_edge(START, "left")
+forking.add_conditional_edges(START, lambda state: [Send("sent", state)], ["sent"])
+
+sending = StateGraph(Report).add_sequence([noting("sent"), noting("after sent")])
+sending.add_conditional_edges(START, lambda state: [Send("sent", state)], ["sent"])

@@ -2,15 +2,18 @@
 
 from asyncio import to_thread
 from contextlib import suppress
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import Depends, Query, Response
 
+from stepgraph._json import checkpoint_of
+from stepgraph.analysis import check
 from stepgraph.server import limits
 from stepgraph.server.access import Caller
 from stepgraph.server.errors import Refusal
-from stepgraph.server.models import Body, Id, Ids, Text
+from stepgraph.server.models import Body, Id, Ids, StateEdit, Text
 from stepgraph.server.routes.base import Json, new_router
+from stepgraph.server.routes.state import apply_edits, refuse_if_busy
 from stepgraph.server.studio.outline import outline_of
 from stepgraph.server.studio.previews import preview_of
 from stepgraph.server.studio.steps import Steps
@@ -31,6 +34,13 @@ async def read_outline(assistant_id: Id, caller: Caller) -> Response:
     """Read a graph's nodes and edges, with each subgraph inside its node."""
     async with caller.graph_of_assistant(await caller.assistant(assistant_id)) as graph:
         return Json(await to_thread(outline_of, graph))
+
+
+@api_router.get("/studio/api/assistants/{assistant_id}/check")
+async def read_findings(assistant_id: Id, caller: Caller) -> Response:
+    """List the mistakes that can be found in a graph without running it."""
+    async with caller.graph_of_assistant(await caller.assistant(assistant_id)) as graph:
+        return Json(await to_thread(check, graph))
 
 
 class PreviewsRead(Body):
@@ -67,7 +77,7 @@ async def read_branch(steps: History, checkpoint: Id | None = None, turn: bool =
 
 @api_router.get("/studio/api/threads/{thread_id}/diff")
 async def read_diff(steps: History, after: Id, before: Id | None = None) -> Response:
-    """List what differs between two checkpoints, or between the empty state and one."""
+    """List what differs between two checkpoints. `before` is by default the other's parent."""
     return Json(await to_thread(steps.diff, before, after))
 
 
@@ -75,3 +85,27 @@ async def read_diff(steps: History, after: Id, before: Id | None = None) -> Resp
 async def read_blame(steps: History, checkpoint: Id | None = None) -> Response:
     """Name the step that last changed each key of a state, and each item of its lists."""
     return Json(await to_thread(steps.blame, checkpoint))
+
+
+class Fork(Body):
+    """An edit of the state at a checkpoint. By default, it is made as the nodes that led there."""
+
+    checkpoint_id: Id
+    values: Any = None
+    as_node: Text | None = None
+
+
+@api_router.post("/studio/api/threads/{thread_id}/fork")
+async def fork(thread_id: Id, body: Fork, caller: Caller) -> Response:
+    """Save an edit as a child of a checkpoint, from which each of the step's branches goes on."""
+    thread = await caller.thread(thread_id, "update")
+    refuse_if_busy(thread)
+    writers = await to_thread(
+        Steps(caller.server.saver, thread_id, "").stand_ins, body.checkpoint_id
+    )
+    async with caller.graph_of_thread(thread) as graph:
+        known = [name for name in writers if name in graph.nodes]
+    first, *others = [body.as_node] if body.as_node or not known else known
+    edits = [StateEdit(values=body.values, as_node=first), *(StateEdit(as_node=n) for n in others)]
+    written = await apply_edits(caller, thread, {"checkpoint_id": body.checkpoint_id}, [edits])
+    return Json(checkpoint_of(written))

@@ -9,7 +9,7 @@ from langchain_core.runnables import RunnableConfig
 
 from stepgraph import analysis
 from stepgraph.checkpoint import CheckpointHeader, Saver, TaskInfo
-from stepgraph.constants import CONF, ERROR_SOURCE, INTERRUPT, RESUME
+from stepgraph.constants import CONF, ERROR_SOURCE, INTERRUPT, PUSH, RESUME
 from stepgraph.server.errors import not_found
 
 BRANCH_LENGTH: Final = 200
@@ -41,19 +41,23 @@ class Steps:
         steps: list[dict[str, Any]] = []
         wanted = checkpoint_id
         while len(steps) < BRANCH_LENGTH:
-            found = self._saver.list_headers(self.config(wanted), limit=1)
-            if not found:  # A parent may have been pruned.
+            header = self._header(wanted)
+            if header is None:  # A parent may have been pruned.
                 break
-            steps.append(self._describe(found[0]))
-            wanted = found[0].parent_id
-            if wanted is None or (to_input and found[0].metadata.get("source") == "input"):
+            steps.append(self._describe(header))
+            wanted = header.parent_id
+            if wanted is None or (to_input and header.metadata.get("source") == "input"):
                 break
         if checkpoint_id and not steps:
             raise not_found("checkpoint", checkpoint_id)
         return steps[::-1]
 
-    def diff(self, before: str | None, after: str) -> list[analysis.Change]:
-        """Compare two checkpoints."""
+    def diff(self, before: str | None, after: str) -> list[analysis.Change] | None:
+        """Compare two checkpoints, or one with its parent: `None` if that is not stored."""
+        if before is None and (header := self._header(after)):
+            before = header.parent_id
+            if not (self._header(before) if before else header.metadata.get("source") == "input"):
+                return None
         return analysis.diff(self._saver, self._thread_id, before, after, namespace=self._namespace)
 
     def blame(self, checkpoint_id: str | None) -> dict[str, Any]:
@@ -63,24 +67,35 @@ class Steps:
         )
         return {key: {"author": each.author, "items": each.items} for key, each in keys.items()}
 
-    def _describe(self, header: CheckpointHeader) -> dict[str, Any]:
+    def stand_ins(self, checkpoint_id: str) -> list[str]:
+        """Name the nodes that an edit here must be written as, if the engine cannot infer them.
+
+        It infers one node, never one that a `Send` started, and so would lose or repeat work.
+        """
+        tasks = self._makers(header) if (header := self._header(checkpoint_id)) else []
+        is_inferred = len(tasks) == 1 and not tasks[0].path.startswith(f"~{PUSH}")
+        return [] if is_inferred else list(dict.fromkeys(task.node for task in tasks))
+
+    def _header(self, checkpoint_id: str | None) -> CheckpointHeader | None:
+        return next(iter(self._saver.list_headers(self.config(checkpoint_id), limit=1)), None)
+
+    def _makers(self, header: CheckpointHeader) -> list[TaskInfo]:
         source = header.metadata.get("source")
+        if not header.parent_id or source not in ("loop", "update"):
+            return []
+        finished = (task for task in self._tasks_from(header.parent_id) if _has_result(task))
+        return [task for task in finished if task.node and (source == "loop" or _is_edit(task))]
+
+    def _describe(self, header: CheckpointHeader) -> dict[str, Any]:
         begun = [task for task in self._tasks_from(header.id) if task.node and not _is_edit(task)]
         stopped = [] if all(map(_has_result, begun)) else begun
-        makers = []
-        if header.parent_id and source in ("loop", "update"):
-            makers = [
-                task
-                for task in self._tasks_from(header.parent_id)
-                if _has_result(task) and (source == "loop" or _is_edit(task))
-            ]
         return {
             "id": header.id,
             "parent_id": header.parent_id,
             "created_at": header.created_at,
             "step": header.metadata.get("step"),
-            "source": source,
-            "tasks": [_task(task) for task in makers if task.node],
+            "source": header.metadata.get("source"),
+            "tasks": [_task(task) for task in self._makers(header)],
             "stopped": [_task(task) for task in stopped],
         }
 
