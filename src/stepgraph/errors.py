@@ -26,6 +26,7 @@ __all__ = [
     "GraphInterrupt",
     "GraphRecursionError",
     "InvalidUpdateError",
+    "MigrationError",
     "NodeCancelledError",
     "NodeError",
     "NodeInterrupt",
@@ -85,6 +86,10 @@ class ThreadConflictError(Exception):
 
 class CheckpointNotFoundError(LookupError):
     """The thread or checkpoint to continue from is not stored."""
+
+
+class MigrationError(Exception):
+    """A thread cannot be brought to the version of the graph. It is left as it was."""
 
 
 class StorageError(Exception):

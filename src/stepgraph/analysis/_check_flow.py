@@ -47,7 +47,9 @@ def misspelt_nodes(outline: Outline) -> Iterator[Finding]:
         for decision in node.all_decisions:
             ends = builder.branches[node.name][decision.router].ends if decision.router else None
             for name, place in decision.unknown.items():
-                if (meant := _meant(name, ends or {n: n for n in builder.nodes}, decision)) is not None:
+                if (
+                    meant := _meant(name, ends or {n: n for n in builder.nodes}, decision)
+                ) is not None:
                     yield Finding(
                         "misspelt-node",
                         f"{_who(node, decision)} can choose {name!r}, which is "
@@ -59,7 +61,7 @@ def misspelt_nodes(outline: Outline) -> Iterator[Finding]:
 
 
 def _meant(name: str, ends: Mapping[Any, str], decision: Decision) -> str | None:
-    chosen = decision.targets
+    chosen = decision.chosen
     unused = [str(choice) for choice, target in ends.items() if target not in chosen]
     if nearest := get_close_matches(name, unused, n=1, cutoff=0.8):
         return repr(nearest[0])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Final
@@ -28,16 +28,23 @@ class Decision:
 
     Attributes:
         router: The router's name.
+        declared: The nodes of its path map or its `destinations`, whatever its code says.
         unknown: What it returns that leads to no node, each with its place.
     """
 
     results: Sequence[Result]
     router: str | None = None
+    declared: Collection[str] = ()
     unknown: dict[str, str | None] = field(default_factory=dict)
 
     @property
     def targets(self) -> set[Any]:
         """The nodes that it may start."""
+        return self.chosen.union(self.declared) - {END}
+
+    @property
+    def chosen(self) -> set[Any]:
+        """The nodes that its code names."""
         return {t for r in self.results for t in (*r.choices, *r.possible, *r.sends)} - {END}
 
     @property
@@ -145,9 +152,7 @@ class Outline:
     def _node(self, name: str, spec: StateNodeSpec) -> Node:
         node = Node(name, spec)
         node.results = self._read(node, spec.runnable)
-        own = [*node.results, Result(possible=tuple(spec.ends), is_sure=False)]
-        is_declared = spec.ends and not {*spec.ends} <= Decision(node.results).targets | {END}
-        node.decisions.append(self._decision(own if is_declared else node.results, None, None))
+        node.decisions.append(replace(self._decision(node.results, None, None), declared=spec.ends))
         handler = self.builder.nodes.get(spec.error_handler_node or "")
         if handler := handler or self.builder._node_defaults.get("error_handler"):
             node.rescue = self._decision(self._read(node, handler.runnable), None, None)
@@ -226,7 +231,7 @@ class Outline:
             )
             for result in results
         ]
-        return Decision(mapped, router, unknown)
+        return Decision(mapped, router, [*(ends or {}).values()], unknown)
 
     @cached_property
     def successors(self) -> dict[str, list[str]]:

@@ -244,7 +244,9 @@ class Function:
             case ast.Await():
                 yield from self.options(node.value, via)
             case ast.Name(id=name) if self._is_followed(name) and name not in via and len(via) < 3:
-                is_sure = not (self.syntax.is_overridden(name) or id(node) in self.syntax.configured)
+                is_sure = not (
+                    self.syntax.is_overridden(name) or id(node) in self.syntax.configured
+                )
                 for value in self.syntax.assigned[name]:
                     for each in self.options(value, (*via, name)):
                         is_altered = name in self.syntax.touched or each.name is None

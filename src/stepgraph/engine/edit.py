@@ -36,8 +36,8 @@ async def edit(run: Run, supersteps: Sequence[Sequence[StateUpdate]]) -> Runnabl
     saved = await ledger.load(named)
     if saved is None and named:
         raise CheckpointNotFoundError(f"Thread {run.thread_id!r} has no checkpoint {named!r}.")
-    run.restore(saved)
     run.parents = saved.metadata.get("parents", {}) if saved else {}
+    run.restore(saved)
     is_head = bool(run.ns) or named in (None, ledger.journal.head_id)
     for updates in supersteps:
         await _superstep(run, ledger, [StateUpdate(*update) for update in updates], is_head)

@@ -16,6 +16,7 @@ from stepgraph.managed.base import ManagedValueSpec
 from stepgraph.types import CachePolicy, RetryPolicy, TimeoutPolicy, TracePolicy
 
 if TYPE_CHECKING:
+    from stepgraph.engine.migration import Migration
     from stepgraph.engine.run import Run
     from stepgraph.engine.task import Task
 
@@ -74,6 +75,7 @@ class PregelNode:
     trace_policy: TracePolicy | None = None
     error_handler_node: str | None = None
     is_error_handler: bool = False
+    former_names: Sequence[str] = ()
     action: RunnableCallable | None = field(init=False)
     found_subgraphs: Sequence[Any] | None = field(init=False, default=None)
 
@@ -119,10 +121,13 @@ class Plan:
         eager: Channels that may have a value before anything is written to them.
         guarded: Nodes with policies.
         warned: The sites of mistakes that have been reported.
+        version: That of the graph. `migrations` lead to it, each by the version that it makes.
         prepare_input: Gives ids to the messages of a run's input, before it is stored.
         prepare_writes: Does the same for writes that do not come from a node.
     """
 
+    version = 1
+    migrations: Mapping[int, Migration] = {}
     prepare_input: Callable[[Any, Run], Any] | None = None
     prepare_writes: Callable[[list[Write]], list[Write]] | None = None
 

@@ -14,10 +14,13 @@ from stepgraph.checkpoint.base.id import new_checkpoint_id
 from stepgraph.constants import (
     CONF,
     CONFIG_KEY_STRICT_RESUME,
+    FIRST_NAMES,
     NO_WRITES,
     NULL_TASK_ID,
     TASK_SCOPES,
+    VERSION,
 )
+from stepgraph.engine.migration import Upgrade, version_of
 from stepgraph.engine.outcomes import Outcome, read_outcomes
 from stepgraph.engine.plan import Keys, Plan, PregelNode
 from stepgraph.engine.state import State, Versions
@@ -49,6 +52,7 @@ class Run:
         logs_writes: Whether the state keeps a log of this call's writes, for its parent.
         step: The step whose tasks run next. Input is step -1.
         output_expires: Whether an output key may be gone by the end of the run.
+        first_names: What each node that has since been renamed was first called in this thread.
         outcomes: What is stored about the tasks of the current checkpoint, by task id.
         answers: On the root, while the first step of a continuation runs.
         is_passing: Whether the next step goes through its breakpoints.
@@ -87,6 +91,7 @@ class Run:
     step = -1
     stop = 0
     checkpoint_id: str | None = None
+    first_names: Mapping[str, str] | None = None
     answers: Answers | None = None
     is_passing = False
     targets: Mapping[str, str] = {}
@@ -137,13 +142,24 @@ class Run:
         return f"{self._id_prefix}{step + 1:012x}"
 
     def restore(self, saved: CheckpointTuple | None) -> None:
-        """Take the state of a checkpoint, or the empty state."""
+        """Take the state of a checkpoint, upgraded if it is older than the graph, or none."""
+        version = self.plan.version
+        if saved is not None and version_of(saved.checkpoint["channel_values"]) != version:
+            Upgrade(self, saved).apply()
+            return
+        self.take(saved)
+        if saved is None and version > 1 and self.state.versions is not None:
+            self.state.versions.put_hidden(VERSION, version)
+
+    def take(self, saved: CheckpointTuple | None) -> None:
+        """Take a checkpoint as it is."""
         keeps_versions = self.ledger is not None or saved is not None
         versions = Versions(self.saver.get_next_version) if keeps_versions else None
         self.state = State(self.plan, versions, saved and saved.checkpoint)
         if saved is not None:
             self.checkpoint_id = saved.checkpoint["id"]
             self.step = saved.metadata.get("step", -1) + 1
+            self.first_names = saved.checkpoint["channel_values"].get(FIRST_NAMES)
             self.outcomes = read_outcomes(saved.pending_writes)
             if NULL_TASK_ID in self.outcomes:
                 self.state.write(self.outcomes[NULL_TASK_ID].writes)
@@ -198,6 +214,10 @@ class Run:
         if self.output is not MISSING:
             return self.output
         return self.state.read(self.output_keys) if self.has_output else None
+
+    def release(self) -> None:
+        """Drop what refers back to the run, so that its state is freed as soon as it is."""
+        self.ledger = self.observer = self.tracer = None
 
     def complain(self, site: str, message: str, node: PregelNode | None = None) -> None:
         """Warn, once for each site, of a likely mistake; a strict graph raises instead."""

@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING, Any, cast
 
 from langchain_core.runnables import RunnableConfig
 
-from stepgraph.constants import CONF, NULL_TASK_ID, RETURN
+from stepgraph.constants import CONF, NULL_TASK_ID, RETURN, ROOT
 from stepgraph.engine.answers import Answers
-from stepgraph.engine.outcomes import Outcome
+from stepgraph.engine.migration import Upgrade, version_of
+from stepgraph.engine.outcomes import Outcome, read_outcomes
 from stepgraph.engine.parallel import reuse_finished
 from stepgraph.engine.plan import Keys, PregelNode, Write
+from stepgraph.engine.stored import due_in, is_state_key, state_in
 from stepgraph.types import PregelTask, StateSnapshot
 from stepgraph.types.values import interrupt_id
 
@@ -34,29 +36,64 @@ def snapshot(
     if not is_live:  # a caller's `Command` came after the checkpoint
         own = [write for write in saved.pending_writes or () if write[0] != NULL_TASK_ID]
         saved = saved._replace(pending_writes=own)
+        if version_of(saved.checkpoint["channel_values"]) != run.plan.version:
+            return _of_other_version(run, saved, has_subgraph)
     run.restore(saved)
     tasks = run.due_tasks()
+    listed = _as_added(run, tasks)
     answers = Answers(run.outcomes) if is_live else None
-    described = tuple(describe(task, has_subgraph(task.node), answers) for task in tasks)
+    described = tuple(describe(task, has_subgraph(task.node), answers) for task in listed)
     values = run.state.read(run.output_keys)
-    unfinished = reuse_finished(run, tasks) if is_live else tasks
+    unfinished = reuse_finished(run, listed) if is_live else listed
     if not unfinished:
-        unfinished = tasks  # the step has not been merged, so the thread has not moved on
+        unfinished = listed  # the step has not been merged, so the thread has not moved on
     elif len(unfinished) < len(tasks):
         with suppress(Exception):  # writes that cannot be merged must not hide the thread
             run.state.advance([task for task in tasks if task.is_reused])
             values = run.state.read(run.output_keys)
+    return _snapshot(saved, values, [task.node.name for task in unfinished], described)
+
+
+def _of_other_version(
+    run: Run, saved: CheckpointTuple, has_subgraph: Callable[[PregelNode], bool]
+) -> StateSnapshot:
+    """Describe a past checkpoint with the keys and the names of nodes that it had."""
+    former, channels = Upgrade(run, saved).former, saved.checkpoint["channel_values"]
+    run.outcomes = read_outcomes(saved.pending_writes)
+    values = state_in(channels)
+    if not isinstance(run.output_keys, str):
+        run.output_keys = [
+            *values,
+            *filter(is_state_key, (w[1] for w in saved.pending_writes or ())),
+        ]
+    tasks = _as_added(run, run.due_tasks())
+    described = tuple(describe(former[task.path], has_subgraph(task.node)) for task in tasks)
+    names = [task.name for task in described]
+    return _snapshot(saved, values.get(ROOT, values), names or sorted(due_in(channels)), described)
+
+
+def _snapshot(
+    saved: CheckpointTuple, values: Any, names: Sequence[str], tasks: tuple[PregelTask, ...]
+) -> StateSnapshot:
     parents = saved.metadata.get("parents")
     return StateSnapshot(
         values,
-        tuple(task.node.name for task in unfinished),
+        tuple(names),
         cast(RunnableConfig, with_checkpoint_map(saved.config, parents)),
         saved.metadata,
         saved.checkpoint["ts"],
         with_checkpoint_map(saved.parent_config, parents),
-        described,
-        tuple(each for task in described for each in task.interrupts),
+        tasks,
+        tuple(each for task in tasks for each in task.interrupts),
     )
+
+
+def _as_added(run: Run, tasks: list[Task]) -> list[Task]:
+    """Order tasks as a snapshot lists them: `Send`s, then nodes as they were added to the graph."""
+    if len(tasks) < 2:
+        return tasks
+    places = {name: place for place, name in enumerate(run.plan.nodes)}
+    return sorted(tasks, key=lambda task: places[task.node.name] if task.index is None else -1)
 
 
 def describe(task: Task, has_subgraph: bool, answers: Answers | None = None) -> PregelTask:

@@ -101,13 +101,13 @@ async def _continue_root(
     if saved is None and (named or is_answer):
         what = f"no checkpoint {named!r}" if named else "no checkpoints, so nothing to resume"
         raise CheckpointNotFoundError(f"Thread {run.thread_id!r} has {what}.")
+    if saved is not None and named is not None and not is_answer:
+        is_edit = saved.metadata.get("source") in ("update", "fork")
+        run.replayed_from = ledger.parent_id or named if is_edit else named
     run.restore(saved)
     if saved is None:
         return None
     is_past = named is not None and named != ledger.journal.head_id
-    if named is not None and not is_answer:
-        is_edit = saved.metadata.get("source") in ("update", "fork")
-        run.replayed_from = ledger.parent_id or named if is_edit else named
     if input is not None and command is None and not _repeats_run(run, saved):
         return None
 

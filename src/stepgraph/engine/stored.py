@@ -50,3 +50,18 @@ def due_in(channels: Mapping[str, Any]) -> Iterator[str]:
             is_released = isinstance(value, set) or value[1]
             if is_released and len("+".join(arrivals(value))) == len(sources):
                 yield node
+
+
+def awaited_in(channels: Mapping[str, Any]) -> Iterator[str]:
+    """Yield the nodes that run next, and those that are deferred or whose join has begun."""
+    for key, value in channels.items():
+        if key == TASKS:
+            yield from (send.node for send in value)
+        elif key.startswith(BRANCH_PREFIX) or (key.startswith(JOIN_PREFIX) and arrivals(value)):
+            yield started_by(key)
+
+
+def started_by(channel: str) -> str:
+    """Return the node that an edge's or a join's channel starts; for any other, nothing."""
+    is_trigger = channel.startswith((BRANCH_PREFIX, JOIN_PREFIX))
+    return channel.rpartition(":")[2] if is_trigger else ""

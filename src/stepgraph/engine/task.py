@@ -158,9 +158,18 @@ class Task(TaskContext):
         """The namespace of the task's questions and subgraphs."""
         if self._ns is None:
             above = self.run.ns if self.caller is None else self.caller.ns
-            own = f"{self.node.name}{NS_END}{self.carried.task_id if self.carried else self.id}"
+            name = self.node.name if self.run.first_names is None else self.first_name
+            own = f"{name}{NS_END}{self.carried.task_id if self.carried else self.id}"
             self._ns = f"{above}{NS_SEP}{own}" if above else own
         return self._ns
+
+    @property
+    def first_name(self) -> str:
+        """The node's name in ids and namespaces, which a migration does not change."""
+        name, renamed = self.node.name, self.run.first_names
+        if renamed and self.run.plan.nodes.get(name) is self.node:  # and not a `@task` of that name
+            return renamed.get(name, name)
+        return name
 
     @property
     def outcome(self) -> Outcome | None:
@@ -177,8 +186,14 @@ class Task(TaskContext):
         task, scope = Task(self.run, node), self.scope
         task.caller, task._input, task._path, task.is_resumed = self, input, path, self.is_resumed
         task.step, task.saved_checkpoint_id = self.step, self.saved_checkpoint_id
-        where = f"{self.ns}{NS_SEP}{node.name}"
-        task._id = task_id(scope.checkpoint_id, f"{where}{scope.step}{node.name}{PUSH}{origin}")
+        name = task.first_name
+        if self.run.first_names:  # `origin` may hold the path of the step's own task
+            top = self
+            while top.caller is not None:
+                top = top.caller
+            origin = origin.replace(f"{PULL}, {top.node.name}", f"{PULL}, {top.first_name}")
+        where = f"{self.ns}{NS_SEP}{name}"
+        task._id = task_id(scope.checkpoint_id, f"{where}{scope.step}{name}{PUSH}{origin}")
         task.carried = self.carried and scope._replace(task_id=task._id)
         return task
 
@@ -205,6 +220,10 @@ class Task(TaskContext):
         """Give the task context variables of its own, with itself as the ambient config."""
         context = self.context = copy_context()
         context.run(_set_ambient, self)  # type: ignore[arg-type]
+
+    def leave(self) -> None:
+        """Drop what refers back to the task, so that it need not wait for the cycle collector."""
+        self.context = self._config = self._runtime = None
 
     @property
     def input(self) -> Any:

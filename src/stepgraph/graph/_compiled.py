@@ -12,7 +12,9 @@ from pydantic import TypeAdapter
 from typing_extensions import TypedDict, is_typeddict
 
 from stepgraph.constants import ROOT, START
+from stepgraph.engine.migration import Migrations, checked_migrations
 from stepgraph.engine.plan import Plan
+from stepgraph.engine.renaming import Renaming
 from stepgraph.graph._compile import Compiler
 from stepgraph.graph._schema import Channels, defaults_of, hints_of, keys_of, mapper_of
 from stepgraph.graph._strict import WriteChecker
@@ -32,10 +34,14 @@ class CompiledStateGraph(Pregel[StateT, ContextT, InputT, OutputT]):
         *,
         builder: StateGraph[StateT, ContextT, InputT, OutputT],
         strict: bool = False,
+        version: int = 1,
+        migrations: Migrations | None = None,
         **kwargs: Any,
     ) -> None:
         self.builder = builder
         self.strict = strict
+        self.version = version
+        self._migrations = checked_migrations(version, migrations, builder.nodes)
         declared: Channels = {**builder.channels, **builder.managed}
         inputs = builder.schemas[builder.input_schema]
         self._collector = Collector(declared, inputs, builder.state_schema, builder.input_schema)
@@ -57,6 +63,12 @@ class CompiledStateGraph(Pregel[StateT, ContextT, InputT, OutputT]):
 
     def _make_plan(self) -> Plan:
         plan = super()._make_plan()
+        plan.version, plan.migrations = self.version, self._migrations
+        renames = [each.renamed_nodes for each in self._migrations.values()]
+        for since in range(len(renames)):
+            for old, new in Renaming.composed(renames[since:]).items():
+                if (node := self.nodes.get(new)) is not None and old not in self.nodes:
+                    node.former_names = (*node.former_names, old)
         plan.prepare_input = self._collector.prepare_input
         plan.prepare_writes = self._collector.prepare_writes
         return plan

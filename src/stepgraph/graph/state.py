@@ -35,6 +35,7 @@ from stepgraph.warnings import LangGraphDeprecatedSinceV05, renamed_argument
 
 if TYPE_CHECKING:
     from stepgraph.cache.base import BaseCache
+    from stepgraph.engine.migration import Migrations
     from stepgraph.store.base import BaseStore
 
 __all__ = ["END", "START", "CompiledStateGraph", "StateGraph"]
@@ -288,6 +289,8 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
         name: str | None = None,
         transformers: Sequence[Any] | None = None,
         strict: bool = False,
+        version: int = 1,
+        migrations: Migrations | None = None,
     ) -> CompiledStateGraph[StateT, ContextT, InputT, OutputT]:
         """Return the graph as a Runnable.
 
@@ -299,12 +302,17 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
             transformers: Accepted for libraries that pass it, and unused.
             strict: Whether to check each write against the schema, and to raise on the likely
                 mistakes that otherwise warn.
+            version: Saved with each thread. One of an older version is upgraded when it is loaded.
+            migrations: For each version that needs one, a `Migration` to it or a function of the
+                state.
         """
         before, after = interrupt_before or [], interrupt_after or []
         self.validate([name for each in (before, after) if each != "*" for name in each])
         return CompiledStateGraph(
             builder=self,
             strict=strict,
+            version=version,
+            migrations=migrations,
             checkpointer=checkpointer,
             cache=cache,
             store=store,

@@ -50,7 +50,10 @@ def walk(
     nodes: Mapping[str, PregelNode], namespace: str | None, recurse: bool
 ) -> Iterator[tuple[str, Any]]:
     """Yield `(node names joined by |, graph)`: all of them, or the one at `namespace`."""
+    head, separator, below = (namespace or "").partition(NS_SEP)
     for name, node in nodes.items():
+        if head in node.former_names:  # an upgraded thread keeps its namespaces
+            namespace = f"{name}{separator}{below}"
         if namespace is not None and not f"{namespace}{NS_SEP}".startswith(f"{name}{NS_SEP}"):
             continue
         for graph in subgraphs_of(node):
