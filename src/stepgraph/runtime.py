@@ -98,7 +98,7 @@ def _no_heartbeat() -> None:
     pass
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
+@dataclass(frozen=True, kw_only=True)
 class Runtime(Generic[ContextT]):
     """Given to a node that has a parameter named `runtime`.
 

@@ -93,7 +93,7 @@ async def _attempt(task: Task) -> Any:
     task.writes += node.edges
     if node.routers:
         await follow_routers(task)
-    task.context = None  # it holds the task, which would otherwise wait for the cycle collector
+    task.leave()
     return result
 
 

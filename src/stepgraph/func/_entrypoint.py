@@ -35,7 +35,7 @@ class entrypoint(Generic[ContextT]):
     `runtime`, `store` and `writer`. The arguments are those of `compile` and `add_node`.
     """
 
-    @dataclass(frozen=True, kw_only=True, slots=True)
+    @dataclass(frozen=True, kw_only=True)
     class final(Generic[R, S]):
         """Return `value` to the caller, and keep `save` as the next call's `previous`."""
 

@@ -135,7 +135,6 @@ async def conduct(graph: Pregel, run: Run, input: Any, stream: Stream | None) ->
     else:
         await tracer.trace_run(input, partial(execute, run, input))
     run.release()
-    run.ledger = None  # it holds the run, whose state would otherwise wait for the cycle collector
 
 
 def new_run(

@@ -69,7 +69,7 @@ def default_cache_key(*args: Any, **kwargs: Any) -> str | bytes:
     return pickle.dumps(_in_key_order((args, kwargs)), protocol=5)
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
+@dataclass(frozen=True, kw_only=True)
 class CachePolicy(Generic[KeyFuncT]):
     """Reuse a node's result for input with the same `key_func`, for `ttl` seconds or forever."""
 

@@ -40,7 +40,8 @@ class Send:
         return f"Send(node={self.node!r}, arg={self.arg!r}{timeout})"
 
 
-@dataclass(frozen=True, kw_only=True, slots=True, repr=False)
+# Frozen generic classes have no slots: before Python 3.11.9, `Command[...](...)` would raise.
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Command(ToolOutputMixin, Generic[N]):
     """Update the state, choose the next nodes, or answer an interrupt.
 
