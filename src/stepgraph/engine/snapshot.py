@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from langchain_core.runnables import RunnableConfig
 
-from stepgraph.constants import CONF, NULL_TASK_ID, RETURN, ROOT
+from stepgraph.constants import CONF, RETURN, ROOT
 from stepgraph.engine.answers import Answers
 from stepgraph.engine.migration import Upgrade, version_of
 from stepgraph.engine.outcomes import Outcome, read_outcomes
@@ -33,9 +33,6 @@ def snapshot(
         is_live: Whether to show the thread as it stands, with its finished tasks' writes applied
             and only its open questions, or the checkpoint as it was.
     """
-    if not is_live:  # a caller's `Command` came after the checkpoint
-        own = [write for write in saved.pending_writes or () if write[0] != NULL_TASK_ID]
-        saved = saved._replace(pending_writes=own)
         if version_of(saved.checkpoint["channel_values"]) != run.plan.version:
             return _of_other_version(run, saved, has_subgraph)
     run.restore(saved)
