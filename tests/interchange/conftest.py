@@ -10,7 +10,7 @@ from uuid import uuid4
 import pytest
 
 from tests.conftest import unavailable
-from tests.interchange.program import Program
+from tests.interchange.program import Program, logs
 
 
 class Remote:
@@ -29,14 +29,24 @@ class Remote:
         return call
 
 
+def served(call):
+    if find_spec("langgraph") is None:
+        unavailable("LangGraph is not installed")
+    command = [sys.executable, "-c", f"from tests.interchange.program import *; {call}"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        yield lambda location, **settings: Remote(process, {"location": location, **settings})
+
+
 @pytest.fixture(scope="package")
 def langgraph():
     """Open the program on LangGraph."""
-    if find_spec("langgraph") is None:
-        unavailable("LangGraph is not installed")
-    command = [sys.executable, "-c", "from tests.interchange.program import serve; serve()"]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
-        yield lambda location, **settings: Remote(process, {"location": location, **settings})
+    yield from served("serve()")
+
+
+@pytest.fixture(scope="package")
+def through_alias():
+    """Open the program on stepgraph's engine, with LangGraph's savers."""
+    yield from served("keep_only_their_savers(); serve()")
 
 
 @pytest.fixture
@@ -62,3 +72,15 @@ def new_database(request, tmp_path):
 @pytest.fixture
 def database(new_database):
     return new_database()
+
+
+@pytest.fixture
+def written(langgraph, database):
+    """Leave a delta channel with snapshots, an overwrite, an edit, a fork and later writes."""
+    theirs = langgraph(database)
+    for turn in range(6):
+        theirs.run("delta", "t", {"log": [turn], "reset": turn == 4})
+    theirs.edit("delta", "t", {"log": ["edit"]})
+    theirs.run("delta", "t", {"log": ["fork"]}, at=theirs.history("delta", "t")[-8]["id"])
+    theirs.run("delta", "t", {"log": [0], "reset": False})
+    return logs(theirs)

@@ -6,6 +6,8 @@ import sys
 import traceback
 from contextlib import ExitStack
 from importlib import import_module
+from importlib.machinery import PathFinder
+from importlib.util import find_spec, module_from_spec
 from typing import Annotated, Any, TypedDict
 
 from langchain_core.messages import AIMessage
@@ -34,6 +36,7 @@ class Program:
     def __init__(self, package, location, key=None, vectors=False):
         self.module = lambda name: import_module(f"{package}.{name}")
         self.types, self.ran, self.opened = self.module("types"), [], ExitStack()
+        self._package = package
         self._kind = "postgres" if "://" in location else "sqlite"
         self._location, self._vectors, self._store = location, vectors, None
         saver = getattr(self.module(f"checkpoint.{self._kind}"), f"{self._kind.title()}Saver")
@@ -56,6 +59,10 @@ class Program:
             )
             self._store.setup()
         return self._store
+
+    def origins(self):
+        parts = {"graph": self.graph("chat"), "saver": self.saver, "serde": self.saver.serde}
+        return {name: type(part).__module__.partition(".")[0] for name, part in parts.items()}
 
     def node(self, name, update=lambda state: {}):
         def run(state):
@@ -108,6 +115,20 @@ class Program:
         inner = library.StateGraph(Inner).add_sequence(steps).add_edge(start, "look")
         outer = library.StateGraph(TypedDict("Outer", {"answers": list}))
         return outer.add_node("inner", inner.compile(checkpointer=True)).add_edge(start, "inner")
+
+    def _logging(self, library, start):
+        """Pauses in a subgraph that, on stepgraph, keeps a log of its writes for the parent."""
+
+        class State(TypedDict, total=False):
+            answers: Annotated[list, operator.add]
+
+        steps = [self.node("look", lambda _: {"answers": ["looked"]})]
+        steps.append(self.node("ask", lambda _: {"answers": [self.types.interrupt("well?")]}))
+        inner = library.StateGraph(State).add_sequence(steps).add_edge(start, "look").compile()
+        options = {"returns": "writes"} if self._package == "stepgraph" else {}
+        return (
+            library.StateGraph(State).add_node("inner", inner, **options).add_edge(start, "inner")
+        )
 
     def _sent(self, library, start):
         """Sends three tasks to a subgraph, two of which pause."""
@@ -223,6 +244,23 @@ class Program:
 def config(thread, checkpoint_id=None):
     at = {"checkpoint_id": checkpoint_id} if checkpoint_id else {}
     return {"configurable": {"thread_id": thread, **at}, "metadata": {"user": "ada"}}
+
+
+def logs(program):
+    return [state["values"].get("log") for state in program.history("delta", "t")]
+
+
+def keep_only_their_savers():
+    """Answer `import langgraph` with stepgraph, but for the SQLite and Postgres savers."""
+    from stepgraph import compat
+
+    folders = [*find_spec("langgraph.checkpoint").submodule_search_locations]
+    del sys.modules["langgraph"]
+    compat.install()
+    for kind in ("sqlite", "postgres"):
+        spec = PathFinder.find_spec(f"langgraph.checkpoint.{kind}", folders)
+        sys.modules[spec.name] = module = module_from_spec(spec)
+        spec.loader.exec_module(module)
 
 
 def serve():

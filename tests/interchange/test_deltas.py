@@ -3,26 +3,7 @@
 import pytest
 
 from stepgraph.checkpoint.interchange import export_threads, import_threads
-
-
-def logs(program):
-    return [state["values"].get("log") for state in program.history("delta", "t")]
-
-
-def take_turns(program, count):
-    for turn in range(count):
-        program.run("delta", "t", {"log": [turn], "reset": turn == 4})
-
-
-@pytest.fixture
-def written(langgraph, database):
-    """Leave a thread with snapshots, an overwrite, an edit, a fork and writes since all those."""
-    theirs = langgraph(database)
-    take_turns(theirs, 6)
-    theirs.edit("delta", "t", {"log": ["edit"]})
-    theirs.run("delta", "t", {"log": ["fork"]}, at=theirs.history("delta", "t")[-8]["id"])
-    take_turns(theirs, 1)
-    return logs(theirs)
+from tests.interchange.program import logs
 
 
 def test_every_checkpoint_has_its_value_and_pruning_keeps_it(stepgraph, database, written):

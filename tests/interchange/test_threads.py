@@ -8,6 +8,7 @@ import pytest
 
 from stepgraph.checkpoint.interchange import export_threads, import_threads
 from stepgraph.checkpoint.memory import InMemorySaver
+from stepgraph.constants import CALLER, CLAIM_TASK_ID, TASK_SCOPES, WRITE_LOG
 from stepgraph.errors import CorruptDataError, StorageError
 from tests.interchange.program import config
 
@@ -165,6 +166,21 @@ def test_an_unused_answer_reaches_a_subgraph_with_a_memory(langgraph, stepgraph,
         {},
         ["ask", "tell"],
     )
+
+
+@pytest.mark.parametrize("graph", ["logging", "remembering"])
+def test_nothing_that_only_our_engine_reads_is_exported(langgraph, stepgraph, database, graph):
+    ours = stepgraph(database)
+    ours.run(graph, "t", {"answers": []})
+    ours.edit(graph, "t", {"answers": []})
+    fail_in_ask(ours, graph, "yes")
+    stored = repr([*ours.saver.list(None)])
+    private = [CLAIM_TASK_ID, TASK_SCOPES, WRITE_LOG if graph == "logging" else CALLER]
+    assert [name for name in private if name in stored] == private
+    assert export_threads(ours.saver, database).losses == []
+    assert [name for name in private if any(name in row for row in their_rows(database))] == []
+    output, _, ran = langgraph(database).run(graph, "t")
+    assert (output["answers"][-1], ran[0], "look" in ran) == ("yes", "ask", False)
 
 
 def test_a_thread_deleted_after_an_export_beside_it_stays_deleted(stepgraph, database):

@@ -21,6 +21,7 @@ from stepgraph.constants import (
     TASK_SCOPES,
     TASKS,
 )
+from stepgraph.engine.deltas import with_deltas
 from stepgraph.engine.plan import Write
 from stepgraph.errors import GraphBubbleUp, GraphInterrupt
 from stepgraph.types import Durability, Send
@@ -67,6 +68,7 @@ class Ledger:
         saved = await self.run.driver.io(self.journal.load, self.journal.aload, checkpoint_id)
         self._stored_id = saved and saved.checkpoint["id"]
         if saved is not None:
+            saved = await with_deltas(self.run.plan, self.run.saver, self.run.driver, saved)
             self.metadata = saved.metadata
             parent = saved.parent_config
             self.parent_id = parent["configurable"].get("checkpoint_id") if parent else None

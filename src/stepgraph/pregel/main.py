@@ -283,8 +283,10 @@ class Pregel(Described[StateT, ContextT, InputT, OutputT]):
         """Yield the thread's checkpoints, newest first. `filter` matches their metadata."""
         place = Place(self, BlockingDriver(), config)
         found = place.saver.list(place.history_config, filter=filter, before=before, limit=limit)
-        # Other savers may hold a lock while they list, and the caller may use them meanwhile.
-        yield from map(place.snapshot, found if isinstance(place.saver, Saver) else list(found))
+        if not isinstance(place.saver, Saver):
+            # Other savers may hold a lock while they list, and the caller may use them meanwhile.
+            found = (complete(place.filled(saved)) for saved in list(found))
+        yield from map(place.snapshot, found)
 
     async def aget_state_history(
         self,
@@ -302,7 +304,7 @@ class Pregel(Described[StateT, ContextT, InputT, OutputT]):
                 yield place.snapshot(saved)
         else:
             for saved in [each async for each in found]:
-                yield place.snapshot(saved)
+                yield place.snapshot(await place.filled(saved))
 
     def update_state(
         self,

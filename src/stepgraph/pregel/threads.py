@@ -11,6 +11,7 @@ from langchain_core.runnables import RunnableConfig
 from stepgraph.checkpoint.base.records import get_checkpoint_id
 from stepgraph.checkpoint.opening import open_journal
 from stepgraph.constants import CONF, CONFIG_KEY_CHECKPOINTER, NS_SEP
+from stepgraph.engine.deltas import with_deltas
 from stepgraph.engine.edit import edit
 from stepgraph.engine.ledger import Ledger
 from stepgraph.engine.run import Run
@@ -71,11 +72,16 @@ class Place:
         """Describe a checkpoint of this namespace."""
         return snapshot(self._new_run(self.config), saved, has_subgraph, is_live=is_live)
 
+    async def filled(self, saved: CheckpointTuple) -> CheckpointTuple:
+        """Add to a checkpoint the values that LangGraph left among its ancestors."""
+        return await with_deltas(self.graph._plan, self.saver, self.driver, saved)
+
     async def state(self, subgraphs: bool) -> StateSnapshot:
         """Describe the checkpoint that the config names, or the namespace as it stands."""
         saved = await self.driver.io(self.saver.get_tuple, self.saver.aget_tuple, self.config)
         if saved is None:
             return StateSnapshot({}, (), self.config, None, None, None, (), ())
+        saved = await self.filled(saved)
         found = self.snapshot(saved, is_live=get_checkpoint_id(self.config) is None)
         if subgraphs:
             found = found._replace(tasks=tuple([await self._opened(task) for task in found.tasks]))

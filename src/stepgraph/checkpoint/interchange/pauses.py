@@ -31,10 +31,11 @@ from stepgraph.constants import (
     RESUME,
     TASK_SCOPES,
     TASKS,
+    WRITE_LOG,
 )
 from stepgraph.types.values import Interrupt, interrupt_id
 
-_HIDDEN = (TASK_SCOPES, CALLER)
+_HIDDEN = (TASK_SCOPES, CALLER, WRITE_LOG)
 
 
 def without_additions(saved: Saved) -> Saved:
