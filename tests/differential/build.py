@@ -97,8 +97,10 @@ def _lineage():
 
 
 class Builder:
-    def __init__(self, lib, world, is_async):
-        self.lib, self.world, self.is_async = lib, world, is_async
+    """`adjust` is called with each compiled graph."""
+
+    def __init__(self, lib, world, is_async, adjust=None):
+        self.lib, self.world, self.is_async, self.adjust = lib, world, is_async, adjust
 
     def compile(self, graph, checkpointer, outer=(), prefix=""):
         names = [node.name for node in graph.nodes]
@@ -127,9 +129,12 @@ class Builder:
         for sources, target in graph.joins:
             if known(sources) and target in names:
                 builder.add_edge(known(sources), target)
-        return builder.compile(
+        compiled = builder.compile(
             checkpointer, interrupt_before=known(graph.before), interrupt_after=known(graph.after)
         )
+        if self.adjust:
+            self.adjust(compiled)
+        return compiled
 
     def choose(self, source, choices, names, state):
         number = digest(source, sorted(state.items()))
@@ -152,7 +157,7 @@ class Builder:
             return child
         job = self.job(label) if node.tasks else None
 
-        def run(state):
+        def run(state, child):
             with self.visit(label, state):
                 word = self.begin(node, label, state)
                 heard = [each.result() for each in [job(word, n) for n in range(node.tasks)]]
@@ -160,7 +165,7 @@ class Builder:
                     heard.append(child.invoke({"log": [word]}))
                 return self.finish(node, names, outer, state, word, heard)
 
-        async def arun(state):
+        async def arun(state, child):
             with self.visit(label, state):
                 await self.pause(label, state)
                 word = self.begin(node, label, state)
@@ -169,7 +174,14 @@ class Builder:
                     heard.append(await child.ainvoke({"log": [word]}))
                 return self.finish(node, names, outer, state, word, heard)
 
-        return arun if self.is_async else run
+        # Both libraries read a node's code to find its subgraph, which is quick if it is short.
+        def short(state):
+            return run(state, child)
+
+        async def ashort(state):
+            return await arun(state, child)
+
+        return ashort if self.is_async else short
 
     def job(self, label):
         def work(word, number):

@@ -1,64 +1,93 @@
-"""Playing a case on both libraries, call by call, up to the first difference."""
+"""Playing a case on both libraries, call by call, up to the first undocumented difference."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from tests.differential import observe
-from tests.differential.observe import plain
+from tests.differential.allowed import DEFER_PAST_SENDS, RULES, Scene, defer_past_sends
+from tests.differential.cases import nodes_of
 from tests.differential.play import Player
 
 
 @dataclass
 class Difference:
-    position: int
+    """`path` leads to the place in what was observed."""
+
     path: tuple
     ours: object
     theirs: object
 
     def __str__(self):
         where = " / ".join(map(str, self.path))
-        return (
-            f"call {self.position}: {where}\n  stepgraph: {self.ours}\n  langgraph: {self.theirs}"
-        )
+        return f"{where}\n  stepgraph: {self.ours}\n  langgraph: {self.theirs}"
 
 
-def first_difference(ours, theirs, path=()):
+@dataclass
+class Verdict:
+    """How a case went.
+
+    Attributes:
+        calls: How many of its calls were compared.
+        notes: The documented differences that it met.
+        is_whole: Whether none of those parted the two threads, so that all was compared.
+        difference: The first that is not documented.
+    """
+
+    calls: int = 0
+    notes: set = field(default_factory=set)
+    is_whole: bool = True
+    difference: Difference | None = None
+
+
+def differences(ours, theirs, path=()):
+    """Yield the smallest parts that differ. A key that one side lacks counts as `...`."""
     if ours == theirs:
-        return None
-    if type(ours) is type(theirs) is dict and ours.keys() == theirs.keys():
-        pairs = [(key, ours[key], theirs[key]) for key in ours]
+        return
+    if type(ours) is type(theirs) is dict:
+        for key in {**ours, **theirs}:
+            yield from differences(ours.get(key, ...), theirs.get(key, ...), (*path, key))
     elif type(ours) is type(theirs) and type(ours) in (list, tuple) and len(ours) == len(theirs):
-        pairs = zip(range(len(ours)), ours, theirs, strict=True)
+        for index, pair in enumerate(zip(ours, theirs, strict=True)):
+            yield from differences(*pair, (*path, index))
     else:
-        return path, ours, theirs
-    return next(filter(None, (first_difference(a, b, (*path, key)) for key, a, b in pairs)))
+        yield Difference(path, ours, theirs)
 
 
-def seen(call, turn, is_ordered):
-    streams = {}
-    for namespace, mode, data in observe.chunks(call, turn):
-        streams.setdefault(namespace, []).append((mode, data))
-    listed = [
-        (plain(ns), each if is_ordered else sorted(each, key=repr)) for ns, each in streams.items()
-    ]
-    return {
-        "error": observe.error_name(turn.error),
-        "visits": sorted((each.name, each.input, each.ending) for each in turn.visits),
-        "result": plain(turn.result),
-        "state": plain(turn.state),
-        "chunks": sorted(listed, key=repr),
-    }
+def compare(case, rules=RULES):
+    verdict = _compare(case, rules, None)
+    if verdict.difference and any(node.defer for node in nodes_of(case.graph)):
+        verdict = _compare(case, rules, defer_past_sends)
+        verdict.notes.add(DEFER_PAST_SENDS)
+    return verdict
 
 
-def compare(case):
-    with Player("stepgraph", case) as ours, Player("langgraph", case) as theirs:
-        for position, call in enumerate(case.script):
-            turns = ours.play(call), theirs.play(call)
-            is_parallel = any(each.has_siblings for each in turns[0].visits)
-            is_ordered = case.driver == "async" or not is_parallel
-            if found := first_difference(*(seen(call, turn, is_ordered) for turn in turns)):
-                return Difference(position, *found)
-        if case.saves and (
-            found := first_difference(*map(observe.histories, (ours, theirs)), ("history",))
-        ):
-            return Difference(position, *found)
-    return None
+def _compare(case, rules, adjust):
+    verdict, scenes = Verdict(), []
+    with Player("stepgraph", case) as ours, Player("langgraph", case, adjust=adjust) as theirs:
+        for call in case.script:
+            turn = ours.play(call)
+            scene = Scene(case, call, turn, theirs.play(call, turn), tuple(scenes))
+            scenes.append(scene)
+            verdict.calls += 1
+            seen = [
+                observe.turn(call, each, scene.is_ordered) for each in (scene.ours, scene.theirs)
+            ]
+            if not _judge(verdict, scene, differences(*seen), rules):
+                return verdict
+        if case.saves:
+            seen = [{"history": observe.histories(each)} for each in (ours, theirs)]
+            _judge(verdict, scenes[-1], differences(*seen), rules)
+    return verdict
+
+
+def _judge(verdict, scene, found, rules):
+    """Add the differences of one call to the verdict, and tell whether to go on."""
+    for difference in found:
+        rule = next((each for each in rules if each.excuses(scene, difference)), None)
+        if rule is None:
+            verdict.difference = difference
+            return False
+        verdict.notes.add(rule.name)
+        if rule.parts_threads:
+            verdict.is_whole = False
+            return False
+    return True

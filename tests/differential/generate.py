@@ -45,7 +45,7 @@ class Generator:
         while len(names) > 2 and len(joins) < 2 and self.chance(0.5, "join"):
             *sources, target = sorted(self.random.sample(names, 3))
             joins.append((tuple(sources), target))
-        remembers = self.saves and depth and self.chance(0.25)
+        is_set = self.saves and depth and self.chance(0.25)
         return Graph(
             tuple(self.node(name, names, depth, outer) for name in names),
             starts=self.some(names[1:], 2) if names[1:] and self.chance(0.4, "branch") else (),
@@ -53,12 +53,14 @@ class Generator:
             joins=tuple(joins),
             before=self.some(names, 2) if self.chance(0.35, "breakpoint") else (),
             after=self.some(names, 2) if self.chance(0.25, "breakpoint") else (),
-            checkpointer=self.chance(0.6) if remembers else None,
+            # One that remembers has a single namespace, so it cannot run beside itself.
+            checkpointer=("send" not in self.features and self.chance(0.7)) if is_set else None,
         )
 
     def node(self, name, names, depth, outer):
         later = names[names.index(name) + 1 :]
-        reach = names if self.chance(0.5, "loop") else later
+        # A `Send` leads only forwards: in a loop, the number of tasks could double at each step.
+        reach = later + (names[: -len(later) or None].upper() if self.chance(0.5, "loop") else "")
         edges = tuple(later[:1]) if self.chance(0.7) else ()
         if later[1:] and self.chance(0.4, "branch"):
             edges += (self.random.choice(later[1:]),)
@@ -92,10 +94,14 @@ class Generator:
         return tuple(self.targets(names) for _ in range(self.random.randint(1, 3)))
 
     def targets(self, names):
+        """Pick from `names`, in which capitals mark the nodes that no `Send` may reach."""
         if not names or self.chance(0.25):
             return (END,)
         picked = self.random.choices(names, k=self.random.choice((1, 1, 1, 2)))
-        return tuple(SEND + name if self.chance(0.45, "send") else name for name in picked)
+        return tuple(
+            SEND + name if name.islower() and self.chance(0.45, "send") else name.lower()
+            for name in picked
+        )
 
     def call(self, graph, position):
         names = [node.name for node in graph.nodes]
@@ -116,7 +122,7 @@ class Generator:
         }
         if self.saves and self.chance(0.12 if position else 0.03, "edit"):
             goto = self.targets(names) if self.chance(0.5) else ()
-            return Call("command", writes=self.writes(), goto=goto, **how)
+            return Call("command", writes=self.writes() or ("log",), goto=goto, **how)
         kind = self.random.choice(("proceed",) * 12 + ("input", "none", "none", "answer"))
         by_id = self.random.choice((0, 0, 1, 9))
         return Call(kind if position else "input", by_id, **place, **how)

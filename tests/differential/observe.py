@@ -30,14 +30,43 @@ def plain(value):
 def _entry(key, value):
     if key in _TIMES:
         return value is not None
+    if key in ("__interrupt__", "interrupts"):  # LangGraph lists them as the nodes happen to end
+        return type(value)(sorted(plain(value), key=repr))
     if key == "error" and isinstance(value, str):
         return value.partition("(")[0]
     return plain(value)
 
 
 def error_name(error):
-    """Name the class of an error, or the nearest one above it that both libraries have."""
     return error and type(error).__name__
+
+
+def turn(call, turn, is_ordered):
+    """Describe a call, with what matters most first."""
+    return {
+        "error": error_name(turn.error),
+        "visits": sorted((each.name, each.input, each.ending) for each in turn.visits),
+        "result": plain(turn.result),
+        "state": plain(turn.state),
+        "chunks": _by_namespace(chunks(call, turn), is_ordered),
+    }
+
+
+def _by_namespace(listed, is_ordered):
+    """Group chunks by graph. Those that report a pause come last, as they do in stepgraph."""
+    streams = {}
+    for namespace, mode, data in listed:
+        stream = streams.setdefault(namespace, {"ns": plain(namespace), "chunks": [], "pauses": []})
+        stream["pauses" if _reports_pause(mode, data) else "chunks"].append({mode: data})
+    for stream in streams.values():
+        stream["pauses"].sort(key=repr)
+        if not is_ordered:
+            stream["chunks"].sort(key=repr)
+    return sorted(streams.values(), key=repr)
+
+
+def _reports_pause(mode, data):
+    return "'response_schema'" in repr(data) and "'next'" not in repr(data)
 
 
 def chunks(call, turn):

@@ -17,30 +17,45 @@ class Turn:
     Attributes:
         kind: The call's kind, with `proceed` decided.
         target: The snapshot that the call was aimed at.
+        answered: The questions that an answer names by id.
+        before: The thread before the call, with its subgraphs.
         state: The thread afterwards, with its subgraphs.
     """
 
     kind: str
     target: object
     config: dict
+    before: object
+    answered: list = field(default_factory=list)
     result: object = None
     error: Exception | None = None
     chunks: list = field(default_factory=list)
     visits: list = field(default_factory=list)
     state: object = None
 
+    @property
+    def is_past(self):
+        """Whether the call named a root checkpoint other than the latest."""
+        named = self.config["configurable"]
+        root = named.get("checkpoint_map", {}).get("", named.get("checkpoint_id"))
+        return root is not None and root != self.before.config["configurable"]["checkpoint_id"]
+
+    @property
+    def is_inside(self):
+        return bool(self.config["configurable"].get("checkpoint_ns"))
+
 
 class Player:
     """One thread of one case's graph on one library."""
 
-    def __init__(self, name, case, saver=None):
+    def __init__(self, name, case, saver=None, adjust=None):
         self.lib, self.case, self.world = library(name), case, World()
         self.loop = None
         if case.driver != "sync":
             self.loop = VirtualLoop() if case.driver == "async" else asyncio.new_event_loop()
             self.world.clock = self.loop.time
         self.saver = saver or (self.lib.InMemorySaver() if case.saves else None)
-        builder = Builder(self.lib, self.world, is_async=case.driver == "async")
+        builder = Builder(self.lib, self.world, case.driver == "async", adjust)
         self.graph = builder.compile(case.graph, self.saver)
         self.state = self.method("get_state", THREAD) if case.saves else None
 
@@ -71,6 +86,11 @@ class Player:
             items.extend(getattr(self.graph, name)(*args, **kwargs))
         return items
 
+    def wind_down(self):
+        """Wait for whatever a call that raised has left running."""
+        if self.loop and (left := asyncio.all_tasks(self.loop)):
+            self.loop.run_until_complete(asyncio.wait(left))
+
     def history(self, config=THREAD):
         return self.collect([], "get_state_history", config)
 
@@ -89,22 +109,26 @@ class Player:
                 config = target.config
         return target, config
 
-    def play(self, call):
+    def play(self, call, like=None):
+        """Make a call. Given the other library's turn, decide what to send as that did."""
         target, config = self.aim(call)
-        kind = call.kind
+        kind = like.kind if like else call.kind
         if kind == "proceed":
             kind = "answer" if questions(target) else "none" if is_waiting(target) else "input"
         if kind == "input" and config["configurable"].get("checkpoint_ns"):
             target, config = self.state, THREAD  # only the root takes input
-        turn = Turn(kind, target, config)
+        turn = Turn(kind, target, config, self.state)
+        if like:
+            turn.answered = like.answered
+        elif len(asked := questions(target)) > 1 or call.by_id:
+            turn.answered = [each.value for each in asked[: call.by_id or None]]
         self.world.visits = turn.visits
         try:
             with warnings.catch_warnings(action="ignore"):
                 self.make(call, turn)
         except Exception as error:
             turn.error = error
-        if self.loop and (left := asyncio.all_tasks(self.loop)):
-            self.loop.run_until_complete(asyncio.wait(left))
+        self.wind_down()
         self.world.position += 1
         if self.case.saves:
             try:
@@ -137,10 +161,8 @@ class Player:
             return lib.Command(update=update(lib, call.writes, word) or None, goto=goto)
         if turn.kind == "none":
             return None
-        asked = questions(turn.target)
-        if not asked or (len(asked) == 1 and not call.by_id):
-            return lib.Command(resume=word)
-        return lib.Command(resume={q.id: word + q.value for q in asked[: call.by_id or None]})
+        asked = [each for each in questions(turn.target) if each.value in turn.answered]
+        return lib.Command(resume={each.id: word + each.value for each in asked} or word)
 
 
 def only_namespace(config):
