@@ -33,8 +33,8 @@ def snapshot(
         is_live: Whether to show the thread as it stands, with its finished tasks' writes applied
             and only its open questions, or the checkpoint as it was.
     """
-        if version_of(saved.checkpoint["channel_values"]) != run.plan.version:
-            return _of_other_version(run, saved, has_subgraph)
+    if not is_live and version_of(saved.checkpoint["channel_values"]) != run.plan.version:
+        return _of_other_version(run, saved, has_subgraph)
     run.restore(saved)
     tasks = run.due_tasks()
     listed = _as_added(run, tasks)
