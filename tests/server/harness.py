@@ -12,6 +12,7 @@ from pathlib import Path
 
 import httpx
 import langgraph_sdk
+from prometheus_client.parser import text_string_to_metric_families
 
 APP = Path(__file__).parent / "app"
 PATIENCE = 60
@@ -118,6 +119,11 @@ def together(stack, *servers):
     for server in servers:
         stack.push(server.spawn())
     return [server.wait_ready() for server in servers]
+
+
+def metric(http, name):
+    families = text_string_to_metric_families(http.get("/metrics").text)
+    return sum(each.value for family in families for each in family.samples if each.name == name)
 
 
 @contextmanager

@@ -16,6 +16,7 @@ from typing_extensions import TypedDict
 
 from stepgraph.config import get_stream_writer
 from stepgraph.graph import END, START, MessagesState, StateGraph
+from stepgraph.pregel.remote import RemoteGraph
 from stepgraph.runtime import Runtime
 from stepgraph.types import Send, interrupt
 
@@ -141,6 +142,16 @@ async def answer(state: Ticket):
 chat = line(Ticket, ("triage", line(Ticket, classify)), answer)
 
 
+async def far(state: Ticket, config):
+    given = config["configurable"]
+    elsewhere = {"thread_id": given.get("far_thread", given["thread_id"])}
+    remote = RemoteGraph("chat", url=given["url"])
+    return await remote.ainvoke(state, config | {"configurable": given | elsewhere})
+
+
+relay = line(Ticket, far)
+
+
 @dataclass
 class Context:
     model: str = "small"
@@ -192,3 +203,17 @@ async def pour(state: Flood):
 
 
 flood = line(Flood, pour)
+
+
+OPENED = asyncio.Event()
+
+
+async def pass_gate(state: Echo):
+    """Wait, at no cost, until a run in this process says "open"."""
+    if state["text"] == "open":
+        OPENED.set()
+    await OPENED.wait()
+    return {"out": state["text"]}
+
+
+gate = line(Echo, pass_gate)

@@ -110,6 +110,4 @@ async def _call(
         return
     modes = recorder.graph_modes or ["updates"]
     async for event in graph.astream_events(given, config, stream_mode=modes, **options):
-        await recorder.add("events", event)
-        if recorder.graph_modes and event["event"] == "on_chain_stream" and not event["parent_ids"]:
-            await recorder.chunk(event["data"]["chunk"])
+        await recorder.callback(event)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from langchain_core.messages import BaseMessageChunk, message_chunk_to_message, messages_from_dict
@@ -54,11 +54,17 @@ class Recorder:
                 await self._growing_message(namespace, *value)
             if "messages-tuple" not in self._modes:
                 return
-        elif mode == "checkpoints":
-            value = _for_clients(value)
-        elif mode == "debug" and value["type"] == "checkpoint":
-            value = value | {"payload": _for_clients(value["payload"])}
-        await self.add(mode, value, namespace)
+        await self.add(mode, _shown(mode, value), namespace)
+
+    async def callback(self, event: Mapping[str, Any]) -> None:
+        """Record what `astream_events` yields, and the graph's own chunk if it carries one."""
+        if event["event"] != "on_chain_stream" or event["parent_ids"]:
+            await self.add("events", event)
+            return
+        parts = event["data"]["chunk"]
+        await self.add("events", {**event, "data": {"chunk": (*parts[:-1], _shown(*parts[-2:]))}})
+        if self.graph_modes:
+            await self.chunk(parts)
 
     async def _growing_message(self, namespace: Sequence[str], message: Any, metadata: Any) -> None:
         """The older form of the mode, which sends a message whole each time it grows."""
@@ -73,6 +79,12 @@ class Recorder:
         else:
             self._messages[message.id] = None
             await self.add("messages/complete", [message], namespace)
+
+
+def _shown(mode: str, value: Any) -> Any:
+    if mode == "debug" and value["type"] == "checkpoint":
+        return value | {"payload": _for_clients(value["payload"])}
+    return _for_clients(value) if mode == "checkpoints" else value
 
 
 def _for_clients(payload: dict[str, Any]) -> dict[str, Any]:

@@ -1,0 +1,145 @@
+"""The server as the official SDK sees it: `python -m benchmarks server`.
+
+Client and server are on this machine, and every commit is synced to disk. Each result is checked.
+"""
+
+import asyncio
+import sys
+import tempfile
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
+from functools import partial
+from pathlib import Path
+from statistics import median
+from time import perf_counter
+from typing import Any
+
+from tests import services
+from tests.server.harness import Server, metric, together, until
+
+GRAPHS = "graphs.py:echo", "graphs.py:gate", "graphs.py:steps"
+CALLS, CLIENTS, STREAMS = 300, 20, 500
+WINDOW_SECONDS = 8
+SLEEP_SECONDS, JOBS = 0.25, 5
+
+Call = Callable[[], Awaitable[None]]
+
+
+@asynccontextmanager
+async def clients(server: Server, count: int) -> AsyncIterator[list[Any]]:
+    async with AsyncExitStack() as stack:
+        yield [await stack.enter_async_context(server.async_client()) for _ in range(count)]
+
+
+async def shout(client: Any, thread: str | None) -> None:
+    output = await client.runs.wait(thread, "echo", input={"text": "hi"})
+    assert output["out"] == "HI", output
+
+
+async def sleep(client: Any) -> None:
+    given = {"tag": "a", "steps": 1, "i": 0, "delay": SLEEP_SECONDS}
+    output = await client.runs.wait(None, "steps", input=given)
+    assert output["log"] == ["a0"], output
+
+
+async def trivial_call(client: Any, on_thread: bool) -> Call:
+    thread = (await client.threads.create())["thread_id"] if on_thread else None
+    return partial(shout, client, thread)
+
+
+async def median_ms(server: Server, on_thread: bool) -> float:
+    async with clients(server, 1) as [client]:
+        call, times = await trivial_call(client, on_thread), []
+        for _ in range(CALLS):
+            started = perf_counter()
+            await call()
+            times.append(perf_counter() - started)
+    return median(times) * 1000
+
+
+async def per_second(calls: list[Call]) -> float:
+    """Repeat each call as fast as it returns, and count those that end inside a window."""
+    opens = perf_counter() + 2
+    closes, count = opens + WINDOW_SECONDS, 0
+
+    async def repeat(call: Call) -> None:
+        nonlocal count
+        while perf_counter() < closes:
+            await call()
+            count += opens <= perf_counter() < closes
+
+    await asyncio.gather(*map(repeat, calls))
+    return count / WINDOW_SECONDS
+
+
+async def trivial_per_second(server: Server, on_thread: bool) -> float:
+    async with clients(server, CLIENTS) as many:
+        return await per_second([await trivial_call(each, on_thread) for each in many])
+
+
+async def streams_served(server: Server) -> int:
+    """Count the streams that get their own output after all were open at once."""
+
+    async def follow(client: Any, text: str) -> bool:
+        parts = [part async for part in client.runs.stream(None, "gate", input={"text": text})]
+        return bool(parts[-2].data["out"] == text and parts[-1].event == "end")
+
+    async with clients(server, CLIENTS) as many:
+        following = asyncio.gather(*(follow(many[n % CLIENTS], str(n)) for n in range(STREAMS)))
+        with server.http() as http:
+            await asyncio.to_thread(
+                until, lambda: metric(http, "stepgraph_streams_open") == STREAMS
+            )
+        await follow(many[0], "open")
+        return sum(await following)
+
+
+async def sleeping_per_second(server: Server) -> float:
+    async with clients(server, CLIENTS) as many:
+        return await per_second([partial(sleep, each) for each in many])
+
+
+def report(what: str, figure: float, target: float, *, at_most: bool = False) -> bool:
+    is_met = figure <= target if at_most else figure >= target
+    goal = f"{'at most' if at_most else 'at least'} {target:g}"
+    print(f"{what:<58}{figure:8.2f}   {goal:<14}{'' if is_met else 'MISSED'}", flush=True)
+    return is_met
+
+
+def on_sqlite() -> list[bool]:
+    met = []
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Server("serve", *GRAPHS, "--db", Path(folder, "bench.db")) as server,
+    ):
+        for on_thread, kind in (False, "stateless"), (True, "on a thread"):
+            latency = asyncio.run(median_ms(server, on_thread))
+            met.append(report(f"trivial runs.wait, {kind}: median ms", latency, 40, at_most=True))
+            rate = asyncio.run(trivial_per_second(server, on_thread))
+            met.append(report(f"the same from {CLIENTS} clients: runs/s", rate, 150))
+        met.append(report("open streams served", asyncio.run(streams_served(server)), STREAMS))
+    return met
+
+
+def on_postgres(postgres: services.Postgres) -> bool:
+    with postgres, postgres.database() as url, ExitStack() as stack:
+        rates, api = [], Server("serve", *GRAPHS, "--db", url, "--jobs", 0)
+        together(stack, api)
+        for _ in range(2):
+            together(stack, Server("worker", *GRAPHS, "--db", url, "--jobs", JOBS))
+            rates.append(asyncio.run(sleeping_per_second(api)))
+    what = f"sleeping nodes: two workers / one ({rates[1]:.1f} / {rates[0]:.1f} runs/s)"
+    return report(what, rates[1] / rates[0], 1.8)
+
+
+def main() -> int:
+    met = on_sqlite()
+    try:
+        met.append(on_postgres(services.Postgres(fsync=True)))
+    except services.MissingProgram as error:
+        print(f"Workers were not measured: {error}")
+    return int(not all(met))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
