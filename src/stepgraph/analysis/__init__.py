@@ -2,7 +2,26 @@
 
 from stepgraph.analysis._blame import Author, Blame, blame
 from stepgraph.analysis._check import check
+from stepgraph.analysis._deploy import StrandedThread, check_threads
 from stepgraph.analysis._diff import Change, diff
 from stepgraph.analysis._findings import Finding
+from stepgraph.analysis._recording import Recording, record
+from stepgraph.analysis._replay import Divergence, Replay, areplay, replay
 
-__all__ = ["Author", "Blame", "Change", "Finding", "blame", "check", "diff"]
+__all__ = [
+    "Author",
+    "Blame",
+    "Change",
+    "Divergence",
+    "Finding",
+    "Recording",
+    "Replay",
+    "StrandedThread",
+    "areplay",
+    "blame",
+    "check",
+    "check_threads",
+    "diff",
+    "record",
+    "replay",
+]

@@ -159,7 +159,7 @@ class _Step:
         self._by_item: dict[Hashable, list[Slot]] | None = None
 
     def author_of(self, item: Hashable) -> Author:
-        """Return the author of a new item. Ask in the list's order: several may write equal ones."""
+        """Return the author of a new item. Ask in the list's order, as items may be equal."""
         if len(self._writers) < 2:
             return self.author()
         if self._by_item is None:

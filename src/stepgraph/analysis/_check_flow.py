@@ -53,7 +53,7 @@ def misspelt_nodes(outline: Outline) -> Iterator[Finding]:
                     yield Finding(
                         "misspelt-node",
                         f"{_who(node, decision)} can choose {name!r}, which is "
-                        f"{'not in its path map' if ends else 'not a node'}, so the run would fail.",
+                        f"{'not in its path map' if ends else 'not a node'}, so the run fails.",
                         f"Did you mean {meant}?",
                         place,
                         (node.name,),
@@ -173,10 +173,10 @@ def _left_out(
         has_other_arrival = gates[name].first in by_first
         for result in decision.results:
             chosen = behind.intersection(result.choices)
-            if result.is_sure and result.is_exact and (chosen or has_other_arrival):
-                if skipped := behind - chosen:
-                    missing, who = by_first[min(skipped)], _who(outline.nodes[name], decision)
-                    return f"t{who[1:]} can leave out {missing!r}", missing, result.place
+            is_begun = result.is_sure and result.is_exact and (chosen or has_other_arrival)
+            if is_begun and (skipped := behind - chosen):
+                missing, who = by_first[min(skipped)], _who(outline.nodes[name], decision)
+                return f"t{who[1:]} can leave out {missing!r}", missing, result.place
     return None
 
 

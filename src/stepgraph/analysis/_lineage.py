@@ -97,7 +97,7 @@ class Lineage:
         return self._reader.segments.value(stored, self._codec)
 
     def splice(self, before: Any, after: Any) -> Splice | None:
-        """Say how one stored list became another, or `None` if they are not both stored as lists."""
+        """Say how one stored list became another, or `None` if either is not stored as a list."""
         if not all(type(each) is list and each[0] == LIST for each in (before, after)):
             return None
         self.fetch((before, after))

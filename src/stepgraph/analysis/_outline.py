@@ -254,6 +254,25 @@ class Outline:
             queue += fresh
         return found
 
+    def first_missing_key(self, name: str, present: set[str]) -> tuple[str, str] | None:
+        """Return a node and a key that it surely reads and cannot have, on the one way from `name`.
+
+        Args:
+            present: The keys that have a value when `name` starts.
+        """
+        seen = set()
+        while (node := self.nodes.get(name)) and node.spec and name not in seen:
+            seen.add(name)
+            needed = self._reader.needed_keys(_functions(node.spec.runnable)[0])
+            if node.rescue is None and (missing := [key for key in needed if key not in present]):
+                return name, missing[0]
+            is_single = len(node.sure_next) == len(self.successors[name]) == 1
+            if not (is_single and all(result.is_whole for result in node.results)):
+                break
+            present = present.union(*(result.named_keys for result in node.results))
+            name = node.sure_next[0]
+        return None
+
     def live_nodes(self) -> Iterator[Node]:
         """Yield the nodes that a run may come to."""
         return (self.nodes[name] for name in self.reachable)

@@ -21,7 +21,6 @@ from stepgraph.types import Command, Send
 
 _MAX_CALL_DEPTH: Final = 4
 _CONSTANTS: Final = (str, int, float, type(None), Enum)
-_NEVER_COMMANDS: Final = (ast.JoinedStr, ast.Compare, ast.UnaryOp, ast.DictComp, ast.Set)
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,6 +88,15 @@ class Reader:
         found = self._function(function, 0)
         return found is None or found.syntax.raises
 
+    def needed_keys(self, function: Any) -> list[str]:
+        """Return the keys without which a node's function surely raises `KeyError`."""
+        found = self._function(function, 0)
+        if found is None:
+            return []
+        reads = (each for each in found.syntax.first_reads() if found.is_state(each.value))
+        keys = [found.value_of(each.slice) for each in reads]
+        return [key for key in keys if isinstance(key, str)]
+
     def _function(self, thing: Any, depth: int) -> Function | None:
         by_engine = depth == 0
         while type(thing) is partial:
@@ -152,9 +160,7 @@ class Reader:
             yield update
         elif isinstance(node, ast.Call) and (get_origin(called) or called) is Command:
             yield from self._command(function, node, depth)
-        elif isinstance(node, _NEVER_COMMANDS) or function.is_state(node) or _is_data(called):
-            yield _SOME_UPDATE
-        elif isinstance(node, ast.BinOp) and not isinstance(node.op, ast.Add | ast.Mult):
+        elif _is_never_a_command(node) or function.is_state(node) or _is_data(called):
             yield _SOME_UPDATE
         elif isinstance(function.value_of(node), _CONSTANTS):
             yield NOTHING
@@ -282,6 +288,12 @@ def _required_keys(typed_dict: Any) -> frozenset[str]:
     """Under postponed annotations, `__required_keys__` overlooks `NotRequired`."""
     hints = typed_dict.__annotations__
     return frozenset(k for k in typed_dict.__required_keys__ if "NotRequired" not in str(hints[k]))
+
+
+def _is_never_a_command(node: ast.expr) -> bool:
+    if isinstance(node, ast.BinOp):
+        return not isinstance(node.op, ast.Add | ast.Mult)  # These two also make lists.
+    return isinstance(node, ast.JoinedStr | ast.Compare | ast.UnaryOp | ast.DictComp | ast.Set)
 
 
 def _makes_dict(called: Any) -> bool:

@@ -18,6 +18,8 @@ UNKNOWN: Final[Any] = object()
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
 _SCOPES: Final = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
+_SIMPLE: Final = (ast.expr, ast.Expr, ast.Assign, ast.AnnAssign, ast.Return)
+_DEFERRED: Final = (ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
 
 class Sources:
@@ -117,6 +119,27 @@ class Syntax:
             if isinstance(node, ast.If | ast.IfExp) and _tests_a_setting(node.test, own - {"self"})
             for inner in ast.walk(node)
         }
+
+    def first_reads(self) -> Iterator[ast.Subscript]:
+        """Yield the `name[key]` that every call evaluates before it can have changed `name`."""
+        body = self.definition.body
+        for statement in body if isinstance(body, list) else [body]:
+            is_simple = isinstance(statement, _SIMPLE)
+            parts: list[Any] = [statement if is_simple else getattr(statement, "test", None)]
+            reads = []
+            for node in parts:
+                if isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Load):
+                    reads.append(node)
+                    parts += [] if isinstance(node.value, ast.Name) else [node.value]
+                elif isinstance(node, ast.IfExp | ast.BoolOp):
+                    parts.append(node.test if isinstance(node, ast.IfExp) else node.values[0])
+                elif node is not None and not isinstance(node, _DEFERRED):
+                    parts += ast.iter_child_nodes(node)
+            yield from reads
+            first = self.definition.args.args[:2]
+            used = {node.id for node in parts if isinstance(node, ast.Name)}
+            if not is_simple or any(each.arg in used for each in first if each.arg != "self"):
+                return
 
     def is_overridden(self, name: str) -> bool:
         """Tell whether one of a local name's values may be only a placeholder for another."""

@@ -52,6 +52,8 @@ class TaskRecord:
     Attributes:
         path: Sorts the tasks of a step in the order their writes apply.
         duration: In seconds; `None` for writes that no node made, such as a manual edit.
+        gotos: How many of the writes that start a node came from the node itself. Those of its
+            edges and routers follow them.
     """
 
     id: str
@@ -59,6 +61,7 @@ class TaskRecord:
     path: str
     writes: Sequence[tuple[str, Any]]
     duration: float | None = None
+    gotos: int = 0
 
 
 class Journal(ABC):

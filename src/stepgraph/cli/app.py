@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from stepgraph.cli import pictures, running, serving, threads, upkeep
+from stepgraph.cli import analysis, pictures, running, serving, threads, upkeep
 from stepgraph.cli.failures import reported
 from stepgraph.version import __version__
 
@@ -37,7 +37,7 @@ def _top(
     """Run, inspect and serve stateful agents written as graphs."""
 
 
-for module in (running, serving, threads, pictures, upkeep):
+for module in (running, serving, threads, analysis, pictures, upkeep):
     module.register(app)
 
 

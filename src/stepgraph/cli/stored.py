@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
 from stepgraph.checkpoint import CheckpointHeader, Saver, TaskInfo
 from stepgraph.checkpoint.base.records import checkpoint_config
-from stepgraph.constants import BRANCH_PREFIX, END, INTERRUPT, RESUME, ROOT, START, TASKS
+from stepgraph.constants import END, INTERRUPT, RESUME, ROOT
 from stepgraph.engine.answers import Answers
 from stepgraph.engine.outcomes import read_outcomes
+from stepgraph.engine.stored import due_in, state_in
 from stepgraph.types import PregelTask, StateSnapshot
 
 
@@ -60,7 +61,7 @@ def snapshot(saver: Saver, thread_id: str, checkpoint_id: str | None) -> StateSn
             tasks.append(PregelTask(task.id, task.node, (task.path,), error, asked))
     return StateSnapshot(
         _values(channels),
-        tuple(_due(channels)),
+        tuple(due_in(channels)),
         saved.config,
         saved.metadata,
         saved.checkpoint["ts"],
@@ -74,22 +75,4 @@ def _values(channels: Mapping[str, Any]) -> Any:
     for whole in (ROOT, END):  # A state that is no dict, and an entrypoint's result.
         if whole in channels:
             return channels[whole]
-    hidden = ("__", BRANCH_PREFIX, "join:")
-    return {key: value for key, value in channels.items() if not key.startswith(hidden)}
-
-
-def _due(channels: Mapping[str, Any]) -> Iterator[str]:
-    for key, value in channels.items():
-        if key == START:
-            yield START
-        elif key == TASKS:
-            yield from (send.node for send in value)
-        elif key.startswith(BRANCH_PREFIX):
-            # A deferred node's channel holds its value and whether it has been released.
-            if not isinstance(value, tuple | list) or value[1]:
-                yield key.removeprefix(BRANCH_PREFIX)
-        elif key.startswith("join:"):
-            sources, _, node = key.removeprefix("join:").rpartition(":")
-            seen, is_released = (value, True) if isinstance(value, set) else value
-            if is_released and len("+".join(seen)) == len(sources):
-                yield node
+    return state_in(channels)

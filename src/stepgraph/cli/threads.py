@@ -55,7 +55,7 @@ def threads(
     """List threads, newest first."""
     import shlex
 
-    wanted = dict(map(_pair, metadata or ()))
+    wanted = dict(map(metadata_pair, metadata or ()))
     with open_db(db) as saver:
         found = saver.list_threads(status=status, metadata=wanted, limit=limit + 1, cursor=cursor)
     page = found[:limit]
@@ -70,7 +70,8 @@ def threads(
         )
 
 
-def _pair(text: str) -> tuple[str, Any]:
+def metadata_pair(text: str) -> tuple[str, Any]:
+    """Read one `--metadata KEY=VALUE`."""
     key, equals, value = text.partition("=")
     if not equals:
         raise Failure(f"--metadata takes KEY=VALUE, not {text!r}.")
@@ -106,7 +107,7 @@ def history(
 ) -> None:
     """Show a thread's checkpoints, its forks and the nodes that ran."""
     place = {"thread_id": thread} | ({} if subgraphs else {"checkpoint_ns": ""})
-    _ignore_unknown_classes()
+    ignore_unknown_classes()
     with open_db(db) as saver:
         head_id = find_thread(saver, thread).checkpoint_id
         headers = saver.list_headers({"configurable": place}, limit=limit + 1)
@@ -165,7 +166,7 @@ def state(
         info = find_thread(saver, thread)
         checkpoint_id = checkpoint and find_checkpoint(saver, thread, checkpoint)
         if graph is None:
-            _ignore_unknown_classes()
+            ignore_unknown_classes()
             snapshot = stored.snapshot(saver, thread, checkpoint_id)
         else:
             with redirect_stdout(sys.stderr):
@@ -211,7 +212,7 @@ def _print_state(info: ThreadInfo, snapshot: StateSnapshot) -> None:
         say((f"  question id: {question.id}", "dim"))
 
 
-def _ignore_unknown_classes() -> None:
+def ignore_unknown_classes() -> None:
     """With no graph loaded, the program's own classes are rightly shown as their fields."""
     from stepgraph.checkpoint.serde.unpacker import UnknownClassWarning
 

@@ -15,6 +15,7 @@ from stepgraph.engine.caching import cached_writes, remember_writes
 from stepgraph.engine.commands import MIXED_ENGINES, is_langgraph, routes
 from stepgraph.engine.ledger import path_text
 from stepgraph.engine.plan import PregelNode
+from stepgraph.engine.stored import is_jump
 from stepgraph.engine.task import Task
 from stepgraph.errors import (
     GraphBubbleUp,
@@ -153,6 +154,7 @@ async def _with_policies(task: Task) -> None:
     task.input  # noqa: B018 (invalid state is not the node's failure, to retry or to handle)
     if (writes := await cached_writes(task)) is not None:
         task.writes, task.is_reused = [*writes, *node.edges], True
+        task.gotos = sum(is_jump(key) for key, _ in writes)
         task.enter()
         await follow_routers(task)
         return
@@ -189,7 +191,7 @@ async def _with_retries(task: Task) -> None:
             if delay is None:
                 raise
         else:
-            task.writes, task.previews = attempt.writes, attempt.previews
+            task.writes, task.previews, task.gotos = attempt.writes, attempt.previews, attempt.gotos
             return
         finally:
             task.answers, task.answered_ids = attempt.answers, attempt.answered_ids

@@ -143,7 +143,7 @@ class Ledger:
         """Capture how a task ended."""
         if writes := self._writes_of(task):
             record = TaskRecord(
-                task.id, task.node.name, path_text(task.path), writes, task.duration
+                task.id, task.node.name, path_text(task.path), writes, task.duration, task.gotos
             )
             if self.saves_each_step:
                 self.journal.add_task(task.checkpoint_id, record)

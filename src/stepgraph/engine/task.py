@@ -67,6 +67,7 @@ class Task(TaskContext):
         is_edit: Whether `update_state` stands in for the node.
         is_resumed: Whether an earlier run or attempt may have left progress below this task.
         is_reused: Whether the writes come from a checkpoint or a cache.
+        gotos: How many tasks the node's own result starts, as opposed to its edges and routers.
         stand_in: The error handler that ran in this task's place.
         previews: Channels with this task's writes reduced into them, made for its routers.
     """
@@ -89,6 +90,7 @@ class Task(TaskContext):
     callbacks: BaseCallbackManager | None = None
     span: Any = None
     cache_entry: tuple[tuple[tuple[str, ...], str], int | None] | None = None
+    gotos = 0
     attempt = 1
     first_attempt_time: float | None = None
     last_progress = 0.0

@@ -12,6 +12,7 @@ from stepgraph.channels.binop import Reduced
 from stepgraph.constants import CONF, ROOT
 from stepgraph.engine.commands import fields_of, jumps, merged, mixed_engines, targets_of, update_of
 from stepgraph.engine.plan import Write
+from stepgraph.engine.stored import is_jump
 from stepgraph.errors import InvalidUpdateError, ParentCommand, suggest
 from stepgraph.graph._message_ids import holds_messages, input_message_id, name_objects, with_ids
 from stepgraph.graph._schema import Channels, aliases_of, defaults_of
@@ -94,6 +95,7 @@ class Collector:
                 task.writes += jumps(task.run.plan, targets_of(each), f"the goto of {source}")
             elif each is not None:
                 self._add(task, self._fields(each, task), keys)
+        task.gotos = sum(is_jump(key) for key, _ in task.writes)
 
     def _update(self, command: Command[Any]) -> Iterable[Write]:
         writes = update_of(command)

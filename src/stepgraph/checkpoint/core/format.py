@@ -58,13 +58,14 @@ class CheckpointRow(Struct, array_like=True, gc=False):
         return self.parent_id if self.base is True else self.base or None
 
 
-class TaskRow(Struct, array_like=True, gc=False):
-    """One slot of a task. Each write is a channel and a node."""
+class TaskRow(Struct, array_like=True, gc=False, omit_defaults=True):
+    """One slot of a task. Each write is a channel and a node; `gotos` is as in `TaskRecord`."""
 
     node: str
     path: str
     duration: float | None
     writes: list[tuple[str, Any]]
+    gotos: int = 0
 
 
 CHECKPOINT_ROW: Final = Decoder(CheckpointRow)

@@ -254,7 +254,8 @@ class NativeJournal(Journal):
             queue = writer.queue
             queue.namespaces.add(self.namespace)
             for letter, writes in slots.items():
-                slot, row = letter + task.id, TaskRow(task.node, task.path, task.duration, writes)
+                slot = letter + task.id
+                row = TaskRow(task.node, task.path, task.duration, writes, task.gotos)
                 queue.rows[self.namespace, checkpoint_id, slot] = seal_row(
                     checkpoint_id + slot, row
                 )

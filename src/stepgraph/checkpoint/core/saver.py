@@ -133,7 +133,7 @@ class Saver(Operations):
                 record = TaskRecord(task_id, "", task_path, fresh)
             else:
                 record = TaskRecord(
-                    task_id, task.node, task_path or task.path, writes, task.duration
+                    task_id, task.node, task_path or task.path, writes, task.duration, task.gotos
                 )
             journal.add_task(checkpoint_id, record)
 
