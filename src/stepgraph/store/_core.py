@@ -83,10 +83,10 @@ class Search:
 class _Batch:
     """Checked operations. A write leaves `None` among the reads, to keep each result's place."""
 
-    reads: list[GetOp | Search | ListNamespacesOp | None] = field(default_factory=list)
-    writes: dict[Address, Write | None] = field(default_factory=dict)
-    texts: list[str] = field(default_factory=list)
-    queries: list[str] = field(default_factory=list)
+    reads: list[GetOp | Search | ListNamespacesOp | None]
+    writes: dict[Address, Write | None]
+    texts: list[str]
+    queries: list[str]
 
     def attach(self, for_texts: Sequence[Any], for_queries: Sequence[Any]) -> None:
         if len(for_texts) != len(self.texts):
@@ -172,25 +172,28 @@ class Store(BaseStore, Closing):
         Store.stop_ttl_sweeper(self)  # Not the coroutine that the `Async` classes put in its place.
 
     def _prepare(self, ops: Iterable[Op]) -> _Batch:
-        batch = _Batch()
+        batch = _Batch([], {}, [], [])
         for op in ops:
             if not isinstance(op, Op):
                 raise ValueError(f"A batch takes GetOp, PutOp, SearchOp, ListNamespacesOp: {op!r}")
             validate_op_namespace(op)
-            if isinstance(op, SearchOp | ListNamespacesOp):
-                _check_page(op)
-            if isinstance(op, PutOp):
+            if isinstance(op, GetOp):
+                batch.reads.append(op)
+            elif isinstance(op, PutOp):
                 write = None if op.value is None else self._capture(op)
                 batch.writes[tuple(op.namespace), op.key] = write
                 batch.reads.append(None)
             elif isinstance(op, SearchOp):
+                _check_page(op)
                 batch.reads.append(Search(op, parse_filter(op.filter)))
                 if op.query and op.query not in batch.queries:
                     batch.queries.append(op.query)
             else:
+                _check_page(op)
                 batch.reads.append(op)
-        writes = filter(None, batch.writes.values())
-        batch.texts = list(dict.fromkeys(text for write in writes for text in write.texts))
+        if self.index_config:
+            writes = filter(None, batch.writes.values())
+            batch.texts = list(dict.fromkeys(text for write in writes for text in write.texts))
         return batch
 
     def _capture(self, op: PutOp) -> Write:
@@ -218,7 +221,7 @@ class Store(BaseStore, Closing):
         for read in batch.reads:
             if isinstance(read, GetOp):
                 row = self._get((tuple(read.namespace), read.key), alive_at)
-                results.append(row and Item(**_fields(row)))
+                results.append(row and _item(row))
                 used += [row] if row and read.refresh_ttl else []
             elif isinstance(read, Search):
                 rows = self._search(read, alive_at)
@@ -290,14 +293,19 @@ def _fixed_prefix(op: ListNamespacesOp) -> tuple[str, ...]:
     return ()
 
 
-def _fields(row: Row) -> dict[str, Any]:
-    return {
-        "namespace": row.namespace,
-        "key": row.key,
-        "value": row.value,
-        "created_at": datetime.fromtimestamp(row.created_at, UTC),
-        "updated_at": datetime.fromtimestamp(row.updated_at, UTC),
-    }
+def _item(row: Row) -> Item:
+    created, updated = _times(row)
+    return Item(
+        namespace=row.namespace,
+        key=row.key,
+        value=row.value,
+        created_at=created,
+        updated_at=updated,
+    )
+
+
+def _times(row: Row) -> tuple[datetime, datetime]:
+    return datetime.fromtimestamp(row.created_at, UTC), datetime.fromtimestamp(row.updated_at, UTC)
 
 
 def _found(row: Row) -> SearchItem:
@@ -306,4 +314,4 @@ def _found(row: Row) -> SearchItem:
             f"Item {row.key!r} in {row.namespace!r} has a vector of another length than the "
             "query's. Search with the model that embedded it, or put the items again."
         )
-    return SearchItem(**_fields(row), score=row.score)
+    return SearchItem(row.namespace, row.key, row.value, *_times(row), row.score)

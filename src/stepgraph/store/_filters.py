@@ -34,9 +34,9 @@ class Condition(NamedTuple):
 
     def holds(self, document: dict[str, Any]) -> bool:
         """Tell whether the JSON form of a value passes."""
-        first, *rest = self.path
+        path = self.path
         found: Any = document
-        for key in self.path if first in document else (*first.split("."), *rest):
+        for key in path if path[0] in document else (*path[0].split("."), *path[1:]):
             found = found.get(key) if isinstance(found, dict) else None
         if self.operator == "object":
             return isinstance(found, dict)

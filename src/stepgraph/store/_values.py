@@ -26,7 +26,9 @@ def json_form(value: Any) -> tuple[Any, bool]:
     def convert(value: Any, depth: int) -> Any:
         nonlocal exact
         kind = type(value)
-        if kind is str and not _UNSTORABLE.search(value):
+        if kind is str and (
+            "\0" not in value if value.isascii() else not _UNSTORABLE.search(value)
+        ):
             return value
         if value is None or kind is bool or (kind is float and math.isfinite(value)):
             return value
@@ -34,10 +36,10 @@ def json_form(value: Any) -> tuple[Any, bool]:
             return value
         if depth > MAX_DEPTH:
             raise ValueError(f"it contains itself, or is nested more than {MAX_DEPTH} deep")
-        if isinstance(value, Mapping):
-            exact &= kind is dict and all(type(key) is str for key in value)
+        if kind is dict or (kind is not list and isinstance(value, Mapping)):
+            exact &= kind is dict and {str}.issuperset(map(type, value))
             return {str(convert(k, depth + 1)): convert(v, depth + 1) for k, v in value.items()}
-        if isinstance(value, list | tuple):
+        if isinstance(value, (list, tuple)):
             exact &= kind is list
             return [convert(member, depth + 1) for member in value]
         exact = False
@@ -48,4 +50,5 @@ def json_form(value: Any) -> tuple[Any, bool]:
         return convert(to_jsonable_python(value, bytes_mode="base64", fallback=repr), depth + 1)
 
     converted = convert(value, 0)
+    del convert  # It refers to itself, and would wait for the cycle collector.
     return converted, exact

@@ -11,12 +11,15 @@ from itertools import islice
 from typing import Any, TypeVar
 
 from stepgraph.store._core import Address, Row, Search, Store, Write
+from stepgraph.store._filters import Condition
 from stepgraph.store._vectors import Cosine
 from stepgraph.store.base import IndexConfig, TTLConfig
 
 __all__ = ["InMemoryStore"]
 
 T = TypeVar("T")
+
+_IMMUTABLE = frozenset({str, int, float, bool, type(None)})
 
 
 @dataclass(slots=True)
@@ -72,12 +75,11 @@ class InMemoryStore(Store):
     def _search(self, search: Search, alive_at: float | None) -> list[Row]:
         op = search.op
         with self._lock:
-            matching = (
-                entry
-                for entry in self._scan(tuple(op.namespace_prefix))
-                if entry.is_alive(alive_at)
-                and all(test.holds(entry.write.document) for test in search.conditions)
-            )
+            matching = self._scan(tuple(op.namespace_prefix))
+            if alive_at is not None:
+                matching = (entry for entry in matching if entry.is_alive(alive_at))
+            for condition in search.conditions:
+                matching = _passing(condition, matching)
             entries = list(matching if search.vector else islice(matching, op.offset + op.limit))
         if not search.vector:
             return [entry.row() for entry in entries[op.offset :]]
@@ -140,11 +142,15 @@ class InMemoryStore(Store):
                     del self._under[namespace[:length]]
 
 
+def _passing(condition: Condition, entries: Iterable[_Entry]) -> Iterator[_Entry]:
+    return (entry for entry in entries if condition.holds(entry.write.document))
+
+
 def _copy(value: Any) -> Any:
     if type(value) is dict:
-        return {key: _copy(member) for key, member in value.items()}
+        return {k: v if type(v) in _IMMUTABLE else _copy(v) for k, v in value.items()}
     if type(value) is list:
-        return [_copy(member) for member in value]
+        return [v if type(v) in _IMMUTABLE else _copy(v) for v in value]
     try:
         return copy.deepcopy(value)
     except TypeError:  # A live resource, such as a client or a lock, can only be shared.

@@ -25,7 +25,8 @@ class Item:
     def __post_init__(self) -> None:
         # So that `Item(**item.dict())` rebuilds it.
         self.namespace = tuple(self.namespace)
-        self.created_at, self.updated_at = _as_time(self.created_at), _as_time(self.updated_at)
+        if type(self.created_at) is not datetime or type(self.updated_at) is not datetime:
+            self.created_at, self.updated_at = _as_time(self.created_at), _as_time(self.updated_at)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Item) and all(
