@@ -50,5 +50,4 @@ def json_form(value: Any) -> tuple[Any, bool]:
         return convert(to_jsonable_python(value, bytes_mode="base64", fallback=repr), depth + 1)
 
     converted = convert(value, 0)
-    del convert  # It refers to itself, and would wait for the cycle collector.
     return converted, exact
