@@ -195,6 +195,12 @@ def test_a_strict_graph_checks_types_at_the_node_that_wrote(run):
         run(builder.compile(strict=True), {})
 
 
+def test_a_join_that_never_completes_is_pointed_out(run):
+    builder = chain("ran").add_node("skipped", says("x")).add_node("join", says("join"))
+    with pytest.warns(GraphWarning, match=r"'join' still waiting for \['skipped'\]"):
+        run(builder.add_edge(["ran", "skipped"], "join").compile(), {})
+
+
 def test_a_swallowed_interrupt_is_pointed_out(run):
     def node(state):
         with suppress(Exception):

@@ -178,6 +178,15 @@ def test_leaving_a_stream_stops_the_run_where_it_can_go_on(durability):
     assert graph.invoke(None, THREAD) == {"log": ["a", "b"]}
 
 
+def test_a_node_in_flight_when_its_stream_is_left_is_not_repeated(durability):
+    work = Counted("x")
+    graph = saved(only(lambda state, writer: writer("started") or work(state)))
+    chunks = graph.stream({}, THREAD, stream_mode="custom", durability=durability)
+    assert next(chunks) == "started"
+    chunks.close()
+    assert (graph.invoke(None, THREAD), work.calls) == ({"log": ["x"]}, 1)
+
+
 async def test_leaving_an_async_stream_cancels_its_node():
     has_stopped = asyncio.Event()
 
