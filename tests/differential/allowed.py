@@ -1,10 +1,13 @@
-"""The differences from LangGraph that a case may show. Each is a row of docs/differences.md."""
+"""The differences from LangGraph that a case may show. Each is a row of docs/differences.md.
+
+A rule is given a call and one difference in what it did, and tells whether it explains that.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from tests.differential.cases import Call, Case, nodes_of
-from tests.differential.play import Turn, questions
+from tests.differential.play import Turn
 
 
 @dataclass
@@ -26,9 +29,13 @@ class Scene:
         """Whether the order in which nodes end is known."""
         return self.case.driver == "async" or not any(v.has_siblings for v in self.ours.visits)
 
-    @property
-    def is_in_past(self):
-        return self.ours.is_past
+    def calls(self, kind):
+        """Return the calls of one kind up to this one."""
+        return [each for each in self.so_far if each.ours.kind == kind]
+
+    def has(self, test):
+        """Tell whether any node of the case passes `test`."""
+        return any(map(test, nodes_of(self.case.graph)))
 
 
 @dataclass
@@ -41,6 +48,8 @@ class Rule:
 
 
 RULES = []
+DEFER_PAST_SENDS = "A deferred node and pending `Send`s"
+RACE = "Which siblings of a failed node finish"
 
 
 def allowed(name, *, parts_threads=False):
@@ -49,9 +58,6 @@ def allowed(name, *, parts_threads=False):
         return excuses
 
     return add
-
-
-DEFER_PAST_SENDS = "A deferred node and pending `Send`s"
 
 
 def defer_past_sends(graph):
@@ -66,137 +72,108 @@ def tasks_of(snapshot):
         yield from tasks_of(task.state)
 
 
-def within(difference, *keys):
-    return any(key in difference.path for key in keys)
+def only_theirs(difference):
+    """Return the chunks that LangGraph has besides ours, if that is the whole difference."""
+    if difference.path[0] != "chunks" or difference.path[2:] != ("chunks",):
+        return []
+    extra = list(difference.theirs)
+    for chunk in difference.ours:
+        if chunk not in extra:
+            return []
+        extra.remove(chunk)
+    return extra
 
 
-@allowed("Writes that cannot be merged", parts_threads=True)
+def is_shown(difference):
+    """Tell whether a difference is in a description of the thread, and not in what ran."""
+    is_chunk = difference.path[0] == "chunks" and {"checkpoints", "debug"} & {*difference.path}
+    return difference.path[0] in ("state", "history") or bool(is_chunk)
+
+
+# What a caller sees differs, and the threads stay alike.
+
+
+@allowed("Writes that cannot be merged")
 def _(scene, difference):
     return difference.path == ("state",) and difference.theirs == "InvalidUpdateError"
 
 
 @allowed("Short-lived keys of a paused step")
 def _(scene, difference):
-    path = difference.path
-    is_short_lived = path[-2:] in (("values", "note"), ("values", "topic"))
-    return path[0] == "state" and is_short_lived and difference.theirs is ...
-
-
-@allowed("Answering a past checkpoint", parts_threads=True)
-def _(scene, difference):
-    return any(each.ours.kind == "answer" and each.ours.is_past for each in scene.so_far)
-
-
-@allowed("Resuming a thread that does not exist", parts_threads=True)
-def _(scene, difference):
-    return difference.ours == "CheckpointNotFoundError" and not scene.ours.target.metadata
+    is_short_lived = difference.path[-2:] in (("values", "note"), ("values", "topic"))
+    return difference.path[0] == "state" and is_short_lived and difference.theirs is ...
 
 
 @allowed("A question that has been answered")
 def _(scene, difference):
-    if difference.path[0] not in ("state", "history") or difference.path[-1] != "interrupts":
-        return False
-    was_answered = any(each.ours.kind == "answer" for each in scene.so_far)
-    return was_answered and all(each in difference.theirs for each in difference.ours)
+    is_list = is_shown(difference) and difference.path[-1] == "interrupts"
+    return (
+        is_list and scene.calls("answer") and all(q in difference.theirs for q in difference.ours)
+    )
 
 
 @allowed("An error that a later attempt got past")
 def _(scene, difference):
-    has_failed = any(each.ours.error or has_handoff(each) for each in scene.earlier)
-    return (
-        has_failed and difference.path[-1] == "error" != difference.path[0] and not difference.ours
-    )
-
-
-def has_handoff(scene):
-    return any(node.hands_off for node in nodes_of(scene.case.graph))
-
-
-@allowed("An async router after a handoff", parts_threads=True)
-def _(scene, difference):
-    return has_handoff(scene) and "aroute" in str(scene.theirs.error)
-
-
-@allowed("A new answer after a failure", parts_threads=True)
-def _(scene, difference):
-    for each in scene.so_far:
-        had_failed = any(task.error for task in tasks_of(each.ours.before))
-        if (
-            each.ours.kind == "answer"
-            and had_failed
-            and any(e.ours.kind == "answer" for e in each.earlier)
-        ):
-            return True
-    return False
-
-
-@allowed("The update of a node that failed")
-def _(scene, difference):
-    if difference.path[0] != "chunks" or difference.path[-1] != "chunks" or not scene.ours.error:
-        return False
-    extra = [each for each in difference.theirs if each not in difference.ours]
-    return all(each in difference.theirs for each in difference.ours) and all(
-        "updates" in each and repr(each).endswith(": None}}" + "}" * (scene.call.version == "v2"))
-        for each in extra
-    )
-
-
-@allowed("A finished `@task` when its node is retried", parts_threads=True)
-def _(scene, difference):
-    retried = {f"{each.name} task" for each in scene.theirs.visits if each.ending == "Flaky"}
-    counts = [
-        sum(each.name in retried for each in turn.visits) for turn in (scene.ours, scene.theirs)
-    ]
-    return counts[0] < counts[1]
-
-
-@allowed("The config of a call into a subgraph")
-def _(scene, difference):
-    is_map = within(difference, "parents", "checkpoint_map") and difference.ours is ...
-    return is_map and any(each.ours.is_inside for each in scene.so_far)
-
-
-@allowed("Replaying from inside a subgraph", parts_threads=True)
-def _(scene, difference):
-    return any(each.ours.is_inside and each.ours.kind == "none" for each in scene.so_far)
+    is_error = is_shown(difference) and difference.path[-1] == "error"
+    return is_error and difference.ours is None and any(each.ours.error for each in scene.earlier)
 
 
 @allowed("A cancelled node")
 def _(scene, difference):
-    return difference.path[-1] == "error" and (difference.ours, difference.theirs) == (
-        "CancelledError",
-        None,
-    )
+    if extra := only_theirs(difference):
+        return all("'error': 'CancelledError'" in repr(each) for each in extra)
+    is_error = is_shown(difference) and difference.path[-1] == "error"
+    return is_error and (difference.ours, difference.theirs) == ("CancelledError", None)
 
 
-@allowed("Answers to a subgraph that saves nothing", parts_threads=True)
+@allowed("A node that fails after its answer")
 def _(scene, difference):
-    graphs = [node.graph for node in nodes_of(scene.case.graph) if node.graph]
-    unsaved = [graph for graph in graphs if graph.checkpointer is False]
-    return scene.ours.kind == "answer" and any(
-        node.asks for each in unsaved for node in nodes_of(each)
-    )
+    extra = only_theirs(difference) if scene.ours.error and scene.calls("answer") else []
+    updates = [each.get("updates", {}) for each in extra]
+    return extra and all([*each.get("data", each).values()] == [None] for each in updates)
 
 
-@allowed("An edit and a pending `goto`", parts_threads=True)
+@allowed("A call that names a subgraph's checkpoint")
 def _(scene, difference):
-    if scene.ours.kind != "edit" or scene.call.as_node is not None or scene.ours.error:
+    is_map = {"parents", "checkpoint_map"} & {*difference.path} and difference.ours is ...
+    return is_map and any(each.ours.is_inside for each in scene.so_far)
+
+
+@allowed("Tasks that the caller's `goto` started")
+def _(scene, difference):
+    """Only the checkpoint that the `Command` was given at may differ."""
+    given = [each for each in scene.calls("command") if each.call.goto]
+    if not given or not is_shown(difference):
         return False
-    has_goto = any(node.gotos for node in nodes_of(scene.case.graph)) or any(
-        e.call.goto for e in scene.earlier
-    )
-    ours, theirs = ([t.name for t in tasks_of(turn.state)] for turn in (scene.ours, scene.theirs))
-    return has_goto and len(ours) > len(theirs)
+    if difference.path[0] == "state":
+        return any(each.ours.before.config == scene.ours.state.config for each in given)
+    return bool({"next", "tasks", "interrupts"} & {*difference.path})
 
 
-@allowed("An edit after a node with several triggers", parts_threads=True)
+@allowed("An edit in the name of a finished task")
 def _(scene, difference):
-    return scene.ours.error is None and "Ambiguous" in str(scene.theirs.error)
+    return difference.path[0] == "history" and "result" in difference.path and scene.calls("edit")
 
 
-@allowed("`Command(resume=None)`, or an empty `Command`")
+@allowed("An empty `Command`")
 def _(scene, difference):
     return (difference.ours, difference.theirs) == ("EmptyInputError", "UnboundLocalError")
+
+
+# The threads part.
+
+
+@allowed(RACE, parts_threads=True)
+def _(scene, difference):
+    """This is no difference: in threads, either library may or may not let them finish."""
+    return not scene.is_ordered and (
+        scene.ours.error and scene.theirs.error and difference.path != ("error",)
+    )
+
+
+@allowed("Resuming a thread that does not exist", parts_threads=True)
+def _(scene, difference):
+    return difference.ours == "CheckpointNotFoundError" and scene.ours.before.metadata is None
 
 
 @allowed("A `Command` as a thread's first input", parts_threads=True)
@@ -204,28 +181,74 @@ def _(scene, difference):
     return scene.ours.kind == "command" and scene.ours.before.metadata is None
 
 
-@allowed("Tasks that the caller's `goto` started")
+@allowed("Answering a past checkpoint", parts_threads=True)
 def _(scene, difference):
-    if difference.path[0] not in ("state", "history", "chunks") or not any(
-        e.call.goto for e in scene.so_far
-    ):
+    return any(each.ours.is_past for each in scene.calls("answer"))
+
+
+@allowed("Answering with a subgraph's config", parts_threads=True)
+def _(scene, difference):
+    return any(each.ours.is_inside for each in scene.calls("answer"))
+
+
+@allowed("Replaying from inside a subgraph", parts_threads=True)
+def _(scene, difference):
+    return any(each.ours.is_inside for each in scene.calls("none"))
+
+
+@allowed("A new answer after a failure", parts_threads=True)
+def _(scene, difference):
+    later = scene.calls("answer")[1:]
+    return any(task.error for each in later for task in tasks_of(each.ours.before))
+
+
+@allowed("Going on without answering the next question", parts_threads=True)
+def _(scene, difference):
+    is_unanswered = scene.ours.kind in ("none", "command") and scene.ours.before.interrupts
+    return is_unanswered and scene.calls("answer")
+
+
+@allowed("Answers to a subgraph that saves nothing", parts_threads=True)
+def _(scene, difference):
+    def asks_unsaved(node):
+        is_unsaved = node.graph and node.graph.checkpointer is False
+        return is_unsaved and any(each.asks for each in nodes_of(node.graph))
+
+    return scene.ours.kind == "answer" and scene.has(asks_unsaved)
+
+
+@allowed("An async router after a handoff", parts_threads=True)
+def _(scene, difference):
+    return scene.has(lambda node: node.hands_off) and "aroute" in str(scene.theirs.error)
+
+
+@allowed("A finished `@task` when its node is retried", parts_threads=True)
+def _(scene, difference):
+    retried = {f"{each.name} task" for each in scene.theirs.visits if each.ending == "Flaky"}
+    ours, theirs = ([v for v in t.visits if v.name in retried] for t in (scene.ours, scene.theirs))
+    return len(ours) < len(theirs)
+
+
+@allowed("An edit and a pending `goto`", parts_threads=True)
+def _(scene, difference):
+    if scene.ours.kind != "edit" or scene.call.as_node is not None or scene.ours.error:
         return False
-    is_list = difference.path[-1] in ("next", "tasks", "interrupts")
-    return is_list and len(difference.ours) > len(difference.theirs)
+    ours, theirs = (len([*tasks_of(turn.state)]) for turn in (scene.ours, scene.theirs))
+    return scene.has(lambda node: node.gotos) and ours > theirs
+
+
+@allowed("An edit after a node with several triggers", parts_threads=True)
+def _(scene, difference):
+    return scene.ours.error is None and "Ambiguous" in str(scene.theirs.error)
 
 
 @allowed("An edit after a caller's `Command`", parts_threads=True)
 def _(scene, difference):
-    return scene.ours.kind == "edit" and any(each.ours.kind == "command" for each in scene.earlier)
+    given = [each.ours.before.config for each in scene.calls("command")]
+    return scene.ours.kind == "edit" and scene.ours.target.config in given
 
 
 @allowed("An edit while a subgraph is paused", parts_threads=True)
 def _(scene, difference):
     is_inferred = scene.ours.kind == "edit" and scene.call.as_node is None
     return is_inferred and any(task.state for task in scene.ours.target.tasks)
-
-
-@allowed("An edit in the name of a finished task")
-def _(scene, difference):
-    is_result = difference.path[0] == "history" and "result" in difference.path
-    return is_result and any(each.ours.kind == "edit" for each in scene.so_far)

@@ -109,7 +109,7 @@ class Builder:
         def known(targets):
             return [name for name in targets if name in names]
 
-        for node in graph.nodes:
+        for node in graph.nodes[:: -1 if graph.added_backwards else 1]:
             policy = self.lib.RetryPolicy(initial_interval=0, jitter=False, retry_on=Flaky)
             builder.add_node(
                 node.name,

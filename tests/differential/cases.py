@@ -63,6 +63,7 @@ class Graph(Record):
     before: Targets = ()
     after: Targets = ()
     checkpointer: bool | None = None
+    added_backwards: bool = False
 
 
 @record

@@ -1,21 +1,16 @@
-"""Dying at each storage write in turn, and going on in what stands for a new process."""
+"""Dying at each storage write in turn, and going on with a new graph and a new saver."""
 
 from collections import Counter
 from dataclasses import dataclass, replace
 from itertools import count
+from math import inf
+from threading import Lock
 
 from stepgraph.checkpoint.memory import InMemorySaver
 from stepgraph.checkpoint.sqlite import SqliteSaver
-from stepgraph.types import Command
 from tests.differential.cases import nodes_of
-from tests.differential.play import THREAD, Player, questions
-
-MOST_CALLS = 12
-SAVERS = ("memory", "sqlite", "plain")
-
-
-class Death(BaseException):
-    """Nothing that is done after this is raised reaches the storage."""
+from tests.differential.finish import Unfinished, finish
+from tests.differential.play import Player
 
 
 class PlainSaver(InMemorySaver):
@@ -25,24 +20,29 @@ class PlainSaver(InMemorySaver):
         return super().put(*args, **kwargs)
 
 
-class Fuse:
-    """Lets `writes` writes through to a saver's storage, and refuses all that follow."""
+SAVERS = {"memory": InMemorySaver, "plain": PlainSaver, "sqlite": lambda: SqliteSaver(":memory:")}
 
-    def __init__(self, saver, writes, clock):
-        self.storage, self.left, self.clock = saver._storage, writes, clock
+
+class Death(BaseException):
+    """Nothing that is done after this is raised reaches the storage."""
+
+
+class Fuse:
+    """Lets `writes` writes through to a storage, and refuses all that follow."""
+
+    def __init__(self, storage, writes, clock):
+        self.left, self.clock, self.lock = writes, clock, Lock()
         self.blown_at = None
-        self.commit, self.storage.commit = self.storage.commit, self
+        self.commit, storage.commit = storage.commit, self
 
     def __call__(self, *args):
-        self.left -= 1
-        if self.left >= 0:
-            return self.commit(*args)
-        if self.blown_at is None:
-            self.blown_at = self.clock()
+        with self.lock:
+            self.left -= 1
+            if self.left >= 0:
+                return self.commit(*args)
+            if self.blown_at is None:
+                self.blown_at = self.clock()
         raise Death
-
-    def remove(self):
-        del self.storage.commit
 
 
 @dataclass
@@ -53,95 +53,84 @@ class Report:
     fault: str | None = None
 
 
-def crash_everywhere(case, kind="memory", durability="sync"):
+@dataclass
+class Life:
+    """How a thread ended, and the visits before and after its death."""
+
+    values: object
+    before: list
+    after: list
+    died_at: float | None
+
+
+def crash_everywhere(case, saver="memory", durability="sync"):
     """Require of every crash point the result and the work of an uninterrupted run."""
-    case = replace(
-        case, saves=True, driver="async" if kind != "sqlite" and case.driver == "async" else "sync"
-    )
-    expected, work, _ = _finish(case, kind, durability, float("inf"))
-    if expected is None:
+    if saver == "sqlite" and case.driver == "async":  # its thread is not on the virtual clock
+        case = replace(case, driver="mixed")
+    case = replace(case, saves=True)
+    try:
+        alone = _live(case, saver, durability, inf)
+    except Unfinished:
         return Report()
     for writes in count():
-        values, visits, died_at = _finish(case, kind, durability, writes)
-        if died_at is None:
+        try:
+            life = _live(case, saver, durability, writes)
+        except Unfinished:  # in threads, a handoff may or may not come before a sibling's failure
             return Report(writes)
-        if values != expected:
-            return Report(writes + 1, f"after {writes} writes: {values}, and not {expected}")
-        if problem := _wrong_work(case, work, visits, died_at):
-            return Report(writes + 1, f"after {writes} writes: {problem}")
+        if life.died_at is None:
+            return Report(writes)
+        if fault := _fault(case, durability, alone, life):
+            return Report(writes + 1, f"After {writes} writes, {fault}")
 
 
-def _finish(case, kind, durability, writes):
-    """Answer and continue until the thread ends. Return its values, the visits and the death."""
-    saver = {"memory": InMemorySaver, "plain": PlainSaver}.get(
-        kind, lambda: SqliteSaver(":memory:")
-    )()
-    with saver, Player("stepgraph", case, saver) as first:
-        fuse = Fuse(saver, writes, first.world.clock)
-        try:
-            values = _drive(first, durability, lambda: fuse.blown_at is not None)
-            return values, (first.world.visits, []), None
-        except Death:
+def _live(case, kind, durability, writes):
+    with SAVERS[kind]() as saver:
+        storage = saver._storage
+        with Player("stepgraph", case, saver) as first:
+            fuse = Fuse(storage, writes, first.world.clock)
+            try:
+                return Life(finish(first, durability=durability), first.world.visits, [], None)
+            except (Death, Unfinished):
+                if fuse.blown_at is None:
+                    raise
             first.wind_down()
-            fuse.remove()
-        with Player("stepgraph", case, _reopened(saver)) as second:
+        del storage.commit
+        reopened = PlainSaver() if kind == "plain" else InMemorySaver()
+        reopened._storage = storage
+        with Player("stepgraph", case, reopened) as second:
             second.world.position = first.world.position
-            values = _drive(second, durability, lambda: False, is_recovery=True)
-            return values, (first.world.visits, second.world.visits), fuse.blown_at
+            try:
+                values = finish(second, patience=3, durability=durability)
+            except Unfinished as error:
+                values = error
+            return Life(values, first.world.visits, second.world.visits, fuse.blown_at)
 
 
-def _reopened(saver):
-    """Return a saver with the same storage, and nothing of what `saver` remembers."""
-    fresh = PlainSaver() if isinstance(saver, PlainSaver) else InMemorySaver()
-    fresh._storage = saver._storage
-    return fresh
-
-
-def _drive(player, durability, is_dead, is_recovery=False):
-    config = {**THREAD, "recursion_limit": player.case.limit * (10 if is_recovery else 1)}
-    for number in range(MOST_CALLS * (2 if is_recovery else 1)):
-        state = player.method("get_state", THREAD)
-        if state.metadata is None:
-            input = {"log": ["#"]}
-        elif not state.tasks:
-            return state.values
-        elif (asked := questions(state)) and not (is_recovery and number == 0):
-            input = Command(resume={each.id: each.value.upper() for each in asked})
-        else:
-            input = None
-        try:
-            player.method("invoke", input, config, durability=durability)
-        except Exception as error:
-            if not is_dead() and type(error).__name__ != "Planned":
-                return repr(error) if is_recovery else None
-            player.world.position += 99 * (not is_dead())  # what failed is mended
-        if is_dead():
-            raise Death
+def _fault(case, durability, alone, life):
+    if life.values != alone.values:
+        return f"the thread ended with {life.values!r}, and not {alone.values}."
+    expected, done = _finished(alone.before), _finished(life.before + life.after)
+    if missing := expected - done:
+        return f"{list(missing)} never ran."
+    graphs = [node.graph for node in nodes_of(case.graph) if node.graph]
+    if durability != "sync" or any(graph.checkpointer is False for graph in graphs):
+        return None  # these are allowed to lose finished work
+    in_flight = _finished(each for each in life.before if not _was_over(case, each, life))
+    if extra := done - expected - in_flight:
+        return f"{list(extra)} ran again."
     return None
 
 
-def _wrong_work(case, expected, visits, died_at):
-    def finished(listed):
-        return Counter((v.name, v.input, v.place) for v in listed if v.ending == "returned")
-
-    (before, after), alone = visits, finished(expected[0])
-    done = finished(before) + finished(after)
-    if missing := alone - done:
-        return f"{list(missing)} never ran"
-    if any(node.graph and node.graph.checkpointer is False for node in nodes_of(case.graph)):
-        return None  # a subgraph that saves nothing starts over
-    in_flight = finished(v for v in before if not _was_over(case, v, before, died_at))
-    if extra := done - alone - in_flight:
-        return f"{list(extra)} ran again"
-    return None
+def _finished(visits):
+    return Counter((v.name, v.input, v.place) for v in visits if v.ending == "returned")
 
 
-def _was_over(case, visit, visits, died_at):
+def _was_over(case, visit, life):
     """Tell whether a visit's result must have been stored before the death."""
     if case.driver == "async":  # on its clock, storing takes no time
-        return visit.ended < died_at
+        return visit.ended < life.died_at
     # In threads, only the start of a later step proves it.
-    return any(_is_later(each.place, visit.place) for each in visits if each.started < died_at)
+    return any(_is_later(v.place, visit.place) for v in life.before if v.started < life.died_at)
 
 
 def _is_later(place, other):

@@ -55,6 +55,7 @@ class Generator:
             after=self.some(names, 2) if self.chance(0.25, "breakpoint") else (),
             # One that remembers has a single namespace, so it cannot run beside itself.
             checkpointer=("send" not in self.features and self.chance(0.7)) if is_set else None,
+            added_backwards=self.chance(0.3),
         )
 
     def node(self, name, names, depth, outer):

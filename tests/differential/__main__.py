@@ -1,0 +1,64 @@
+"""Long runs: `python -m tests.differential compare --seeds 20000 --log compare.jsonl`."""
+
+import argparse
+import gc
+import json
+import logging
+import sys
+import warnings
+from collections import Counter
+from pathlib import Path
+
+from tests.differential.checks import CHECKS
+from tests.differential.generate import generate
+from tests.differential.shrink import shrink
+
+BATCH = 100
+
+
+def main():
+    parser = argparse.ArgumentParser("python -m tests.differential", description=__doc__)
+    parser.add_argument("check", choices=CHECKS)
+    parser.add_argument("--first", type=int, default=0, help="the first seed")
+    parser.add_argument("--seeds", type=int, default=1000, help="how many seeds")
+    parser.add_argument("--log", type=Path, help="keeps each batch's counts, so a run can go on")
+    parser.add_argument("--shrink", action="store_true", help="print a small case for each fault")
+    options = parser.parse_args()
+    warnings.simplefilter("ignore")
+    logging.disable()
+    gc.set_threshold(50_000)
+
+    lines = options.log.read_text().splitlines() if options.log and options.log.exists() else ()
+    done = {(each["check"], *each["seeds"]): each for each in map(json.loads, lines)}
+    total, failed, end = Counter(), [], options.first + options.seeds
+    for first in range(options.first, end, BATCH):
+        key = (options.check, first, min(first + BATCH, end))
+        batch = done.get(key) or run_batch(*key, options.shrink)
+        if options.log and key not in done:
+            with options.log.open("a") as log:
+                print(json.dumps(batch), file=log)
+        total.update(batch["counts"])
+        failed += batch["failed"]
+    for name, number in total.most_common():
+        print(f"{number:8}  {name}")
+    print(f"Failed seeds: {failed or 'none'}")
+    return 1 if failed else 0
+
+
+def run_batch(name, first, end, shrinks):
+    check, counts, failed = CHECKS[name], Counter(), []
+    for seed in range(first, end):
+        case = generate(seed)
+        found, fault = check(case, seed)
+        counts.update(found)
+        if fault:
+            failed.append(seed)
+            if shrinks:
+                case = shrink(case, lambda each, seed=seed: check(each, seed)[1])
+                fault = f"{case}\n{check(case, seed)[1]}"
+            print(f"Seed {seed}: {fault}", flush=True)
+    return {"check": name, "seeds": [first, end], "counts": counts, "failed": failed}
+
+
+if __name__ == "__main__":
+    sys.exit(main())

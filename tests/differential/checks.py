@@ -1,0 +1,29 @@
+"""The three checks. Each takes a case and its seed, and returns counts and a fault, if any."""
+
+from tests.differential.compare import compare
+from tests.differential.crash import SAVERS, crash_everywhere
+from tests.differential.replay import replay_everywhere
+
+
+def against_langgraph(case, seed):
+    verdict = compare(case)
+    counts = {"cases": 1, "calls compared": verdict.calls}
+    counts["cases compared to the end"] = int(verdict.is_whole and not verdict.difference)
+    counts["cases with no difference"] = int(not verdict.notes and not verdict.difference)
+    return counts | dict.fromkeys(verdict.notes, 1), verdict.difference
+
+
+def crashes(case, seed):
+    saver = list(SAVERS)[seed % len(SAVERS)]
+    durability = ("sync", "sync", "sync", "sync", "exit")[seed % 5]
+    report = crash_everywhere(case, saver, durability)
+    counts = {"cases that finish": int(report.points > 0), "crash points": report.points}
+    return counts, report.fault
+
+
+def replays(case, seed):
+    report = replay_everywhere(case)
+    return {"cases that finish": int(report.points > 0), "replays": report.points}, report.fault
+
+
+CHECKS = {"compare": against_langgraph, "crash": crashes, "replay": replays}
