@@ -3,7 +3,8 @@
 The strings are LangGraph's, so that threads and traces carry over in both directions.
 """
 
-from typing import Final
+from importlib import import_module
+from typing import Any, Final
 
 __all__ = ["CONF", "CONFIG_KEY_CHECKPOINTER", "END", "START", "TAG_HIDDEN", "TAG_NOSTREAM", "TASKS"]
 
@@ -53,3 +54,11 @@ CLAIM_TASK_ID: Final = "ffffffff-ffff-ffff-ffff-ffffffffffff"
 # A namespace is `node:task_id` segments joined by `|`.
 NS_SEP: Final = "|"
 NS_END: Final = ":"
+
+
+def __getattr__(name: str) -> Any:
+    """Older tutorials import `Send` and `Interrupt` from here."""
+    if name not in ("Send", "Interrupt"):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    import_module("stepgraph.warnings").renamed(f"constants.{name}", f"types.{name}")
+    return getattr(import_module("stepgraph.types"), name)

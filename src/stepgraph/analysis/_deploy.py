@@ -24,7 +24,6 @@ from stepgraph.engine.task import Task
 from stepgraph.errors import MigrationError, StorageError
 from stepgraph.graph._schema import unqualified
 from stepgraph.pregel import Pregel
-from stepgraph.pregel.subgraphs import subgraphs_of
 from stepgraph.warnings import GraphWarning
 
 Kind = Literal[
@@ -112,7 +111,7 @@ class _Inspection:
         for problem in dict.fromkeys(problems):
             yield StrandedThread(self.thread_id, *problem, path)
         for task in tasks:
-            for child in () if _is_finished(task) else subgraphs_of(task.node):
+            for child in () if _is_finished(task) else task.node.subgraphs:
                 if isinstance(child, Pregel):
                     inner = without_task_ids(task.ns) if child.checkpointer is True else task.ns
                     yield from self.of(child, inner, f"{path}{path and NS_END}{task.node.name}")

@@ -12,6 +12,7 @@ from stepgraph._runnable import RunnableCallable, as_action
 from stepgraph.channels import BaseChannel, EphemeralValue, LastValue, UntrackedValue
 from stepgraph.channels.named_barrier_value import NamedBarrierValue
 from stepgraph.constants import BRANCH_PREFIX, TAG_HIDDEN, TASKS
+from stepgraph.engine.nesting import graphs_in
 from stepgraph.managed.base import ManagedValueSpec
 from stepgraph.types import CachePolicy, RetryPolicy, TimeoutPolicy, TracePolicy
 
@@ -77,10 +78,17 @@ class PregelNode:
     is_error_handler: bool = False
     former_names: Sequence[str] = ()
     action: RunnableCallable | None = field(init=False)
-    found_subgraphs: Sequence[Any] | None = field(init=False, default=None)
+    _subgraphs: Sequence[Any] | None = field(init=False, default=None)
 
     def __post_init__(self) -> None:
         self.action = None if self.bound is None else as_action(self.bound)
+
+    @property
+    def subgraphs(self) -> Sequence[Any]:
+        """The graph that the node is, or that its code names. Looked for on first use."""
+        if self._subgraphs is None:
+            self._subgraphs = graphs_in(self.bound)
+        return self._subgraphs
 
     @property
     def is_hidden(self) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, cast
 
@@ -13,7 +13,7 @@ from stepgraph.engine.answers import Answers
 from stepgraph.engine.migration import Upgrade, version_of
 from stepgraph.engine.outcomes import Outcome, read_outcomes
 from stepgraph.engine.parallel import reuse_finished
-from stepgraph.engine.plan import Keys, PregelNode, Write
+from stepgraph.engine.plan import Keys, Write
 from stepgraph.engine.stored import due_in, is_state_key, state_in
 from stepgraph.types import PregelTask, StateSnapshot
 from stepgraph.types.values import interrupt_id
@@ -24,9 +24,7 @@ if TYPE_CHECKING:
     from stepgraph.engine.task import Task
 
 
-def snapshot(
-    run: Run, saved: CheckpointTuple, has_subgraph: Callable[[PregelNode], bool], *, is_live: bool
-) -> StateSnapshot:
+def snapshot(run: Run, saved: CheckpointTuple, *, is_live: bool) -> StateSnapshot:
     """Describe a checkpoint.
 
     Args:
@@ -34,12 +32,12 @@ def snapshot(
             and only its open questions, or the checkpoint as it was.
     """
     if not is_live and version_of(saved.checkpoint["channel_values"]) != run.plan.version:
-        return _of_other_version(run, saved, has_subgraph)
+        return _of_other_version(run, saved)
     run.restore(saved)
     tasks = run.due_tasks()
     listed = _as_added(run, tasks)
     answers = Answers(run.outcomes) if is_live else None
-    described = tuple(describe(task, has_subgraph(task.node), answers) for task in listed)
+    described = tuple(describe(task, answers) for task in listed)
     values = run.state.read(run.output_keys)
     unfinished = reuse_finished(run, listed) if is_live else listed
     if not unfinished:
@@ -51,9 +49,7 @@ def snapshot(
     return _snapshot(saved, values, [task.node.name for task in unfinished], described)
 
 
-def _of_other_version(
-    run: Run, saved: CheckpointTuple, has_subgraph: Callable[[PregelNode], bool]
-) -> StateSnapshot:
+def _of_other_version(run: Run, saved: CheckpointTuple) -> StateSnapshot:
     """Describe a past checkpoint with the keys and the names of nodes that it had."""
     former, channels = Upgrade(run, saved).former, saved.checkpoint["channel_values"]
     run.outcomes = read_outcomes(saved.pending_writes)
@@ -64,7 +60,7 @@ def _of_other_version(
             *filter(is_state_key, (w[1] for w in saved.pending_writes or ())),
         ]
     tasks = _as_added(run, run.due_tasks())
-    described = tuple(describe(former[task.path], has_subgraph(task.node)) for task in tasks)
+    described = tuple(describe(former[task.path]) for task in tasks)
     names = [task.name for task in described]
     return _snapshot(saved, values.get(ROOT, values), names or sorted(due_in(channels)), described)
 
@@ -93,7 +89,7 @@ def _as_added(run: Run, tasks: list[Task]) -> list[Task]:
     return sorted(tasks, key=lambda task: places[task.node.name] if task.index is None else -1)
 
 
-def describe(task: Task, has_subgraph: bool, answers: Answers | None = None) -> PregelTask:
+def describe(task: Task, answers: Answers | None = None) -> PregelTask:
     """Describe a task. With `answers`, only the questions that are still open are listed."""
     outcome, run = task.outcome or Outcome(), task.run
     questions = outcome.interrupts
@@ -101,7 +97,7 @@ def describe(task: Task, has_subgraph: bool, answers: Answers | None = None) -> 
         answered = {interrupt_id(task.ns, position) for position in range(len(outcome.resume))}
         questions = [each for each in answers.pending(outcome) if each.id not in answered]
     state: RunnableConfig | None = None
-    if has_subgraph:
+    if task.node.subgraphs:
         state = {CONF: {"thread_id": run.thread_id, "checkpoint_ns": task.ns}}
     result = _result(outcome.writes, run.output_keys) if outcome.writes else None
     return PregelTask(

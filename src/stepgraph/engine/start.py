@@ -85,9 +85,6 @@ def _take_input(run: Run, input: Any) -> Sequence[Task]:
         if ledger.saves_each_step:
             ledger.store_checkpoint()
             ledger.set_status("running")
-    keys = run.output_keys
-    if keys in state.updated if isinstance(keys, str) else not state.updated.isdisjoint(keys):
-        run.note_output()
     return run.plan_tasks(state.woken() if ledger is None else state.due())
 
 

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypeAlias
 
-from langchain_core.runnables import Runnable
+from langchain_core.runnables import Runnable, RunnableConfig
 
 from stepgraph._runnable import coerce_to_runnable
 from stepgraph.channels import BaseChannel, LastValue
@@ -28,7 +28,17 @@ from stepgraph.graph._specs import (
 )
 from stepgraph.managed.base import ManagedValueSpec
 from stepgraph.pregel import Pregel
-from stepgraph.types import All, CachePolicy, Checkpointer, RetryPolicy, TimeoutPolicy, TracePolicy
+from stepgraph.store.base import BaseStore
+from stepgraph.types import (
+    All,
+    CachePolicy,
+    Checkpointer,
+    Command,
+    RetryPolicy,
+    Send,
+    TimeoutPolicy,
+    TracePolicy,
+)
 from stepgraph.types.policies import Timeout
 from stepgraph.typing import ContextT, InputT, OutputT, StateT
 from stepgraph.warnings import LangGraphDeprecatedSinceV05, renamed_argument
@@ -36,9 +46,10 @@ from stepgraph.warnings import LangGraphDeprecatedSinceV05, renamed_argument
 if TYPE_CHECKING:
     from stepgraph.cache.base import BaseCache
     from stepgraph.engine.migration import Migrations
-    from stepgraph.store.base import BaseStore
 
+# Editors complete the last four from this module, so programs import them from it.
 __all__ = ["END", "START", "CompiledStateGraph", "StateGraph"]
+__all__ += ["BaseStore", "Command", "RunnableConfig", "Send"]
 
 StateNode: TypeAlias = Callable[..., Any] | Runnable[Any, Any]
 PathMap: TypeAlias = dict[Any, str] | Sequence[str] | None

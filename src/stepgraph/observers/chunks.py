@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from stepgraph.constants import INTERRUPT, START, TAG_NOSTREAM
 from stepgraph.drivers.streaming import Chunk
-from stepgraph.engine.plan import Keys, Mapper, PregelNode
+from stepgraph.engine.plan import Keys, Mapper
 from stepgraph.observers import messages, payloads
 from stepgraph.observers.stream import Stream, namespace_of
 from stepgraph.types import Interrupt
@@ -25,7 +25,6 @@ class View(NamedTuple):
     """How a graph shows itself in chunks. The mappers make the typed values of `version="v2"`."""
 
     keys: Keys
-    has_subgraph: Callable[[PregelNode], bool]
     output_mapper: Mapper | None
     state_mapper: Mapper | None
 
@@ -96,7 +95,7 @@ class ChunkObserver:
         """A checkpoint was made or loaded."""
         if "checkpoints" in self._readers or "debug" in self._readers:
             run, view = self._run, self._view
-            payload = v2 = payloads.checkpoint(run, tasks, view.keys, view.has_subgraph)
+            payload = v2 = payloads.checkpoint(run, tasks, view.keys)
             if view.state_mapper is not None and START not in payload["next"]:
                 v2 = {**payload, "values": typed(view.state_mapper, payload["values"])}
             self._report("checkpoints", "checkpoint", run.step - 1, payload, v2)
@@ -128,7 +127,7 @@ class ChunkObserver:
     def publish(self, task: Task, message: BaseMessage) -> None:
         """A node sent a message of its own."""
         for stream in self._readers.get("messages", ()):
-            messages.put(stream, self._ns, message, _metadata(task))
+            messages.put(stream, self._ns, message, task.metadata)
 
     def task_ended(self, task: Task) -> None:
         """A task finished or failed, or its saved writes were reused."""

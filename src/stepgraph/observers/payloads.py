@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from stepgraph.checkpoint.base.records import EXCLUDED_METADATA_KEYS
 from stepgraph.constants import CONF, RETURN
-from stepgraph.engine.plan import Keys, PregelNode
+from stepgraph.engine.plan import Keys
 from stepgraph.engine.snapshot import describe, with_checkpoint_map, written
 from stepgraph.types import Interrupt, PregelTask
 
@@ -74,9 +74,7 @@ def _as_dict(question: Interrupt) -> dict[str, Any]:
     return {"value": question.value, "id": question.id, "response_schema": question.response_schema}
 
 
-def checkpoint(
-    run: Run, tasks: Sequence[Task], keys: Keys, has_subgraph: Callable[[PregelNode], bool]
-) -> dict[str, Any]:
+def checkpoint(run: Run, tasks: Sequence[Task], keys: Keys) -> dict[str, Any]:
     """Describe the run's current checkpoint."""
     assert run.ledger is not None
     given = {k: v for k, v in run.config[CONF].items() if not k.startswith("__")}
@@ -93,7 +91,7 @@ def checkpoint(
         "values": run.state.read(keys),
         "metadata": run.ledger.metadata,
         "next": [task.node.name for task in tasks],
-        "tasks": [_checkpoint_task(describe(task, has_subgraph(task.node))) for task in tasks],
+        "tasks": [_checkpoint_task(describe(task)) for task in tasks],
     }
 
 

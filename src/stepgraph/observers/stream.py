@@ -72,7 +72,7 @@ class Stream:
         if asked and not self.is_v2:
             data = {**(data if isinstance(data, dict) else {}), INTERRUPT: asked}
         if mode in self._printed:
-            where = f"\x1b[1m[graph={ns}]\x1b[0m" if ns else ""
+            where = f" \x1b[1m[graph={ns}]\x1b[0m" if ns else ""
             print(f"\x1b[1m[{mode}]\x1b[0m{where} {data}")
         if mode not in self._yielded:
             return ()

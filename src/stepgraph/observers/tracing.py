@@ -15,6 +15,7 @@ from langchain_core.callbacks import (
     BaseCallbackManager,
     CallbackManager,
 )
+from langchain_core.runnables import RunnableSequence
 from langchain_core.runnables.config import (
     get_async_callback_manager_for_config,
     get_callback_manager_for_config,
@@ -23,6 +24,7 @@ from langchain_core.runnables.config import (
 
 from stepgraph import callbacks
 from stepgraph.observers.messages import TokensHandler
+from stepgraph.observers.sequences import stepwise
 from stepgraph.observers.stream import namespace_of
 from stepgraph.observers.tools import ToolEventsHandler
 
@@ -166,7 +168,7 @@ class RunTracer:
             yield result
 
         for handler in span.handlers if self._is_async else ():
-            if hasattr(handler, "tap_output_aiter") and type(handler) not in _OURS:
+            if _is_event_stream(handler):
                 async for _ in handler.tap_output_aiter(span.run_id, only_chunk()):
                     pass
         return result
@@ -179,7 +181,10 @@ class RunTracer:
 
     async def call(self, task: Task, action: RunnableCallable, input: Any) -> Any:
         """Call the task's function below the task's run."""
-        self._enter(task, task.span.get_child(None if task.caller else "seq:step:1"))
+        self._enter(task, task.span.get_child("seq:step:1"))
+        if type(chain := task.node.bound) is RunnableSequence:
+            is_streamed = any(map(_is_event_stream, task.span.handlers))
+            action = stepwise(chain.steps, task.span, is_streamed=is_streamed)
         return await self._run.driver.call(action, input, task)
 
     async def route(self, task: Task, position: int, input: Any) -> Any:
@@ -214,12 +219,15 @@ class RunTracer:
         return callbacks.get_sync_graph_callback_manager_for_config(self._run.config)
 
 
+def _is_event_stream(handler: BaseCallbackHandler) -> bool:
+    return hasattr(handler, "tap_output_aiter") and type(handler) not in _OURS
+
+
 def _is_tracer(handler: BaseCallbackHandler) -> bool:
     """Tell a handler that records runs from one that streams them to the caller."""
     from langchain_core.tracers.base import AsyncBaseTracer, BaseTracer  # slow to import
 
-    is_streaming = hasattr(handler, "tap_output_aiter")
-    return isinstance(handler, BaseTracer | AsyncBaseTracer) and not is_streaming
+    return isinstance(handler, BaseTracer | AsyncBaseTracer) and not _is_event_stream(handler)
 
 
 def _processed(process: Callable[[Any], Any] | None, payload: Any) -> Any:

@@ -31,7 +31,6 @@ from stepgraph.observers.messages import TokensHandler
 from stepgraph.observers.stream import Stream, namespace_of
 from stepgraph.observers.tools import ToolEventsHandler
 from stepgraph.pregel import configs
-from stepgraph.pregel.subgraphs import has_subgraph
 from stepgraph.runtime import RunControl, ServerInfo
 from stepgraph.types import All, Durability, GraphOutput, ensure_valid_checkpointer
 from stepgraph.warnings import renamed
@@ -117,7 +116,7 @@ async def conduct(graph: Pregel, run: Run, input: Any, stream: Stream | None) ->
     handlers: list[BaseCallbackHandler] = []
     if stream is not None or outer:
         keys = graph.stream_channels_asis
-        view = View(keys, has_subgraph, graph._output_mapper, graph._state_mapper)
+        view = View(keys, graph._output_mapper, graph._state_mapper)
         run.observer = ChunkObserver(run, view, stream, outer)
     if stream is not None:
         if "messages" in stream.modes:

@@ -20,7 +20,7 @@ from stepgraph.engine.start import without_task_ids
 from stepgraph.observers import tracing
 from stepgraph.pregel import configs
 from stepgraph.pregel.calls import thread_of
-from stepgraph.pregel.subgraphs import has_subgraph, subgraphs_of, walk
+from stepgraph.pregel.subgraphs import walk
 from stepgraph.types import PregelTask, StateSnapshot, StateUpdate, ensure_valid_checkpointer
 
 if TYPE_CHECKING:
@@ -70,7 +70,7 @@ class Place:
 
     def snapshot(self, saved: CheckpointTuple, *, is_live: bool = False) -> StateSnapshot:
         """Describe a checkpoint of this namespace."""
-        return snapshot(self._new_run(self.config), saved, has_subgraph, is_live=is_live)
+        return snapshot(self._new_run(self.config), saved, is_live=is_live)
 
     async def filled(self, saved: CheckpointTuple) -> CheckpointTuple:
         """Add to a checkpoint the values that LangGraph left among its ancestors."""
@@ -91,7 +91,7 @@ class Place:
         """Put the state of a task's subgraph in place of the config that points to it."""
         if not isinstance(task.state, dict):
             return task
-        [child] = subgraphs_of(self.graph.nodes[task.name])
+        [child] = self.graph.nodes[task.name].subgraphs
         config = configs.merged(task.state, {CONF: {CONFIG_KEY_CHECKPOINTER: self.saver}})
         read = partial(child.get_state, subgraphs=True), partial(child.aget_state, subgraphs=True)
         return task._replace(state=await self.driver.io(*read, config))
