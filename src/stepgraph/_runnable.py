@@ -66,7 +66,7 @@ class RunnableCallable(Runnable[Any, Any]):
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.get_name()})"
 
-    def arguments(
+    def _arguments(
         self, input: Any, config: Mapping[str, Any], given: Mapping[str, Any] | None = None
     ) -> tuple[Sequence[Any], dict[str, Any]]:
         """Return the positional and keyword arguments for one call."""
@@ -77,7 +77,7 @@ class RunnableCallable(Runnable[Any, Any]):
                 kwargs[name] = _injected(name, config)
         return args, kwargs
 
-    def named_arguments(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+    def _named_arguments(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
         """Return the arguments of a call by name, for a trace."""
         try:
             signature = inspect.signature(cast(Any, self.func or self.afunc))
@@ -85,7 +85,7 @@ class RunnableCallable(Runnable[Any, Any]):
         except (TypeError, ValueError):  # the call itself will say what is wrong
             return {"args": args, **kwargs}
 
-    def sync_function(self) -> Callable[..., Any]:
+    def _sync_function(self) -> Callable[..., Any]:
         """Return the function, or explain that there is only a coroutine function."""
         if self.func is None:
             raise TypeError(
@@ -96,10 +96,10 @@ class RunnableCallable(Runnable[Any, Any]):
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
         """Call the function."""
-        func = self.sync_function()
+        func = self._sync_function()
 
         def call(input: Any, config: RunnableConfig) -> Any:
-            args, named = self.arguments(input, config, kwargs)
+            args, named = self._arguments(input, config, kwargs)
             return func(*args, **named)
 
         config = config or ensure_config()
@@ -107,7 +107,7 @@ class RunnableCallable(Runnable[Any, Any]):
             result = self._call_with_config(cast(Any, call), input, self._tagged(config))
         else:
             result = call(input, config)
-        return result.invoke(input, config) if self.defers_to(result) else result
+        return result.invoke(input, config) if self._defers_to(result) else result
 
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
         """Await the coroutine function, or else call the function in a thread."""
@@ -116,7 +116,7 @@ class RunnableCallable(Runnable[Any, Any]):
             return await run_in_executor(config, self.invoke, input, config, **kwargs)
 
         async def call(input: Any, config: RunnableConfig) -> Any:
-            args, named = self.arguments(input, config, kwargs)
+            args, named = self._arguments(input, config, kwargs)
             return await afunc(*args, **named)
 
         config = config or ensure_config()
@@ -124,9 +124,9 @@ class RunnableCallable(Runnable[Any, Any]):
             result = await self._acall_with_config(cast(Any, call), input, self._tagged(config))
         else:
             result = await call(input, config)
-        return await result.ainvoke(input, config) if self.defers_to(result) else result
+        return await result.ainvoke(input, config) if self._defers_to(result) else result
 
-    def defers_to(self, result: Any) -> bool:
+    def _defers_to(self, result: Any) -> bool:
         """Tell whether `result` is a Runnable to invoke in this one's place."""
         return self.recurse and isinstance(result, Runnable)
 

@@ -24,8 +24,6 @@ if TYPE_CHECKING:
 
     from stepgraph.pregel import Pregel
 
-__all__ = ["LoadError", "is_factory", "load_graph", "load_object", "open_graph", "open_graph_sync"]
-
 
 class LoadError(Exception):
     """The file, module or name is not there, or is not a graph."""

@@ -150,7 +150,7 @@ class AsyncDriver:
         if action.takes_only_input:
             work: Any = func(input)
         else:
-            args, kwargs = action.arguments(input, task)
+            args, kwargs = action._arguments(input, task)
             work = func(*args, **kwargs)
         try:
             try:
@@ -166,8 +166,8 @@ class AsyncDriver:
 
     @staticmethod
     def _bound(action: RunnableCallable, input: Any, task: Task) -> Callable[[], Any]:
-        args, kwargs = action.arguments(input, task)
-        return partial(task.context.run, action.sync_function(), *args, **kwargs)
+        args, kwargs = action._arguments(input, task)
+        return partial(task.context.run, action._sync_function(), *args, **kwargs)
 
     def _in_thread(self, task: Task, call: Callable[[], Any]) -> Awaitable[Any]:
         if task.caller is not None:  # its caller may be holding a thread while it waits for it

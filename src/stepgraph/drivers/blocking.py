@@ -63,10 +63,10 @@ class BlockingDriver:
 
     async def call(self, action: RunnableCallable, input: Any, task: Task) -> Any:
         """Call user code in this thread."""
-        func = action.func or action.sync_function()
+        func = action.func or action._sync_function()
         if action.takes_only_input:
             return task.context.run(func, input)
-        args, kwargs = action.arguments(input, task)
+        args, kwargs = action._arguments(input, task)
         return task.context.run(func, *args, **kwargs)
 
     def route(self, router: Router, input: Any, task: Task) -> Coroutine[Any, Any, Any]:

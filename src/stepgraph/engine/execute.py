@@ -72,7 +72,7 @@ async def _attempt(task: Task) -> Any:
                 result = await run.driver.call(action, result, task)
             else:
                 result = await run.tracer.call(task, action, result)
-            if type(result) is not dict and action.defers_to(result):
+            if type(result) is not dict and action._defers_to(result):
                 result = await run.driver.call(as_action(result), task.input, task)
         except ParentCommand as bubble:
             if task.caller is not None or bubble.args[0].graph not in (task.ns, node.name):

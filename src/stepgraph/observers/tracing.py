@@ -146,7 +146,7 @@ class RunTracer:
         manager.add_tags(list(node.tags))
         manager.add_metadata(task.metadata)
         if node.action is not None and node.action.explode_args:
-            input = node.action.named_arguments(*input)
+            input = node.action._named_arguments(*input)
         if (policy := node.trace_policy) is not None:
             # The same run is reported twice: processed to tracers, and whole to other handlers.
             for_tracers = manager.copy()

@@ -113,7 +113,7 @@ class Described(PregelProtocol[StateT, ContextT, InputT, OutputT]):
 
     def get_graph(self, config: RunnableConfig | None = None, *, xray: int | bool = False) -> Graph:
         """Return the graph as something to draw. `xray` opens subgraphs: all, or to a depth."""
-        from stepgraph.drawing import graph_of
+        from stepgraph.drawing.assembly import graph_of
 
         deeper = xray if isinstance(xray, bool) else xray - 1
         opened: dict[str, Any] = dict(self.get_subgraphs()) if xray else {}

@@ -44,6 +44,8 @@ if TYPE_CHECKING:
     from stepgraph.cache.base import BaseCache
     from stepgraph.store.base import BaseStore
 
+__all__ = ["NodeBuilder", "Pregel"]
+
 Modes: TypeAlias = StreamMode | Sequence[StreamMode]
 Breakpoints: TypeAlias = All | Sequence[str]
 

@@ -15,12 +15,12 @@ from stepgraph.checkpoint.serde import foreign, packer, unpacker
 from stepgraph.checkpoint.serde.base import SerializerProtocol
 from stepgraph.checkpoint.serde.fields import UnknownObject
 from stepgraph.checkpoint.serde.known import Allowed, Trust
-from stepgraph.checkpoint.serde.packer import pack
+from stepgraph.checkpoint.serde.packer import pack as pack
 from stepgraph.checkpoint.serde.unpacker import UnknownClassWarning, checked
 from stepgraph.checkpoint.serde.wire import FOREIGN, FORMAT, Build
 from stepgraph.errors import FormatVersionError, StorageError
 
-__all__ = ["JsonPlusSerializer", "UnknownClassWarning", "UnknownObject", "pack", "unpack"]
+__all__ = ["JsonPlusSerializer", "UnknownClassWarning", "UnknownObject"]
 
 FORMAT_NAME = f"stepgraph{FORMAT}"
 

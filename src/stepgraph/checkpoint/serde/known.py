@@ -24,8 +24,6 @@ from pydantic import BaseModel
 
 from stepgraph.checkpoint.serde.wire import DATACLASS, ENUM, MODEL, MODEL_V1, NAMED_TUPLE, SUBCLASS
 
-__all__ = ["register_schema"]
-
 Allowed: TypeAlias = Iterable[tuple[str, ...] | type] | Literal[True] | None
 
 _BUILTINS = (str, int, float, bytes, list, dict, tuple, set, frozenset)
