@@ -100,7 +100,7 @@ async def _as_nodes(
     state, pending = run.state, run.due_tasks()
     is_inferred = len(updates) == 1 and updates[0].as_node is None
     names = [_last_node(run)] if is_inferred else [update.as_node for update in updates]
-    tasks = []
+    tasks, chosen = [], []
     for (values, _, given_id), name in zip(updates, names, strict=True):
         task = Task(run, _node(run, name))
         task.is_edit, task.is_alone = True, len(updates) == 1
@@ -109,7 +109,8 @@ async def _as_nodes(
         task.writes += task.node.edges
         await follow_routers(task)
         if is_inferred and not isinstance(values, Command):
-            task.writes += _chosen_by_goto(run, task)
+            chosen = _chosen_by_goto(run, task)
+            task.writes += chosen
         tasks.append(task)
         taken = sum(each.node is task.node for each in tasks) - 1
         stands_for = [each for each in pending if each.node is task.node][taken : taken + 1]
@@ -124,6 +125,8 @@ async def _as_nodes(
         if task.writes and is_head:
             ledger.add_writes(task.id, task.writes, task.node.name, task.path)
     state.advance(tasks)
+    if chosen and state.versions is not None:  # the next edit must find them as new as the node
+        state.versions.bump(tasks[0].node.triggers[:1], (key for key, _ in chosen))
     run.step = max(run.step, 0)
     ledger.next_checkpoint("update")
     kept = [task for task in kept if task.index is None or _is_sent_again(run, task)]
@@ -167,7 +170,13 @@ def _chosen_by_goto(run: Run, task: Task) -> list[Write]:
     jumps = [run.plan.jumps.get(name) for name in state.due() if name not in routed]
     kept = [jump for jump in jumps if jump and jump[0] in state.signals]
     sends: list[Write] = [] if routers else [(TASKS, send) for send in state.sends]
-    return [jump for jump in kept if jump not in task.node.edges] + sends
+    chosen = [jump for jump in kept if jump not in task.node.edges] + sends
+    if state.versions is None or not (routers or task.node.edges):
+        return chosen
+    # The thread goes back to just after this node, so what `Send`s or edits chose since is void.
+    versions = state.versions.of_channels
+    when_it_ran = {versions[name] for name in task.node.triggers if name in versions}
+    return [write for write in chosen if versions.get(write[0]) in when_it_ran]
 
 
 def _is_sent_again(run: Run, task: Task) -> bool:
