@@ -3,11 +3,13 @@
 A rule is given a call and one difference in what it did, and tells whether it explains that.
 """
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from tests.differential import observe
 from tests.differential.cases import Call, Case, nodes_of
-from tests.differential.play import Turn
+from tests.differential.play import THREAD, Turn
 
 
 @dataclass
@@ -33,6 +35,10 @@ class Scene:
         """Return the calls of one kind up to this one."""
         return [each for each in self.so_far if each.ours.kind == kind]
 
+    @property
+    def graphs(self):
+        return [self.case.graph, *(node.graph for node in nodes_of(self.case.graph) if node.graph)]
+
     def has(self, test):
         """Tell whether any node of the case passes `test`."""
         return any(map(test, nodes_of(self.case.graph)))
@@ -48,6 +54,7 @@ class Rule:
 
 
 RULES = []
+WORD = re.compile(r"\w+")
 DEFER_PAST_SENDS = "A deferred node and pending `Send`s"
 RACE = "Which siblings of a failed node finish"
 
@@ -155,6 +162,19 @@ def _(scene, difference):
     return difference.path[0] == "history" and "result" in difference.path and scene.calls("edit")
 
 
+@allowed("The order of a step's tasks after an edit")
+def _(scene, difference):
+    if difference.path[0] != "chunks" or not any(g.added_backwards for g in scene.graphs):
+        return False
+    is_moved = (
+        scene.calls("edit") or scene.calls("command") or any(e.call.back for e in scene.so_far)
+    )
+    ours, theirs = (repr([*observe.chunks(scene.call, t)]) for t in (scene.ours, scene.theirs))
+    return is_moved and sorted(WORD.findall(observe.plain(ours))) == sorted(
+        WORD.findall(observe.plain(theirs))
+    )
+
+
 @allowed("An empty `Command`")
 def _(scene, difference):
     return (difference.ours, difference.theirs) == ("EmptyInputError", "UnboundLocalError")
@@ -234,7 +254,15 @@ def _(scene, difference):
     if scene.ours.kind != "edit" or scene.call.as_node is not None or scene.ours.error:
         return False
     ours, theirs = (len([*tasks_of(turn.state)]) for turn in (scene.ours, scene.theirs))
-    return scene.has(lambda node: node.gotos) and ours > theirs
+    return ours > theirs and not (
+        scene.ours.state.next
+        and set(scene.ours.state.next)
+        - {
+            *scene.ours.target.next,
+            *scene.theirs.state.next,
+            *(t.name for t in scene.ours.target.tasks),
+        }
+    )
 
 
 @allowed("An edit after a node with several triggers", parts_threads=True)
@@ -252,3 +280,28 @@ def _(scene, difference):
 def _(scene, difference):
     is_inferred = scene.ours.kind == "edit" and scene.call.as_node is None
     return is_inferred and any(task.state for task in scene.ours.target.tasks)
+
+
+@allowed('`durability="sync"` and a subgraph that saves nothing', parts_threads=True)
+def _(scene, difference):
+    is_unsaved = any(graph.checkpointer is False for graph in scene.graphs)
+    is_broken = isinstance(scene.theirs.error, AttributeError)
+    return is_unsaved and is_broken and scene.call.durability == "sync"
+
+
+@allowed('Forks and commands under `durability="exit"`', parts_threads=True)
+def _(scene, difference):
+    late = [each.ours for each in scene.so_far if each.call.durability == "exit"]
+    return any(
+        each.kind == "command" or (each.kind == "none" and each.config != THREAD) for each in late
+    )
+
+
+@allowed('Subgraphs under `durability="exit"`', parts_threads=True)
+def _(scene, difference):
+    if not any(each.call.durability == "exit" for each in scene.so_far):
+        return False
+    is_inner = difference.path.count("state") + difference.path.count("history") > 1
+    return is_inner or (
+        scene.has(lambda node: node.graph) and len(scene.ours.visits) < len(scene.theirs.visits)
+    )

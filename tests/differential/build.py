@@ -117,6 +117,7 @@ class Builder:
                 defer=node.defer,
                 retry_policy=policy if node.retried else None,
             )
+        mapped = [node.name for node in graph.nodes if node.has_path_map]
         leaving = [(node.name, node.edges, node.routes) for node in graph.nodes]
         for source, edges, routes in [
             ("__start__", (names[0], *graph.starts), graph.routes),
@@ -125,7 +126,9 @@ class Builder:
             for target in known(edges):
                 builder.add_edge(source, target)
             if routes:
-                builder.add_conditional_edges(source, self.router(source, routes, names))
+                ends = known(sorted({each.lstrip(SEND) for route in routes for each in route}))
+                path_map = [*ends, END] if source in mapped else None
+                builder.add_conditional_edges(source, self.router(source, routes, names), path_map)
         for sources, target in graph.joins:
             if known(sources) and target in names:
                 builder.add_edge(known(sources), target)

@@ -40,6 +40,7 @@ class Node(Record):
     writes: tuple[str, ...] = ()
     edges: Targets = ()
     routes: tuple[Targets, ...] = ()
+    has_path_map: bool = False
     gotos: tuple[Targets, ...] = ()
     hands_off: bool = False
     defer: bool = False

@@ -9,7 +9,7 @@ from threading import Lock
 from stepgraph.checkpoint.memory import InMemorySaver
 from stepgraph.checkpoint.sqlite import SqliteSaver
 from tests.differential.cases import nodes_of
-from tests.differential.finish import Unfinished, finish
+from tests.differential.finish import Unfinished, call, finish
 from tests.differential.play import Player
 
 
@@ -100,6 +100,8 @@ def _live(case, kind, durability, writes):
         with Player("stepgraph", case, reopened) as second:
             second.world.position = first.world.position
             try:
+                if second.state.tasks:
+                    call(second, None, patience=3, durability=durability)
                 values = finish(second, patience=3, durability=durability)
             except Unfinished as error:
                 values = error

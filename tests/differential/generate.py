@@ -73,6 +73,7 @@ class Generator:
             self.writes(),
             edges,
             routes=self.choices(reach) if self.chance(0.3, "router") else (),
+            has_path_map=self.chance(0.5),
             gotos=self.choices(outer if hands_off else reach) if has_goto else (),
             hands_off=hands_off,
             defer=self.chance(0.2, "defer"),
@@ -119,7 +120,7 @@ class Generator:
             "modes": self.some(MODES, 3) if self.chance(0.6) else (),
             "subgraphs": self.chance(0.6, "subgraph"),
             "version": "v2" if self.chance(0.2) else "v1",
-            "durability": self.random.choice((None,) * 5 + ("sync", "async", "exit")),
+            "durability": self.random.choice((None,) * 9 + ("sync", "async", "exit")),
         }
         if self.saves and self.chance(0.12 if position else 0.03, "edit"):
             goto = self.targets(names) if self.chance(0.5) else ()

@@ -162,7 +162,8 @@ class Player:
         if turn.kind == "none":
             return None
         asked = [each for each in questions(turn.target) if each.value in turn.answered]
-        return lib.Command(resume={each.id: word + each.value for each in asked} or word)
+        bare = word + "".join(turn.answered)  # LangGraph may not list the question
+        return lib.Command(resume={each.id: word + each.value for each in asked} or bare)
 
 
 def only_namespace(config):

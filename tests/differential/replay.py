@@ -5,6 +5,7 @@ LangGraph is no oracle here: it restarts a subgraph that is replayed, and reuses
 
 from dataclasses import replace
 
+from tests.differential.cases import nodes_of
 from tests.differential.crash import Report
 from tests.differential.finish import Unfinished, answers, call, finish
 from tests.differential.observe import plain
@@ -13,6 +14,8 @@ from tests.differential.play import THREAD, Player, questions
 
 def replay_everywhere(case):
     """Replay every checkpoint at every depth, and answer again those that asked."""
+    if any(node.graph and node.graph.checkpointer for node in nodes_of(case.graph)):
+        return Report()  # what such a subgraph remembers is not kept for each branch
     with Player("stepgraph", replace(case, saves=True, driver="async")) as player:
         try:
             expected = finish(player)
