@@ -73,6 +73,8 @@ class Program:
         return name, run
 
     def graph(self, name):
+        if name[0] == "versioned":
+            return self._versioned(*name[1:])
         if name == "functions":
             return self._functions()
         library = self.module("graph")
@@ -146,6 +148,29 @@ class Program:
         outer.add_node("inner", lambda state: {"answers": inner.invoke(state)["answers"]})
         sends = [self.types.Send("inner", {"number": number}) for number in range(3)]
         return outer.add_conditional_edges(start, lambda _: sends)
+
+    def _versioned(self, version, memory):
+        """Pauses twice in a subgraph, whose node has another name in version 2."""
+        library, name = self.module("graph"), f"inner{version}"
+
+        class State(TypedDict, total=False):
+            answers: list
+            upgrades: int
+
+        def ask(state):
+            return {"answers": [self.types.interrupt("one?"), self.types.interrupt("two?")]}
+
+        def upgrade(state):
+            return state | {"upgrades": state.get("upgrades", 0) + 1}
+
+        inner = library.StateGraph(TypedDict("Inner", {"answers": list}))
+        inner.add_sequence([self.node("look"), self.node("ask", ask)]).set_entry_point("look")
+        outer = library.StateGraph(State).add_node(name, inner.compile(checkpointer=memory))
+        options = {}
+        if version == 2 and self._package == "stepgraph":
+            migration = library.Migration(upgrade, {"inner1": name})
+            options = {"version": 2, "migrations": {2: migration}}
+        return outer.set_entry_point(name).compile(checkpointer=self.saver, **options)
 
     def _functions(self):
         """An entrypoint that pauses between two tasks, and remembers its last result."""

@@ -15,7 +15,7 @@ from stepgraph.channels.delta import SEED, STEPS, is_backlog
 from stepgraph.checkpoint.interchange.threads import Saved, Thread
 from stepgraph.checkpoint.journal import TaskRecord
 from stepgraph.checkpoint.serde.types import _DeltaSnapshot
-from stepgraph.constants import NULL_TASK_ID
+from stepgraph.constants import NULL_TASK_ID, VERSION
 
 _COUNTERS: Final = "counters_since_delta_snapshot"
 
@@ -29,7 +29,8 @@ class Backlogs:
 
     def __init__(self, thread: Thread) -> None:
         self._thread = thread
-        self._channels: set[str] = set()
+        # LangGraph drops a graph's version at its first step, so that too is an ancestor's.
+        self._channels = {VERSION}
         self._previous: Saved | None = None
 
     def fill(self, saved: Saved) -> None:

@@ -3,7 +3,8 @@
 There are two such things. The *claim* holds answers that were acknowledged but that no finished
 task has used yet; LangGraph keeps those in the `__resume__` list of the task that asked. A *scope*
 lets a task go on with the subgraphs and questions of an older task, after an edit or a fork;
-LangGraph derives both from the task's own id, so they are copied to where it will look.
+LangGraph derives both from the task's own id, so they are copied to where it will look. So are
+those of a node that a migration renamed, which here stay under the node's first name.
 """
 
 from __future__ import annotations
@@ -23,6 +24,7 @@ from stepgraph.constants import (
     CALLER,
     CLAIM_TASK_ID,
     ERROR,
+    FIRST_NAMES,
     INTERRUPT,
     NS_END,
     NS_SEP,
@@ -35,7 +37,8 @@ from stepgraph.constants import (
 )
 from stepgraph.types.values import Interrupt, interrupt_id
 
-_HIDDEN = (TASK_SCOPES, CALLER, WRITE_LOG)
+# A graph's version stays: LangGraph ignores it, and a later import needs it.
+_HIDDEN = (TASK_SCOPES, CALLER, WRITE_LOG, FIRST_NAMES)
 
 
 def without_additions(saved: Saved) -> Saved:
@@ -66,6 +69,12 @@ def _within(namespace: str, segment: str) -> str:
     return f"{namespace}{NS_SEP}{segment}" if namespace else segment
 
 
+def _remembered(namespace: str, node: str) -> str:
+    """Return the namespace of a subgraph with a memory of its own, which has no ids in it."""
+    segments = _within(namespace, node).split(NS_SEP)
+    return NS_SEP.join(segment.partition(NS_END)[0] for segment in segments)
+
+
 class Pause:
     """The checkpoints that a thread would go on from, as LangGraph needs them.
 
@@ -90,7 +99,9 @@ class Pause:
         nodes = {task.id: task.node for task in saved.tasks}
         owners = {scope[0]: task_id for task_id, scope in scopes.items()}
         children = list(self._children(namespace))
-        nodes |= {owners.get(scope_id, scope_id): node for _, node, scope_id in children}
+        first_names: dict[str, str] = saved.values.get(FIRST_NAMES) or {}
+        names = {first: node for node, first in first_names.items()}
+        nodes |= {owners.get(scope, scope): names.get(node, node) for _, node, scope in children}
         new_ids = dict(_task_ids(saved, {*nodes.values()}, home))
         tasks = [replace(task, id=new_ids.get(task.id, task.id)) for task in saved.tasks]
         parent_id = saved.parent_id if home == namespace else None
@@ -98,8 +109,9 @@ class Pause:
 
         def homes(task_id: str) -> tuple[str, str]:
             old, new = scopes.get(task_id, [task_id])[0], new_ids.get(task_id, task_id)
-            node = f"{nodes[task_id]}{NS_END}"
-            return _within(namespace, node + old), _within(home, node + new)
+            node = nodes[task_id]
+            first = first_names.get(node, node)
+            return _within(namespace, first + NS_END + old), _within(home, node + NS_END + new)
 
         for task in saved.tasks:
             old, new = homes(task.id)
@@ -111,11 +123,10 @@ class Pause:
             if (task_id := owners.get(scope_id, scope_id)) in pending:
                 old, new = homes(task_id)
                 self._follow(child, new + child.removeprefix(old))
-        for task in saved.tasks:  # A subgraph with a memory of its own has no id in its namespace.
-            segments = _within(namespace, task.node).split(NS_SEP)
-            child = NS_SEP.join(segment.partition(NS_END)[0] for segment in segments)
-            if task.node and child in self._thread.index and child not in self.checkpoints:
-                self._follow(child, child)
+        for node in filter(None, [*(task.node for task in saved.tasks), *first_names]):
+            old, new = _remembered(namespace, first_names.get(node, node)), _remembered(home, node)
+            if old in self._thread.index and new not in self.checkpoints:
+                self._follow(old, new)
 
     def _children(self, namespace: str) -> Iterator[tuple[str, str, str]]:
         """Yield the namespace, node and task id of each subgraph call one level down."""
