@@ -134,7 +134,7 @@ def _sends(calls: Sequence[ToolCall]) -> list[Send]:
 
 def _last_exchange(messages: Sequence[BaseMessage]) -> tuple[list[ToolCall], list[ToolMessage]]:
     """Return the calls of the model's last message, and the replies that follow it."""
-    replies = []
+    replies: list[ToolMessage] = []
     for message in reversed(messages):
         if isinstance(message, AIMessage):
             return message.tool_calls, replies

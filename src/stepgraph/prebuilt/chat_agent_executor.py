@@ -199,7 +199,7 @@ def _state_schema(given: type[Any] | None, *, structured: bool) -> type[Any]:
 
 def _with_llm_input(schema: Any) -> type[Any]:
     if issubclass(schema, BaseModel):
-        field = (list[AnyMessage], [])
+        field: Any = (list[AnyMessage], [])
         return create_model("ModelInput", __base__=schema, llm_input_messages=field)
 
     class ModelInput(schema):  # type: ignore[misc]
