@@ -5,6 +5,7 @@ import gc
 import json
 import logging
 import sys
+import traceback
 import warnings
 from collections import Counter
 from pathlib import Path
@@ -33,10 +34,12 @@ def main():
     total, failed, end = Counter(), [], options.first + options.seeds
     for first in range(options.first, end, BATCH):
         key = (options.check, first, min(first + BATCH, end))
-        batch = done.get(key) or run_batch(*key, options.shrink)
-        if options.log and key not in done:
-            with options.log.open("a") as log:
-                print(json.dumps(batch), file=log)
+        batch = done.get(key) or {"check": key[0], "seeds": key[1:], "counts": {}}
+        if seeds := batch.get("failed", range(*key[1:])):
+            batch = run(batch, seeds, options.shrink)
+            if options.log:
+                with options.log.open("a") as log:
+                    print(json.dumps(batch), file=log)
         total.update(batch["counts"])
         failed += batch["failed"]
     for name, number in total.most_common():
@@ -45,19 +48,28 @@ def main():
     return 1 if failed else 0
 
 
-def run_batch(name, first, end, shrinks):
-    check, counts, failed = CHECKS[name], Counter(), []
-    for seed in range(first, end):
+def run(batch, seeds, shrinks):
+    """Add `seeds` to a batch. One that fails is not counted, and the next run tries it again."""
+    counts, failed = Counter(batch["counts"]), []
+
+    def check(case, seed):
+        try:
+            return CHECKS[batch["check"]](case, seed)
+        except Exception:
+            return {}, traceback.format_exc()
+
+    for seed in seeds:
         case = generate(seed)
         found, fault = check(case, seed)
-        counts.update(found)
-        if fault:
-            failed.append(seed)
-            if shrinks:
-                case = shrink(case, lambda each, seed=seed: check(each, seed)[1])
-                fault = f"{case}\n{check(case, seed)[1]}"
-            print(f"Seed {seed}: {fault}", flush=True)
-    return {"check": name, "seeds": [first, end], "counts": counts, "failed": failed}
+        if not fault:
+            counts.update(found)
+            continue
+        failed.append(seed)
+        if shrinks:
+            case = shrink(case, lambda each, seed=seed: check(each, seed)[1])
+            fault = f"{case}\n{check(case, seed)[1]}"
+        print(f"Seed {seed}: {fault}", flush=True)
+    return {**batch, "counts": counts, "failed": failed}
 
 
 if __name__ == "__main__":

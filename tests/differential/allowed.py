@@ -55,7 +55,6 @@ class Rule:
 
 RULES = []
 WORD = re.compile(r"\w+")
-DEFER_PAST_SENDS = "A deferred node and pending `Send`s"
 RACE = "Which siblings of a failed node finish"
 
 
@@ -65,11 +64,6 @@ def allowed(name, *, parts_threads=False):
         return excuses
 
     return add
-
-
-def defer_past_sends(graph):
-    """Make LangGraph count a `Send` as a trigger, so that the rest of the case can be compared."""
-    graph.trigger_to_nodes = {**graph.trigger_to_nodes, "__pregel_tasks": []}
 
 
 def tasks_of(snapshot):
@@ -114,6 +108,7 @@ def _(scene, difference):
 @allowed("A question that has been answered")
 def _(scene, difference):
     is_list = is_shown(difference) and difference.path[-1] == "interrupts"
+    is_list = is_list and ... not in (difference.ours, difference.theirs)
     return (
         is_list and scene.calls("answer") and all(q in difference.theirs for q in difference.ours)
     )
@@ -122,7 +117,10 @@ def _(scene, difference):
 @allowed("An error that a later attempt got past")
 def _(scene, difference):
     is_error = is_shown(difference) and difference.path[-1] == "error"
-    return is_error and difference.ours is None and any(each.ours.error for each in scene.earlier)
+    # A chunk gives a task's questions only if it gives no error.
+    is_hidden = difference.path[-1] == "interrupts" and difference.theirs is ...
+    is_stale = (is_error and difference.ours in (None, ...)) or is_hidden
+    return is_stale and any(each.ours.error for each in scene.earlier)
 
 
 @allowed("A cancelled node")

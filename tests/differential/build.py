@@ -97,10 +97,8 @@ def _lineage():
 
 
 class Builder:
-    """`adjust` is called with each compiled graph."""
-
-    def __init__(self, lib, world, is_async, adjust=None):
-        self.lib, self.world, self.is_async, self.adjust = lib, world, is_async, adjust
+    def __init__(self, lib, world, is_async):
+        self.lib, self.world, self.is_async = lib, world, is_async
 
     def compile(self, graph, checkpointer, outer=(), prefix=""):
         names = [node.name for node in graph.nodes]
@@ -132,12 +130,9 @@ class Builder:
         for sources, target in graph.joins:
             if known(sources) and target in names:
                 builder.add_edge(known(sources), target)
-        compiled = builder.compile(
+        return builder.compile(
             checkpointer, interrupt_before=known(graph.before), interrupt_after=known(graph.after)
         )
-        if self.adjust:
-            self.adjust(compiled)
-        return compiled
 
     def choose(self, source, choices, names, state):
         number = digest(source, sorted(state.items()))

@@ -3,8 +3,7 @@
 from dataclasses import dataclass, field
 
 from tests.differential import observe
-from tests.differential.allowed import DEFER_PAST_SENDS, RULES, Scene, defer_past_sends
-from tests.differential.cases import nodes_of
+from tests.differential.allowed import RULES, Scene
 from tests.differential.play import Player
 
 
@@ -53,16 +52,8 @@ def differences(ours, theirs, path=()):
 
 
 def compare(case, rules=RULES):
-    verdict = _compare(case, rules, None)
-    if verdict.difference and any(node.defer for node in nodes_of(case.graph)):
-        verdict = _compare(case, rules, defer_past_sends)
-        verdict.notes.add(DEFER_PAST_SENDS)
-    return verdict
-
-
-def _compare(case, rules, adjust):
     verdict, scenes = Verdict(), []
-    with Player("stepgraph", case) as ours, Player("langgraph", case, adjust=adjust) as theirs:
+    with Player("stepgraph", case) as ours, Player("langgraph", case) as theirs:
         for call in case.script:
             turn = ours.play(call)
             scene = Scene(case, call, turn, theirs.play(call, turn), tuple(scenes))

@@ -48,14 +48,14 @@ class Turn:
 class Player:
     """One thread of one case's graph on one library."""
 
-    def __init__(self, name, case, saver=None, adjust=None):
+    def __init__(self, name, case, saver=None):
         self.lib, self.case, self.world = library(name), case, World()
         self.loop = None
         if case.driver != "sync":
             self.loop = VirtualLoop() if case.driver == "async" else asyncio.new_event_loop()
             self.world.clock = self.loop.time
         self.saver = saver or (self.lib.InMemorySaver() if case.saves else None)
-        builder = Builder(self.lib, self.world, case.driver == "async", adjust)
+        builder = Builder(self.lib, self.world, case.driver == "async")
         self.graph = builder.compile(case.graph, self.saver)
         self.state = self.method("get_state", THREAD) if case.saves else None
 
