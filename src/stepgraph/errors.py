@@ -33,6 +33,7 @@ __all__ = [
     "NodeTimeoutError",
     "ParentCommand",
     "StorageError",
+    "StrictModeError",
     "TaskNotFound",
     "ThreadConflictError",
     "UnknownInterruptError",
@@ -62,6 +63,10 @@ class InvalidUpdateError(Exception):
 
 class UnknownNodeError(InvalidUpdateError, ValueError):
     """A router, `goto` or `Send` named a node that the graph does not have."""
+
+
+class StrictModeError(InvalidUpdateError):
+    """A strict graph met a mistake. No retry policy or error handler takes it."""
 
 
 class EmptyChannelError(Exception):

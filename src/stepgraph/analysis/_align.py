@@ -28,17 +28,11 @@ def align(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[tuple[int, i
 
     Of equal items, the earlier count as the old ones, since lists mostly grow at the end.
     """
-    shorter, start, tail = min(len(old), len(new)), 0, 0
+    shorter, start = min(len(old), len(new)), 0
     while start < shorter and old[start] == new[start]:
         start += 1
-    while start + tail < shorter and old[-1 - tail] == new[-1 - tail]:
-        tail += 1
-    middle = _common(old[start : len(old) - tail], new[start : len(new) - tail])
-    return [
-        *((at, at) for at in range(start)),
-        *((start + was, start + now) for was, now in middle),
-        *((len(old) - left, len(new) - left) for left in range(tail, 0, -1)),
-    ]
+    rest = ((start + was, start + now) for was, now in _common(old[start:], new[start:]))
+    return [*((at, at) for at in range(start)), *rest]
 
 
 def _common(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[tuple[int, int]]:
@@ -49,15 +43,19 @@ def _common(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[tuple[int,
     repeats: Counter[Hashable] = Counter()
     ends: list[int] = []  # The least old position at which a match of each length can end.
     chains: list[_Chain] = []
+    link = None  # The first match to reach the greatest length.
     for now, item in enumerate(new):
         nth = repeats[item]
         repeats[item] += 1
         for was in reversed(places.get(item, ())[max(0, nth - _REACH) : nth + _REACH + 1]):
             length = bisect_left(ends, was)
-            if length == len(ends) or was < ends[length]:
-                ends[length : length + 1] = [was]
-                chains[length : length + 1] = [(was, now, chains[length - 1] if length else None)]
-    pairs, link = [], chains[-1] if chains else None
+            chain = was, now, chains[length - 1] if length else None
+            if length == len(ends):
+                ends.append(was)
+                chains.append(link := chain)
+            elif was < ends[length]:
+                ends[length], chains[length] = was, chain
+    pairs = []
     while link is not None:
         pairs.append((link[0], link[1]))
         link = link[2]

@@ -49,7 +49,7 @@ class Reduced(Cell[Value]):
         """Take the step's `Overwrite`, which beats its other writes, if it has one."""
         found = MISSING
         for value in values:
-            replacement = _replacement(value)
+            replacement = replacement_of(value)
             if replacement is not MISSING:
                 if found is not MISSING:
                     raise InvalidUpdateError(
@@ -80,10 +80,11 @@ class BinaryOperatorAggregate(Reduced[Value]):
 
 def is_overwrite(write: Any) -> bool:
     """Tell whether a write is an `Overwrite`, in any of its forms."""
-    return _replacement(write) is not MISSING
+    return replacement_of(write) is not MISSING
 
 
-def _replacement(write: Any) -> Any:
+def replacement_of(write: Any) -> Any:
+    """Return the value of an `Overwrite`, or `MISSING` for any other write."""
     if isinstance(write, Overwrite):
         return write.value
     if isinstance(write, dict):  # the two forms that an `Overwrite` takes in JSON

@@ -22,6 +22,7 @@ from stepgraph.errors import (
     GraphInterrupt,
     NodeError,
     ParentCommand,
+    StrictModeError,
     ThreadConflictError,
     UnsavableValueError,
     is_invalid_resume,
@@ -167,10 +168,9 @@ async def _with_policies(task: Task) -> None:
 
 
 def _is_failure(error: Exception) -> bool:
-    """Tell the node's own failure from control flow, a bad answer and a lost race."""
-    return not isinstance(error, GraphBubbleUp | ThreadConflictError) and not is_invalid_resume(
-        error
-    )
+    """Tell the node's own failure from control flow, a bad answer, a lost race and a mistake."""
+    is_other = isinstance(error, GraphBubbleUp | ThreadConflictError | StrictModeError)
+    return not is_other and not is_invalid_resume(error)
 
 
 async def _with_retries(task: Task) -> None:

@@ -180,7 +180,9 @@ async def _pause(run: Run, tasks: Sequence[Task], pause: GraphInterrupt) -> None
     observer, is_root = run.observer, run.parent is None
     if observer is not None:
         observer.paused([task for task in tasks if task.interrupts])
-    if is_root:
+    if run.parent is not None:
+        run.parent.open_questions += tuple(run.interrupts)  # in case its code catches the pause
+    else:
         if run.tracer is not None:
             await run.tracer.interrupted(getattr(pause, "status", "pending"), run.interrupts)
         _show_finished_siblings(run, tasks)

@@ -137,7 +137,7 @@ class Plan:
     version = 1
     migrations: Mapping[int, Migration] = {}
     prepare_input: Callable[[Any, Run], Any] | None = None
-    prepare_writes: Callable[[list[Write]], list[Write]] | None = None
+    prepare_writes: Callable[[list[Write], Run], list[Write]] | None = None
 
     def __init__(
         self,

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import sys
 import warnings
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -25,7 +27,7 @@ from stepgraph.engine.outcomes import Outcome, read_outcomes
 from stepgraph.engine.plan import Keys, Plan, PregelNode
 from stepgraph.engine.state import State, Versions
 from stepgraph.engine.task import Scope, Task
-from stepgraph.errors import InvalidUpdateError
+from stepgraph.errors import StrictModeError
 from stepgraph.warnings import GraphWarning
 
 if TYPE_CHECKING:
@@ -39,6 +41,8 @@ if TYPE_CHECKING:
     from stepgraph.types import CachePolicy, Interrupt, RetryPolicy
 
 DEFAULT_RECURSION_LIMIT = 10_007
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
 class Run:
@@ -222,11 +226,19 @@ class Run:
     def complain(self, site: str, message: str, node: PregelNode | None = None) -> None:
         """Warn, once for each site, of a likely mistake; a strict graph raises instead."""
         if self.strict:
-            raise InvalidUpdateError(message)
+            raise StrictModeError(message)
         if site not in self.plan.warned:
             self.plan.warned.add(site)
-            code = getattr(node and node.action and node.action.func, "__code__", None)
-            if code is None:
-                warnings.warn(message, GraphWarning, stacklevel=2)
-            else:
-                warnings.warn_explicit(message, GraphWarning, code.co_filename, code.co_firstlineno)
+            warnings.warn_explicit(message, GraphWarning, *_users_place(node))
+
+
+def _users_place(node: PregelNode | None) -> tuple[str, int]:
+    """Return the file and line of the node's function if it is the user's, else of their call."""
+    action = node and node.action
+    code = getattr(action and (action.func or action.afunc), "__code__", None)
+    if code is not None and not code.co_filename.startswith(_PACKAGE):
+        return code.co_filename, code.co_firstlineno
+    frame = sys._getframe()
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame = frame.f_back
+    return frame.f_code.co_filename, frame.f_lineno

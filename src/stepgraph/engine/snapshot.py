@@ -54,6 +54,9 @@ def _of_other_version(run: Run, saved: CheckpointTuple) -> StateSnapshot:
     former, channels = Upgrade(run, saved).former, saved.checkpoint["channel_values"]
     run.outcomes = read_outcomes(saved.pending_writes)
     values = state_in(channels)
+    # Reducers' empty values are not stored. They are today's, unless a key may have been renamed.
+    gone = {type(value) for key, value in values.items() if key not in run.plan.channels}
+    values = {k: v for k, v in state_in(run.state.values).items() if type(v) not in gone} | values
     if not isinstance(run.output_keys, str):
         run.output_keys = [
             *values,

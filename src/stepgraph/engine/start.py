@@ -189,7 +189,7 @@ def _take_command(
     if not writes:
         return tasks
     if run.plan.prepare_writes is not None:
-        writes = run.plan.prepare_writes(writes)
+        writes = run.plan.prepare_writes(writes, run)
     earlier = run.outcomes.setdefault(NULL_TASK_ID, Outcome()).writes
     if any(key == TASKS for key, _ in writes):
         earlier = [write for write in earlier if write[0] != TASKS]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from langchain_core.runnables import RunnableConfig
@@ -10,13 +12,16 @@ from stepgraph._runnable import RunnableCallable
 from stepgraph.channels.binop import Reduced, is_overwrite
 from stepgraph.drivers.asynchronous import AsyncDriver
 from stepgraph.drivers.blocking import BlockingDriver, complete
+from stepgraph.engine.commands import update_of
 from stepgraph.engine.plan import Write
+from stepgraph.errors import ParentCommand
 from stepgraph.graph._schema import Channels
 from stepgraph.pregel import calls
 from stepgraph.types import Command, Overwrite
 
 if TYPE_CHECKING:
     from stepgraph.engine.ports import Driver
+    from stepgraph.engine.run import Run
     from stepgraph.pregel import Pregel
 
 
@@ -27,21 +32,15 @@ def returning_writes(child: Pregel, parent_channels: Channels) -> RunnableCallab
         options = calls.Options(None, None, (), None, None, None, None, None, "v1", {})
         run = calls.new_run(child, driver, config, options, child.output_channels)
         run.logs_writes = True
-        await calls.conduct(child, run, input, None)
-        keys = child.output_channels
-        by_key: dict[str, list[Any]] = {}
-        for key, value in run.state.log or ():
-            if key in parent_channels and (key == keys or key in keys):
-                by_key.setdefault(key, []).append(value)
-        update: list[Write] = []
-        for key, values in by_key.items():
-            if not isinstance(parent_channels[key], Reduced):
-                update.append((key, run.state.read(key)))
-            elif any(map(is_overwrite, values)):  # it would beat the writes that followed it
-                update.append((key, Overwrite(run.state.read(key))))
-            else:
-                update += [(key, value) for value in values]
-        return Command(update=update)
+        try:
+            await calls.conduct(child, run, input, None)
+        except ParentCommand as handoff:
+            command = handoff.args[0]
+            if run.parent is not None and command.graph == run.parent.ns:
+                update = _written(run, parent_channels, update_of(command))
+                handoff.args = (replace(command, update=update),)
+            raise
+        return Command(update=_written(run, parent_channels, ()))
 
     def call(input: Any, config: RunnableConfig) -> Command[Any]:
         return complete(run_child(BlockingDriver(), input, config))
@@ -50,3 +49,28 @@ def returning_writes(child: Pregel, parent_channels: Channels) -> RunnableCallab
         return await run_child(AsyncDriver(), input, config)
 
     return RunnableCallable(call, acall, name=child.name, trace=False)
+
+
+def _written(run: Run, parent_channels: Channels, handed_off: Iterable[Write]) -> list[Write]:
+    """Return what does to the parent's state, in one step, what the child did in several."""
+    keys = [run.output_keys] if isinstance(run.output_keys, str) else run.output_keys
+    own: dict[str, list[Any]] = {}
+    last: dict[str, list[Any]] = {}
+    for key, value in run.state.log or ():
+        if key in parent_channels and key in keys:
+            own.setdefault(key, []).append(value)
+    for key, value in handed_off:
+        last.setdefault(key, []).append(value)
+    update: list[Write] = []
+    for key in {**own, **last}:
+        channel, values, later = parent_channels.get(key), own.get(key, []), last.get(key, [])
+        if not isinstance(channel, Reduced):
+            values = later or [run.state.read(key)]
+        elif any(map(is_overwrite, values)):  # it would beat the writes that followed it
+            merged = channel.from_checkpoint(run.state.read(key))
+            merged.update(later)
+            values = [Overwrite(merged.get())]
+        else:
+            values = values + later
+        update += [(key, value) for value in values]
+    return update

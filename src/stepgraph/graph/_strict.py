@@ -10,14 +10,13 @@ from typing import Any, get_type_hints
 from pydantic import BaseModel, ConfigDict, PydanticUserError, TypeAdapter, ValidationError
 
 from stepgraph.channels import BinaryOperatorAggregate
-from stepgraph.channels.binop import Reduced
-from stepgraph.errors import InvalidUpdateError
+from stepgraph.channels.binop import Reduced, is_overwrite, replacement_of
+from stepgraph.errors import StrictModeError
 from stepgraph.graph._schema import Channels, unqualified
-from stepgraph.types import Overwrite
 
 
 class WriteChecker:
-    """Call it with a key, a value and a node. Where it cannot tell a type, it allows anything."""
+    """Call it with a key, a value and its writer. Any value fits a type that is unknown."""
 
     def __init__(self, channels: Channels, state_schema: Any) -> None:
         self._channels = channels
@@ -25,18 +24,19 @@ class WriteChecker:
         self._converts = isinstance(state_schema, type) and issubclass(state_schema, BaseModel)
         self._adapter = cache(self._make_adapter)
 
-    def __call__(self, key: str, value: Any, node: str) -> None:
-        """Raise `InvalidUpdateError` if `value` is no valid write to `key`."""
-        is_whole = isinstance(value, Overwrite)
+    def __call__(self, key: str, value: Any, writer: str) -> None:
+        """Raise `StrictModeError` if `value` is no valid write to `key`."""
+        is_whole = is_overwrite(value)
+        value = replacement_of(value) if is_whole else value
         if (adapter := self._adapter(key, is_whole)) is None:
             return
         try:
-            adapter.validate_python([value.value if is_whole else value], strict=not self._converts)
+            adapter.validate_python([value], strict=not self._converts)
         except ValidationError as error:
             problem = error.errors()[0]
             where = "".join(f"[{part!r}]" for part in problem["loc"][1:])
-            raise InvalidUpdateError(
-                f"Node {node!r} wrote {problem['input']!r:.200} to {key}{where}: {problem['msg']}."
+            raise StrictModeError(
+                f"{writer} wrote {problem['input']!r:.200} to {key}{where}: {problem['msg']}."
             ) from error
 
     def _make_adapter(self, key: str, is_whole: bool) -> TypeAdapter[Any] | None:

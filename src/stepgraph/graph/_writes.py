@@ -119,7 +119,8 @@ class Collector:
         for key, value in writes:
             if key in keys:
                 if self.check is not None:
-                    self.check(key, value, task.node.name)
+                    node = task.node
+                    self.check(key, value, f"Node {node.name!r}" if node.action else "The input")
                 task.writes.append((key, self._named(key, value)))
             elif key not in self._declared:
                 self._complain(task, key)
@@ -138,11 +139,20 @@ class Collector:
         if run.parent is not None if is_input else isinstance(node.bound, PregelProtocol):
             return
         who = "The input has" if is_input else f"Node {node.name!r} wrote"
-        message = f"{who} the key {key!r}, which is not in the state, so it is dropped."
-        run.complain(f"unknown key {node.name} {key}", message + suggest(key, self._keys), node)
+        run.complain(f"unknown key {node.name} {key}", self._dropped(who, key), node)
 
-    def prepare_writes(self, writes: list[Write]) -> list[Write]:
-        """Give ids to the messages of a caller's `Command`."""
+    def _dropped(self, who: str, key: Any) -> str:
+        message = f"{who} the key {key!r}, which is not in the state, so it is dropped."
+        return message + suggest(key, self._keys)
+
+    def prepare_writes(self, writes: list[Write], run: Run) -> list[Write]:
+        """Check the keys of a caller's `Command`, and give ids to its messages."""
+        for key, value in writes:
+            if key in self._keys:
+                if self.check is not None:
+                    self.check(key, value, "The input Command")
+            elif key not in self._declared and not is_jump(key):
+                run.complain(f"unknown key {key}", self._dropped("The input Command has", key))
         return [(key, self._named(key, value)) for key, value in writes]
 
     def prepare_input(self, input: Any, run: Run) -> Any:

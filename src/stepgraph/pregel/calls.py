@@ -187,6 +187,7 @@ def _nest(graph: Pregel, run: Run, parent: Task, durability: Durability | None) 
     """Make `run` a subgraph of the task that called it."""
     above = parent.run
     run.parent, run.saver = parent, above.saver
+    run.strict = run.strict or above.strict
     run.parents = {**above.parents, above.ns: parent.checkpoint_id}
     run.cache = run.cache if above.cache is None else above.cache
     run.is_stateful = graph.checkpointer is True
