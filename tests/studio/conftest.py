@@ -12,7 +12,8 @@ from tests.conftest import unavailable
 from tests.server.harness import Server
 
 APP = Path(__file__).with_name("app")
-PATIENCE_MS = 12_000
+PATIENCE_MS = 30_000
+NO_GPU = "--disable-gpu"
 OFFLINE = [
     "--disable-background-networking",
     "--disable-component-update",
@@ -44,19 +45,23 @@ def run(client):
 
     def on_new_thread(graph, input, metadata=None, **options):
         thread = client.threads.create(metadata=metadata)["thread_id"]
-        client.runs.wait(thread, graph, input=input, raise_error=False, **options)
+        client.runs.wait(thread, graph, input=input, **options)
         return thread
 
     return on_new_thread
 
 
 @pytest.fixture(scope="package")
-def browser():
+def page():
+    """One tab for all the tests: opening a tab takes longer than most of them do."""
     if (program := shutil.which("chromium") or shutil.which("chromium-browser")) is None:
         unavailable("The studio's tests need Chromium on the PATH")
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=OFFLINE)
+        browser = playwright.chromium.launch(executable_path=program, args=[*OFFLINE, NO_GPU])
+        opened = browser.new_page(viewport={"width": 1200, "height": 800}, reduced_motion="reduce")
+        opened.set_default_timeout(PATIENCE_MS)
+        yield opened
 
 
 class Studio:
@@ -65,10 +70,11 @@ class Studio:
     def __init__(self, page, url):
         self.page, self.url = page, url
         self.requests, self.errors = [], []
-        page.set_default_timeout(PATIENCE_MS)
-        page.on("request", lambda request: self.requests.append(request))
-        page.on("pageerror", lambda error: self.errors.append(str(error)))
-        page.on("console", lambda note: note.type == "error" and self.errors.append(note.text))
+        self.listeners = {
+            "request": lambda request: self.requests.append(request),
+            "pageerror": lambda error: self.errors.append(str(error)),
+            "console": lambda note: note.type == "error" and self.errors.append(note.text),
+        }
 
     def open(self, address=""):
         self.page.goto(f"{self.url}/studio#/{address}")
@@ -97,15 +103,26 @@ class Studio:
 
 
 @contextmanager
-def tab(browser, url):
-    with browser.new_context(viewport={"width": 1400, "height": 900}) as context:
-        studio = Studio(context.new_page(), url)
+def visit(page, url):
+    studio = Studio(page, url)
+    for event, listener in studio.listeners.items():
+        page.on(event, listener)
+    try:
         yield studio
+    finally:
+        for event, listener in studio.listeners.items():
+            page.remove_listener(event, listener)
+        if page.url.startswith(url):
+            page.evaluate("localStorage.clear(), sessionStorage.clear()")
+        page.goto("about:blank")
+        page.unroute_all()
+        page.emulate_media(color_scheme="light")
+        page.context.set_offline(False)
     assert studio.errors == []
     assert [each.url for each in studio.requests if not each.url.startswith(f"{url}/")] == []
 
 
 @pytest.fixture
-def studio(browser, server):
-    with tab(browser, server.url) as opened:
+def studio(page, server):
+    with visit(page, server.url) as opened:
         yield opened

@@ -122,7 +122,7 @@ def test_a_pruned_history_still_opens(studio, run, client):
 
 
 def test_an_error_is_shown_at_its_step_and_an_edit_cannot_drop_a_key(studio, run):
-    page = studio.open(f"history?thread={run('report', {'topic': 'boom'})}")
+    page = studio.open(f"history?thread={run('report', {'topic': 'boom'}, raise_error=False)}")
     expect(studio.rows("Checkpoints").first).to_contain_text("then failed")
     expect(page.get_by_role("alert")).to_contain_text("cannot read <b>boom</b>")
     edit_json(studio, lambda state: state.pop("topic"))

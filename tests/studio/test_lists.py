@@ -1,14 +1,15 @@
 """Threads and memory, and lists at full size."""
 
-from typing import TypedDict
+import sqlite3
+from contextlib import closing
 
 import pytest
 from playwright.sync_api import expect
 
-from stepgraph.checkpoint import open_saver
-from stepgraph.graph import END, START, StateGraph
+from stepgraph.checkpoint.sqlite import SqliteSaver
 from tests.server.harness import Server
-from tests.studio.conftest import tab
+from tests.studio.app.counting import counter
+from tests.studio.conftest import visit
 
 THREADS, CHECKPOINTS, PAGE = 10_000, 5_000, 100
 
@@ -22,7 +23,8 @@ def search(studio, text):
 
 def test_threads_are_searched_filtered_and_opened_by_keyboard(studio, run):
     team = {"team": "night shift"}
-    failed, done = run("report", {"topic": "boom"}, team), run("report", {"topic": "rye"}, team)
+    failed = run("report", {"topic": "boom"}, team, raise_error=False)
+    done = run("report", {"topic": "rye"}, team)
     run("report", {"topic": "oats"}, {"team": "day"})
     page = studio.open("memory")
     expect(page.get_by_role("heading", name="Memory")).to_be_visible()
@@ -63,32 +65,27 @@ def test_the_store_is_browsed_and_filtered(studio, client):
     expect(studio.region("Item")).to_contain_text("likesmilk")
 
 
-class Counter(TypedDict):
-    count: int
-    until: int
-
-
 @pytest.fixture(scope="module")
 def crowded_server(folder):
     """Serves a database that the library filled."""
-    builder = StateGraph(Counter).add_node("tick", lambda state: {"count": state["count"] + 1})
-    builder.add_edge(START, "tick")
-    builder.add_conditional_edges("tick", lambda s: "tick" if s["count"] < s["until"] else END)
-    with open_saver(str(folder / "crowded.db")) as saver:
-        graph = builder.compile(checkpointer=saver)
-        for number in range(THREADS - 1):
-            config = {"configurable": {"thread_id": f"short-{number}"}}
-            graph.invoke({"count": 0, "until": 1}, config, durability="exit")
-        graph.invoke(
-            {"count": 0, "until": CHECKPOINTS - 2}, {"configurable": {"thread_id": "long"}}
-        )
-    with Server("dev", "graphs.py:counter", "--db", "crowded.db", "--no-reload", cwd=folder) as up:
+    with closing(sqlite3.connect(folder / "crowded.db", check_same_thread=False)) as connection:
+        connection.execute("PRAGMA synchronous = OFF")
+        saver = SqliteSaver(connection)
+        graph = counter.copy({"checkpointer": saver})
+        graph.invoke({"count": 0, "until": 1}, {"configurable": {"thread_id": "short-0"}})
+        for number in range(1, THREADS - 1):
+            saver.copy_thread("short-0", f"short-{number}")
+        long = {"configurable": {"thread_id": "long"}}
+        graph.invoke({"count": 0, "until": CHECKPOINTS - 2}, long)
+    with Server(
+        "dev", "counting.py:counter", "--db", "crowded.db", "--no-reload", cwd=folder
+    ) as up:
         yield up
 
 
 @pytest.fixture
-def crowded(browser, crowded_server):
-    with tab(browser, crowded_server.url) as opened:
+def crowded(page, crowded_server):
+    with visit(page, crowded_server.url) as opened:
         yield opened
 
 

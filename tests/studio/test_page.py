@@ -6,7 +6,7 @@ from langgraph_sdk import get_sync_client
 from playwright.sync_api import Error, expect
 
 from tests.server.harness import Server
-from tests.studio.conftest import tab
+from tests.studio.conftest import visit
 
 
 def test_the_policy_stops_markup_even_if_a_view_were_to_insert_it(studio):
@@ -107,9 +107,9 @@ def test_only_its_owner_previews_or_forks_a_thread(guarded):
     assert statuses == [200, 404, 401]
 
 
-def test_the_page_asks_for_credentials_and_keeps_them_for_the_tab(browser, guarded):
-    with tab(browser, guarded[0]) as studio:
-        page = studio.open("threads")
+def test_the_page_asks_for_credentials_and_keeps_them_for_the_tab(page, guarded):
+    with visit(page, guarded[0]) as studio:
+        studio.open("threads")
         studio.field("API key").fill("wrong")
         studio.button("Sign in").click()
         expect(page.get_by_role("alert")).to_have_text("Unknown token.")

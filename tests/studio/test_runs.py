@@ -111,7 +111,7 @@ def test_refused_input_is_explained_kept_and_leaves_no_thread(studio, client):
 
 
 def test_a_failure_is_shown_on_its_node(studio, run):
-    page = studio.open(f"run?thread={run('report', {'topic': 'boom'})}")
+    page = studio.open(f"run?thread={run('report', {'topic': 'boom'}, raise_error=False)}")
     expect(page.get_by_role("alert")).to_contain_text("ValueError")
     expect(page.get_by_role("alert")).to_contain_text("cannot read <b>boom</b>")
     expect(studio.node("read", "failed")).to_be_visible()
@@ -122,7 +122,7 @@ def test_findings_are_shown_on_their_nodes(studio):
     page = studio.open("run?assistant=faulty")
     studio.button("1 finding on forgotten").click()
     expect(page.get_by_role("listitem")).to_contain_text("forgotten")
-    expect(page.get_by_role("listitem")).to_contain_text("graphs.py:")
+    expect(page.get_by_role("listitem")).to_contain_text("counting.py:")
     expect(studio.node("tick", "unvisited").get_by_role("button")).to_have_count(0)
 
 

@@ -184,28 +184,6 @@ report = (
 )
 
 
-class Counter(TypedDict):
-    count: int
-    until: int
-
-
-def tick(state: Counter):
-    return {"count": state["count"] + 1}
-
-
-counter = (
-    StateGraph(Counter)
-    .add_node(tick)
-    .add_edge(START, "tick")
-    .add_conditional_edges(
-        "tick", lambda state: "tick" if state["count"] < state["until"] else END, ["tick", END]
-    )
-    .compile()
-)
-
-faulty = StateGraph(Counter).add_node(tick).add_node("forgotten", tick).add_edge(START, "tick")
-
-
 def noting(name):
     return name, lambda state: {"notes": [name]}
 
