@@ -11,8 +11,8 @@ demo: .venv/.product
 studio: .venv/.product
 	$(BIN)/stepgraph dev --config examples/langgraph.json
 
-# Starts the Postgres, PgBouncer, Redis and Chromium that are installed, and names those that aren't.
-test: .venv/.development
+# Uses the Postgres, PgBouncer, Redis, Chromium and Node.js that are installed, and names the rest.
+test: .venv/.development $(if $(shell command -v npm),tests/server/js/node_modules)
 	$(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
 
 lint: .venv/.development
@@ -23,6 +23,9 @@ lint: .venv/.development
 
 bench: .venv/.development
 	$(BIN)/python -m benchmarks $(ARGS)
+
+tests/server/js/node_modules: tests/server/js/package-lock.json
+	npm --prefix tests/server/js ci --no-audit --no-fund
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv
