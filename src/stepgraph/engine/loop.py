@@ -185,6 +185,8 @@ async def _pause(run: Run, tasks: Sequence[Task], pause: GraphInterrupt) -> None
     else:
         if run.tracer is not None:
             await run.tracer.interrupted(getattr(pause, "status", "pending"), run.interrupts)
+        if observer is not None:
+            await observer.deliver()  # the questions stand even if the siblings' writes clash
         _show_finished_siblings(run, tasks)
     if observer is not None:
         if is_root and not run.interrupts:
