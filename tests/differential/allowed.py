@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from tests.differential import observe
-from tests.differential.cases import Call, Case, nodes_of
+from tests.differential.cases import Call, Case, labelled, nodes_of
 from tests.differential.play import THREAD, Turn
 
 
@@ -127,8 +127,13 @@ def _(scene, difference):
 def _(scene, difference):
     if extra := only_theirs(difference):
         return all("'error': 'CancelledError'" in repr(each) for each in extra)
+    if difference.path[-1] == "interrupts" and difference.ours is ...:  # an error is in its place
+        return any(task.error == "CancelledError()" for task in tasks_of(scene.ours.before))
     is_error = is_shown(difference) and difference.path[-1] == "error"
-    return is_error and (difference.ours, difference.theirs) == ("CancelledError", None)
+    return is_error and (difference.ours, difference.theirs) in (
+        ("CancelledError", None),
+        ("CancelledError", ...),
+    )
 
 
 @allowed("A node that fails after its answer")
@@ -240,11 +245,50 @@ def _(scene, difference):
     return scene.has(lambda node: node.hands_off) and "aroute" in str(scene.theirs.error)
 
 
-@allowed("A finished `@task` when its node is retried", parts_threads=True)
+@allowed("Finished work when a node is retried", parts_threads=True)
 def _(scene, difference):
-    retried = {f"{each.name} task" for each in scene.theirs.visits if each.ending == "Flaky"}
-    ours, theirs = ([v for v in t.visits if v.name in retried] for t in (scene.ours, scene.theirs))
-    return len(ours) < len(theirs)
+    def is_retried(visit):
+        return any(v.ending == "Flaky" and visit.name[:-1].startswith(v.name) for v in visits)
+
+    visits = [visit for each in scene.so_far for visit in each.theirs.visits]
+    return any(map(is_retried, visits))
+
+
+@allowed("Several handoffs from one step", parts_threads=True)
+def _(scene, difference):
+    names = {name for name, node in labelled(scene.case.graph) if node.hands_off}
+    visits = [v for v in scene.ours.visits if v.has_siblings and v.ending == "returned"]
+    steps = [(v.place[:-1], v.place[-1][0]) for v in visits if v.name in names]
+    return len(steps) > len(set(steps))
+
+
+@allowed("The nodes of a cancelled subgraph", parts_threads=True)
+def _(scene, difference):
+    cancelled = [v for v in scene.ours.visits if v.ending == "CancelledError" and len(v.place) > 1]
+    finished = [(v.name, v.input) for v in scene.theirs.visits if v.ending != "CancelledError"]
+    return any((v.name, v.input) in finished for v in cancelled)
+
+
+@allowed("A new call of a paused subgraph that remembers", parts_threads=True)
+def _(scene, difference):
+    is_moved = any(e.ours.kind in ("edit", "command") or e.ours.is_past for e in scene.so_far)
+    before = [task.state for each in scene.so_far for task in tasks_of(each.ours.before)]
+    was_paused = any(getattr(state, "tasks", ()) for state in before)
+    return is_moved and was_paused and any(graph.checkpointer for graph in scene.graphs)
+
+
+@allowed("New input at a past checkpoint", parts_threads=True)
+def _(scene, difference):
+    remembers = any(graph.checkpointer for graph in scene.graphs)
+    return remembers and scene.ours.kind == "input" and scene.ours.is_past
+
+
+@allowed("Tasks that the caller's `goto` started", parts_threads=True)
+def _(scene, difference):
+    """LangGraph does not list their questions or their subgraphs, so the call cannot name them."""
+    given = [each.ours.before.config for each in scene.calls("command") if each.call.goto]
+    is_aimed = scene.ours.kind == "answer" and scene.ours.before.config in given
+    return is_aimed or (given and scene.ours.is_inside != scene.theirs.is_inside)
 
 
 @allowed("An edit and a pending `goto`", parts_threads=True)

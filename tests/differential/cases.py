@@ -104,9 +104,13 @@ class Case(Record):
     limit: int = 8
 
 
-def nodes_of(graph):
-    """Yield the nodes of a graph and of all the graphs in it."""
+def labelled(graph, prefix=""):
+    """Yield the nodes of a graph and of all the graphs in it, each after the names down to it."""
     for node in graph.nodes:
-        yield node
+        yield prefix + node.name, node
         if node.graph:
-            yield from nodes_of(node.graph)
+            yield from labelled(node.graph, prefix + node.name)
+
+
+def nodes_of(graph):
+    return [node for _, node in labelled(graph)]

@@ -54,7 +54,7 @@ def turn(call, turn, is_ordered):
 
 def _by_namespace(listed, is_ordered):
     """Group chunks by graph. Those that report a pause come last, as they do in stepgraph."""
-    streams = {}
+    streams = {(): {"ns": (), "chunks": [], "pauses": []}}
     for namespace, mode, data in listed:
         stream = streams.setdefault(namespace, {"ns": plain(namespace), "chunks": [], "pauses": []})
         stream["pauses" if _reports_pause(mode, data) else "chunks"].append({mode: data})
