@@ -1,6 +1,7 @@
 """Small graphs for the tests of this folder."""
 
 import operator
+from itertools import pairwise
 from typing import Annotated
 
 from typing_extensions import TypedDict
@@ -33,6 +34,6 @@ def build(*paths, schema=State, **nodes):
             action, options = given if isinstance(given, tuple) else (given, {})
             builder.add_node(name, action, **options)
     for walk in walks:
-        for start, end in zip(walk, walk[1:], strict=False):
+        for start, end in pairwise(walk):
             builder.add_edge(start, end)
     return builder

@@ -58,7 +58,7 @@ def appended(state):
 
 def state_replaced(state):
     state = COMMANDS[state["pick"]]
-    return state
+    return state  # noqa: RET504
 
 
 def with_default(state, target="a"):
@@ -211,7 +211,7 @@ def popped(state):
 def replaced(state):
     update = {"total": 2, "scratch": 1}
     update = {}
-    return update
+    return update  # noqa: RET504
 
 
 class Optional(TypedDict, total=False):

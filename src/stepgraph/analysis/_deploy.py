@@ -65,7 +65,7 @@ def check_threads(
     Args:
         metadata: Only threads with these values, where several graphs share a database.
     """
-    found, outlines = [], Outlines()
+    found, outlines = list[StrandedThread](), Outlines()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", GraphWarning)  # What they warn of is reported.
         for thread in _unfinished(require_ours(saver), metadata):

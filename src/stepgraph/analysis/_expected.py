@@ -30,9 +30,10 @@ class Expected:
             self._copies[name] = _copies_of(data) if is_list else private_copy(from_json(data))
             if not is_state_key(name):
                 self._control.add(name)
-        for name, (start, count, items) in step.splice.items():
-            self._data[name][start : start + count] = items
-            self._copies[name][start : start + count] = _copies_of(items)
+        for name, edits in step.splice.items():
+            for start, count, items in edits:
+                self._data[name][start : start + count] = items
+                self._copies[name][start : start + count] = _copies_of(items)
         return set(filter(is_state_key, (*step.unset, *step.set, *step.splice)))
 
     def value(self, name: str) -> Any:

@@ -79,7 +79,7 @@ class Node:
     @property
     def place(self) -> str | None:
         """Where it was added."""
-        return self.spec and self.spec.place and "{}:{}".format(*self.spec.place)
+        return "{}:{}".format(*self.spec.place) if self.spec and self.spec.place else None
 
     @property
     def is_deferred(self) -> bool:

@@ -11,8 +11,10 @@ from typing import Any, Final
 
 import msgspec
 
+from stepgraph.analysis._align import align, fingerprint
 from stepgraph.analysis._lineage import (
     Lineage,
+    Splice,
     in_pages,
     is_command,
     node_of,
@@ -56,7 +58,7 @@ class Step(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
     Attributes:
         tasks: Those that made it; none for an input, an edit or steps that were not stored.
         command: What a caller's `Command` wrote before they ran.
-        splice: For a list, where items changed, how many went, and those that came.
+        splice: For a list, each place where items changed, how many went, and those that came.
     """
 
     step: int
@@ -65,13 +67,13 @@ class Step(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
     command: list[tuple[str, Any]] = []
     tasks: list[TaskResult] = []
     set: dict[str, Any] = {}
-    splice: dict[str, tuple[int, int, list[Any]]] = {}
+    splice: dict[str, list[tuple[int, int, list[Any]]]] = {}
     unset: list[str] = []
 
     def values(self) -> list[Any]:
         """Return every value in it."""
         writes = [*self.command, *(write for task in self.tasks for write in task.writes)]
-        others = [*self.set.values(), *(items for _, _, items in self.splice.values())]
+        others = [*self.set.values(), *(edit[2] for each in self.splice.values() for edit in each)]
         return [*(value for _, value in writes), *others, *(task.answers for task in self.tasks)]
 
 
@@ -129,10 +131,11 @@ def _check_values(steps: Sequence[Step]) -> None:
         for key in (*step.unset, *step.set):
             lengths.pop(key, None)
         lengths |= {key: len(value) for key, value in step.set.items() if type(value) is list}
-        for key, (start, count, items) in step.splice.items():
-            if not 0 <= start <= start + count <= lengths.get(key, -1):
-                raise ValueError(f"step {step.step} changes items that {key!r} does not have")
-            lengths[key] += len(items) - count
+        for key, edits in step.splice.items():
+            for start, count, items in edits:
+                if not 0 <= start <= start + count <= lengths.get(key, -1):
+                    raise ValueError(f"step {step.step} changes items that {key!r} does not have")
+                lengths[key] += len(items) - count
 
 
 def record(saver: Saver, thread_id: str, *, checkpoint_id: str | None = None) -> Recording:
@@ -157,13 +160,24 @@ def _steps(lineage: Lineage) -> Iterator[Step]:
                 if stored is MISSING:
                     step.unset.append(name)
                 elif (splice := lineage.splice(held.get(name), stored)) is not None:
-                    step.splice[name] = splice.start, len(splice.old), to_json(splice.new)
+                    step.splice[name] = _edits(splice)
                 else:
                     step.set[name] = to_json(lineage.value(stored))
                 held[name] = stored
             if step.source == "loop" and lineage.is_one_step(position):
                 _add_tasks(step, lineage, lineage.slots_before(position))
             yield step
+
+
+def _edits(splice: Splice) -> list[tuple[int, int, list[Any]]]:
+    """Leave out the items that stayed. Each edit's place is in the list that the last has left."""
+    pairs = align([*map(fingerprint, splice.old)], [*map(fingerprint, splice.new)])
+    edits, was, now = [], 0, 0
+    for next_was, next_now in (*pairs, (len(splice.old), len(splice.new))):
+        if (was, now) != (next_was, next_now):
+            edits.append((splice.start + now, next_was - was, to_json(splice.new[now:next_now])))
+        was, now = next_was + 1, next_now + 1
+    return edits
 
 
 def _is_replayed(channel: str) -> bool:

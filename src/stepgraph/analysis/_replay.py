@@ -302,13 +302,13 @@ def _own_writes(task: Task, result: TaskResult) -> list[Write]:
     jumps = [write for write in writes if is_jump(write[0])]
     if result.gotos is not None:
         jumps = jumps[: result.gotos]
-    elif not result.handled and (node.edges or node.routers or node.leads_to_end):
+    elif not result.handled and (node.edges or node.routers):  # Not stored, as after an import.
         jumps = [jump for jump in jumps if _target(jump) in (node.destinations or ())]
     return [write for write in writes if not is_jump(write[0])] + jumps
 
 
 def _target(jump: Write) -> str:
-    return jump[1].node if jump[0] == TASKS else started_by(jump[0])  # type: ignore[no-any-return]
+    return jump[1].node if jump[0] == TASKS else started_by(jump[0])
 
 
 def _jumps(writes: Iterable[Write]) -> Counter[str]:

@@ -82,15 +82,16 @@ class Syntax:
 
     def __init__(self, definition: Definition) -> None:
         self.definition = definition
-        statements: list[Any] = [definition.body] if isinstance(definition, ast.Lambda) else []
-        nodes = list(_own_nodes([*(statements or definition.body)]))  # type: ignore[arg-type]
-        self.returns: list[ast.expr] = statements or [
+        body = definition.body
+        nodes = list(_own_nodes([*body] if isinstance(body, list) else [body]))
+        self.returns: list[ast.expr] = [] if isinstance(body, list) else [body]
+        self.returns += [
             node.value or ast.copy_location(ast.Constant(None), node)
             for node in nodes
             if isinstance(node, ast.Return)
         ]
         self.raises = any(isinstance(node, ast.Raise | ast.Assert) for node in nodes)
-        self.may_fall_off = isinstance(definition.body, list) and not _leaves(definition.body)
+        self.may_fall_off = isinstance(body, list) and not _leaves(body)
         self.is_generator = any(isinstance(node, ast.Yield | ast.YieldFrom) for node in nodes)
         self.assigned: dict[str, list[ast.expr]] = {}
         self.stored_keys: dict[str, list[ast.expr]] = {}

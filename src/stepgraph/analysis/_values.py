@@ -1,12 +1,14 @@
-"""A value as JSON that gives back the same value, and that people can read where that allows."""
+"""A value as JSON that gives back an equal one of the same type, and is mostly readable."""
 
 from __future__ import annotations
 
 from base64 import b64decode, b64encode
+from functools import cache
 from math import isfinite
 from typing import Any, Final
 
-from stepgraph.analysis._align import fingerprint
+from pydantic import BaseModel
+
 from stepgraph.checkpoint.serde.jsonplus import pack, unpack
 from stepgraph.checkpoint.serde.messages import TAGS
 from stepgraph.types import Send
@@ -31,10 +33,20 @@ def to_json(value: Any, depth: int = 0) -> Any:
         if kind is Send and value.timeout is None:
             return {_TAG: "Send", "node": value.node, "arg": to_json(value.arg, depth + 1)}
         if kind in TAGS and not value.model_extra:
-            given = {k: to_json(v, depth + 1) for k, v in value if k in value.model_fields_set}
-            if fingerprint(from_json(data := {_TAG: kind.__name__, **given})) == fingerprint(value):
-                return data
+            defaults = _defaults(kind)
+            given = {k: v for k, v in value if k not in defaults or not _is(v, defaults[k])}
+            return {_TAG: kind.__name__} | {k: to_json(v, depth + 1) for k, v in given.items()}
     return {_TAG: "packed", "base64": b64encode(pack(value)).decode()}
+
+
+@cache
+def _defaults(kind: type[BaseModel]) -> dict[str, Any]:
+    optional = {name: field for name, field in kind.model_fields.items() if not field.is_required()}
+    return {name: field.get_default(call_default_factory=True) for name, field in optional.items()}
+
+
+def _is(value: Any, default: Any) -> bool:
+    return type(value) is type(default) and value == default
 
 
 def _is_text(value: Any) -> bool:
@@ -57,4 +69,6 @@ def from_json(data: Any) -> Any:
         case "Send":
             return Send(fields["node"], fields["arg"])
         case name:
-            return _MESSAGES[name].model_construct(**fields)
+            kind = _MESSAGES[name]
+            # Left to itself, pydantic takes far longer over the defaults than over the rest.
+            return kind.model_construct(set(fields), **from_json(_defaults(kind)) | fields)

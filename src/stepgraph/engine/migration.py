@@ -136,7 +136,7 @@ class Upgrade:
         versions.put_hidden(FIRST_NAMES, run.first_names)
         if ledger is not None:
             ledger.next_checkpoint("update")
-            ledger.metadata.update({UPGRADED_FROM: self._version})  # type: ignore[typeddict-item]
+            ledger.metadata[UPGRADED_FROM] = self._version  # type: ignore[typeddict-unknown-key]
         tasks = self._move_tasks()
         if ledger is not None:
             ledger.store_checkpoint()
