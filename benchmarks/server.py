@@ -20,7 +20,7 @@ from tests.server.harness import Server, metric, together, until
 GRAPHS = "graphs.py:echo", "graphs.py:gate", "graphs.py:steps"
 CALLS, CLIENTS, STREAMS = 300, 20, 500
 WINDOW_SECONDS = 8
-SLEEP_SECONDS, JOBS = 0.25, 5
+SLEEPS_EACH, SLEEP_SECONDS, JOBS = 6, 0.5, 5
 
 Call = Callable[[], Awaitable[None]]
 
@@ -95,8 +95,15 @@ async def streams_served(server: Server) -> int:
 
 
 async def sleeping_per_second(server: Server) -> float:
+    async def repeat(client: Any, times: int) -> None:
+        for _ in range(times):
+            await sleep(client)
+
     async with clients(server, CLIENTS) as many:
-        return await per_second([partial(sleep, each) for each in many])
+        await asyncio.gather(*(repeat(each, 1) for each in many))  # Opens the connections.
+        started = perf_counter()
+        await asyncio.gather(*(repeat(each, SLEEPS_EACH) for each in many))
+        return CLIENTS * SLEEPS_EACH / (perf_counter() - started)
 
 
 def report(what: str, figure: float, target: float, *, at_most: bool = False) -> bool:

@@ -106,8 +106,8 @@ async def expire(server: Server) -> bool:
     """Delete the events and threads whose time is up."""
     await server.events.expire()
     found = await server.sql.read(threads.expired, _BATCH)
-    for thread_id in found:
-        await delete_thread(server, thread_id)
+    # Together, to keep up with stateless runs, each of which leaves a thread.
+    await asyncio.gather(*(delete_thread(server, thread_id) for thread_id in found))
     return len(found) == _BATCH
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from contextlib import suppress
+from functools import lru_cache
 from ipaddress import ip_address
 from time import monotonic
 from urllib.parse import urlsplit
@@ -18,6 +19,7 @@ from stepgraph.server.routes.base import Json
 _ROUTINE = ("/ok", "/metrics")
 
 
+@lru_cache(16)
 def is_loopback(host: str) -> bool:
     """Tell whether a name or address can only mean this machine."""
     with suppress(ValueError):

@@ -110,7 +110,7 @@ class Checkpoint(Body):
 class AtCheckpoint(Body):
     """A request that may name a checkpoint in either of two ways."""
 
-    checkpoint: Checkpoint = Checkpoint()
+    checkpoint: Checkpoint = Field(default_factory=Checkpoint)
     checkpoint_id: Id | None = None
 
     def place(self) -> dict[str, Any]:
@@ -139,7 +139,7 @@ class RunOptions(Body):
 
     input: Any = None
     metadata: Metadata = {}
-    config: Config = Config()
+    config: Config = Field(default_factory=Config)
     context: dict[str, Any] = {}
     webhook: Text | None = None
     interrupt_before: Breakpoints | None = None
@@ -298,7 +298,7 @@ class HistoryRead(Body):
     limit: Limit = 10
     before: Checkpoint | None = None
     metadata: Metadata = {}
-    checkpoint: Checkpoint = Checkpoint()
+    checkpoint: Checkpoint = Field(default_factory=Checkpoint)
     select: Names = []
 
 
@@ -308,7 +308,7 @@ class AssistantUpdate(Body):
     graph_id: Id = ""
     name: Text = "Untitled"
     description: Text | None = None
-    config: Config = Config()
+    config: Config = Field(default_factory=Config)
     context: dict[str, Any] = {}
     metadata: Metadata = {}
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import gc
 import logging
 import os
 import signal
@@ -134,6 +135,7 @@ class Process:
                 self._settings = replace(settings, port=listener.getsockname()[1])
                 host = f"[{settings.host}]" if ":" in settings.host else settings.host
                 facts["url"] = f"http://{host}:{self._settings.port}"
+            gc.freeze()  # Or each full collection would walk all that was imported.
             logger.info("ready", extra=about(**facts))
             if open_browser:
                 threading.Thread(

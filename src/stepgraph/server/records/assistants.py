@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import asdict, dataclass, replace
+from functools import cache
 from time import time_ns
 from typing import Any, Final
 from uuid import UUID, uuid5
@@ -43,6 +44,7 @@ ASSISTANTS: Final = Table("@server_assistants", Assistant, json=_JSON)
 VERSIONS: Final = Table("@server_versions", Assistant, json=_JSON)
 
 
+@cache
 def builtin_id(graph_id: str) -> str:
     """Return the id of a graph's own assistant."""
     return str(uuid5(_GRAPH_IDS, graph_id))

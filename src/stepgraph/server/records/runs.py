@@ -117,6 +117,12 @@ def unfinished(query: Query, where: Where) -> list[Queued]:
     return [Queued._make((*row[:-1], from_json(row[-1]))) for row in rows]
 
 
+def has_unfinished(query: Query, thread_id: str) -> bool:
+    """Tell whether a thread has a run that has yet to end."""
+    sql = f"SELECT 1 FROM @server_runs WHERE {OPEN} AND thread_id = ? LIMIT 1"
+    return bool(query(sql, thread_id))
+
+
 def start_next(query: Query, thread_id: str, due: int) -> Run | None:
     """Begin an attempt at a thread's next run. Call it only with the thread to yourself.
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any, Concatenate, Final, ParamSpec, Protocol, TypeVar
 
 import orjson
@@ -17,6 +17,7 @@ import orjson
 from stepgraph._db.postgres import Postgres, Session
 from stepgraph._db.sqlite import Sqlite
 from stepgraph._json import dumps
+from stepgraph.server.records.batches import Batcher
 
 T = TypeVar("T")
 P = ParamSpec("P")
@@ -94,7 +95,7 @@ class Sql(ABC):
         """Run one statement, blocking. It must do no harm if it runs twice."""
 
     @abstractmethod
-    def _atomically(self, work: Callable[[Query], T]) -> T: ...
+    def _submit(self, work: Callable[[Query], T], writes: bool) -> Awaitable[T]: ...
 
     @abstractmethod
     def _translate(self, sql: str) -> str: ...
@@ -103,13 +104,13 @@ class Sql(ABC):
         self, work: Callable[Concatenate[Query, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> Awaitable[T]:
         """Call `work` with no transaction around its statements."""
-        return self.database.offload(partial(work, self.query, *args, **kwargs))
+        return self._submit(lambda query: work(query, *args, **kwargs), writes=False)
 
     def write(
         self, work: Callable[Concatenate[Query, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> Awaitable[T]:
         """Call `work` in a transaction. It is called again if the connection drops."""
-        return self.database.offload(self._atomically, lambda query: work(query, *args, **kwargs))
+        return self._submit(lambda query: work(query, *args, **kwargs), writes=True)
 
     def migrate(self, formats: Sequence[Sequence[str]]) -> None:
         """Create or upgrade the server's tables."""
@@ -124,13 +125,13 @@ class SqliteSql(Sql):
     def __init__(self, database: Sqlite) -> None:
         super().__init__(database)
         database.connection.create_function("holds", 2, _holds, deterministic=True)
+        self._batcher = Batcher(database)
 
     def query(self, sql: str, /, *parameters: Any) -> list[Any]:
         return self.database.query(_for_sqlite(sql), parameters)
 
-    def _atomically(self, work: Callable[[Query], T]) -> T:
-        with self.database.write():
-            return work(self.query)
+    def _submit(self, work: Callable[[Query], T], writes: bool) -> Awaitable[T]:
+        return self._batcher.submit(lambda: work(self.query), writes)
 
     def _translate(self, sql: str) -> str:
         return _for_sqlite(sql)
@@ -172,6 +173,11 @@ class PostgresSql(Sql):
 
     def query(self, sql: str, /, *parameters: Any) -> list[Any]:
         return self.database.query(self._translate(sql), parameters)
+
+    def _submit(self, work: Callable[[Query], T], writes: bool) -> Awaitable[T]:
+        if writes:
+            return self.database.offload(self._atomically, work)
+        return self.database.offload(work, self.query)
 
     def _atomically(self, work: Callable[[Query], T]) -> T:
         def attempt(session: Session) -> T:

@@ -62,22 +62,22 @@ class Worker:
         return task
 
     async def _take_turn(self, start_next: Callable[[Query], Run | None]) -> bool:
-        """Make one attempt at the thread's next run, and tell whether it had one."""
+        """Make one attempt at the thread's next run, and tell whether it may have more."""
         try:
             async with self._slots:
                 if self._control.drain_requested:
                     return False
                 run = await self._server.sql.write(start_next)
-                if run is not None:
-                    with metrics.running.track_inprogress():
-                        await self._attempt(run)
-                return run is not None
+                if run is None:
+                    return False
+                with metrics.running.track_inprogress():
+                    return await self._attempt(run)
         except StorageError as error:
             logger.error("a run waits for the database", extra=about(error=str(error)))
             await asyncio.sleep(1)
             return True
 
-    async def _attempt(self, run: Run) -> None:
+    async def _attempt(self, run: Run) -> bool:
         server, started = self._server, monotonic()
         if run.attempt == 1:
             metrics.wait_seconds.observe(max(time_ns() - run.due, 0) / SECOND)
@@ -89,12 +89,17 @@ class Worker:
         await server.events.flush()
         if ending is None:
             await server.sql.write(runs.release, run)
-            return
-        ended = await server.sql.write(runs.finish, run, ending, recorder.count)
+            return False
+
+        def finish(query: Query) -> tuple[Run | None, bool]:
+            ended = runs.finish(query, run, ending, recorder.count)
+            return ended, runs.has_unfinished(query, run.thread_id)
+
+        ended, has_more = await server.sql.write(finish)
         facts = {"run_id": run.run_id, "thread_id": run.thread_id, "graph": run.graph_id}
         if ended is None:
             logger.warning("run was taken over or deleted", extra=about(**facts))
-            return
+            return has_more
         if ended.is_open:
             await server.saver.adelete_for_runs([run.run_id])
             await server.sql.write(RUNS.delete, run_id=run.run_id)
@@ -103,6 +108,7 @@ class Worker:
         server.signals.send(signals.ended(run.run_id))
         metrics.run_seconds.labels(run.graph_id, status).observe(seconds)
         logger.info("run ended", extra=about(**facts, status=status, seconds=round(seconds, 3)))
+        return has_more
 
     async def _execute(self, run: Run, recorder: Recorder) -> Ending | None:
         """Return how the run ended, or `None` if it was drained."""
