@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from stepgraph.checkpoint.base.records import get_checkpoint_id
@@ -123,11 +124,17 @@ async def _continue_root(
         fork(run, keeps=_on_the_way_to(target_ns))
         answers = run.answers = Answers({})
     tasks = _take_command(run, ledger, answers, command)
-    if tasks or command is not None:
-        ledger.claim(answers)
-        ledger.set_status("running")
+    if not tasks and command is None:
+        return await _go_on(run, tasks)
+    ledger.claim(answers)
+    ledger.set_status("running")
+    try:
         await ledger.flush()
-    return await _go_on(run, tasks)
+        return await _go_on(run, tasks)
+    except BaseException:
+        with suppress(Exception):  # or the claim would pass for that of a live run
+            await ledger.close(None)
+        raise
 
 
 def _named_checkpoint(run: Run) -> tuple[str | None, str]:
