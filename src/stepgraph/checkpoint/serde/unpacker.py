@@ -6,6 +6,7 @@ and lends their payloads without copying them: damaged data can exhaust neither 
 
 from __future__ import annotations
 
+import gc
 import pickle
 import warnings
 from collections.abc import Callable
@@ -27,6 +28,7 @@ from stepgraph.warnings import GraphWarning
 # that the lengths are true. Short data cannot claim much.
 _skim = Decoder(Raw).decode
 _SHORT = 2048
+_LONG = 16 * 2**10
 
 
 def decoder(builders: dict[int, Build]) -> Callable[[Any], Any]:
@@ -54,6 +56,8 @@ def checked(decode: Callable[[Any], Any], data: bytes, *, skim: bool = True) -> 
                 raise ValueError(f"it is larger than the limit of {MAX_BYTES >> 20} MiB")
             if skim:
                 _skim(data)
+            if len(data) > _LONG and gc.isenabled():
+                return _without_collections(decode, data)
         return decode(data)
     except (StorageError, Warning):
         raise
@@ -62,6 +66,18 @@ def checked(decode: Callable[[Any], Any], data: bytes, *, skim: bool = True) -> 
     except Exception as error:
         cause = str(error)[:300] or type(error).__name__
         raise CorruptDataError(f"A stored value cannot be read: {cause}.") from error
+
+
+def _without_collections(decode: Callable[[Any], Any], data: bytes) -> Any:
+    """Pause the cycle collector, which would find no garbage in what is being built.
+
+    It would age those objects instead, and so pass over the whole heap every few loads.
+    """
+    gc.disable()
+    try:
+        return decode(data)
+    finally:
+        gc.enable()
 
 
 def unpickle(allowed: bool, data: bytes) -> Any:
