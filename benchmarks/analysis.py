@@ -2,6 +2,7 @@
 
 Each line compares the processor time for a large job with that for a tenth of it. The two are
 measured in turn, and the best of a few rounds counts. Linear growth gives 10, and quadratic 100.
+Under `timeit` the garbage collector is off: only the large job would pay for a full pass.
 """
 
 import operator
@@ -12,6 +13,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from time import process_time
+from timeit import timeit
 from typing import Annotated, Any, TypedDict
 
 from langchain_core.messages import AIMessage
@@ -111,9 +113,8 @@ def jobs(folder: Path, saver: Saver) -> Iterator[tuple[str, Job, Job]]:
 
 
 def timed(job: Job) -> tuple[float, bool]:
-    started = process_time()
-    is_right = job()
-    return process_time() - started, is_right
+    results = []
+    return timeit(lambda: results.append(job()), timer=process_time, number=1), results[0]
 
 
 def main() -> int:

@@ -274,7 +274,7 @@ def test_a_thread_that_langgraph_saved(tmp_path):
     with open_saver(str(tmp_path / "t.db")) as saver:
         recording = record(saver, "t")
         authors = [author.label for author in blame(saver, "t")["log"].items]
-    assert authors == ["jump", "Send", "Send"]
+    assert authors == ["jump", "work", "work"]
     assert (
         replay(program(stepgraph.graph, stepgraph.types, [1, 2]).compile(), recording).matched == 4
     )

@@ -192,9 +192,8 @@ class Outline:
             if inner is None:
                 results.append(OPEN)
                 continue
-            node.may_stop |= any(each.may_stop for each in inner.nodes.values())
-            for handoff in (result for each in inner.nodes.values() for result in each.handoffs):
-                results.append(replace(handoff, is_for_parent=False, is_sure=False))
+            node.may_stop |= inner.may_stop
+            results += inner.handoffs
 
     def _add_router(self, node: Node, name: str, branch: BranchSpec) -> None:
         functions, mentions = _functions(branch.path), mentions_of(branch.path)
@@ -232,6 +231,17 @@ class Outline:
             for result in results
         ]
         return Decision(mapped, router, [*(ends or {}).values()], unknown)
+
+    @cached_property
+    def may_stop(self) -> bool:
+        """Whether one of its nodes may pause, raise or leave the graph."""
+        return any(node.may_stop for node in self.nodes.values())
+
+    @cached_property
+    def handoffs(self) -> list[Result]:
+        """What its nodes may tell the graph around it, as results of the node that runs it."""
+        told = (result for node in self.nodes.values() for result in node.handoffs)
+        return [replace(result, is_for_parent=False, is_sure=False) for result in told]
 
     @cached_property
     def successors(self) -> dict[str, list[str]]:
