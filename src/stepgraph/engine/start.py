@@ -107,6 +107,8 @@ async def _continue_root(
         return None
     is_past = named is not None and named != ledger.journal.head_id
     if input is not None and command is None and not _repeats_run(run, saved):
+        if not is_past:  # the next turn, as if no checkpoint had been named
+            run.replayed_from = None
         return None
 
     answers = run.answers = Answers(run.outcomes)
