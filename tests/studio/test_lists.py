@@ -120,6 +120,7 @@ def test_five_thousand_checkpoints_load_a_page_at_a_time(crowded):
     steps = crowded.rows("Checkpoints").locator(".step")
     expect(steps.first).to_have_text(f"{CHECKPOINTS - 2}")
     expect(crowded.region("Changes").locator("ins")).to_have_text(f"{CHECKPOINTS - 2}")
+    expect(crowded.node("tick", "visited")).to_contain_text("×200+")
     assert [len(each.response().json()) for each in pages()] == [PAGE]
     for loaded in (PAGE, 2 * PAGE):
         scroll_to(crowded, "Checkpoints", loaded)

@@ -116,6 +116,7 @@ def test_a_failure_is_shown_on_its_node(studio, run):
     expect(page.get_by_role("alert")).to_contain_text("cannot read <b>boom</b>")
     expect(studio.node("read", "failed")).to_be_visible()
     expect(studio.node("search", "cancelled")).to_be_visible()
+    expect(studio.field("topic")).to_have_value("boom")  # Ready to be mended and run again.
 
 
 def test_findings_are_shown_on_their_nodes(studio):

@@ -33,13 +33,20 @@ export function useSteps(place: Place, version: string) {
 }
 
 /** A checkpoint (or the latest) and its ancestors, oldest first; with `turn`, since the input. */
-export const fetchBranch = (place: Place, checkpoint?: string, turn = true) =>
-  get<Step[]>(address(place, "branch", { checkpoint, turn: `${turn}` }));
+export const branchQuery = (
+  place: Place,
+  checkpoint: string | undefined,
+  turn: boolean,
+  version?: string,
+) => ({
+  queryKey: ["branch", place, checkpoint, turn, version],
+  queryFn: () => get<Step[]>(address(place, "branch", { checkpoint, turn: `${turn}` })),
+  gcTime: 0,
+});
 
 export function useBranch(place: Place, checkpoint: string, turn: boolean, version?: string) {
   return useQuery({
-    queryKey: ["branch", place, checkpoint, turn, version],
-    queryFn: () => fetchBranch(place, checkpoint, turn),
+    ...branchQuery(place, checkpoint, turn, version),
     placeholderData: keepPreviousData,
   });
 }

@@ -4,10 +4,12 @@ import { get, path, post } from "./http";
 import type { Assistant, Finding, ListedThread, Outline, Preview, Schemas, Thread } from "./types";
 
 export const POLL_MS = 2000;
+const ASSISTANT_MS = 10_000;
 
 export function useAssistants() {
   return useQuery({
     queryKey: ["assistant", "all"],
+    staleTime: ASSISTANT_MS,
     queryFn: () =>
       post<Assistant[]>("assistants/search", { limit: 1000, sort_by: "name", sort_order: "asc" }),
   });
@@ -21,6 +23,7 @@ export function useAssistantName(assistant: string | undefined) {
 function useOfAssistant<T>(assistant: string | undefined, address: (id: string) => string) {
   return useQuery({
     queryKey: ["assistant", assistant && address(assistant)],
+    staleTime: ASSISTANT_MS,
     queryFn: assistant ? () => get<T>(address(assistant)) : skipToken,
   });
 }

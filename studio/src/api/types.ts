@@ -55,7 +55,7 @@ export interface Run {
   run_id: string;
   assistant_id: string;
   status: "pending" | "running" | "error" | "success" | "timeout" | "interrupted";
-  kwargs?: { config?: JsonObject | null; context?: JsonObject | null };
+  kwargs?: { input?: Json; config?: JsonObject | null; context?: JsonObject | null };
   error?: { error: string; message: string } | null;
 }
 

@@ -11,21 +11,23 @@ import {
   useRef,
 } from "react";
 import { Button } from "../ui/basics";
+import type { Drawing } from "./layout";
 
 const MARGIN = 20;
-// A graph too large to be read when fitted is shown from its top instead.
-const FIT_SCALES = { least: 0.4, most: 1.15 };
+// A graph too large to be read when fitted is shown around its start instead.
+const SCALES = { least: 0.4, readable: 0.8, most: 1.15 };
 const PAN = 60;
 
-export function Canvas({
-  width,
-  height,
-  children,
-}: {
-  width: number;
-  height: number;
-  children: ReactNode;
-}) {
+/** Centres what fits. Of what does not, it brings `focus` as near the middle as the ends allow. */
+function offset(room: number, size: number, focus: number): number {
+  if (size <= room) return (room - size) / 2;
+  return Math.min(Math.max(room / 2 - focus, room - size - MARGIN), MARGIN);
+}
+
+export function Canvas({ drawing, children }: { drawing: Drawing; children: ReactNode }) {
+  const { width, height, boxes } = drawing;
+  const start = boxes.find(({ name }) => name === "__start__");
+  const [x, y] = start ? [start.x + start.width / 2, start.y] : [0, 0];
   const frame = useRef<HTMLDivElement>(null);
   const sheet = useRef<HTMLDivElement>(null);
   const behaviour = useMemo(
@@ -44,13 +46,13 @@ export function Canvas({
     if (!frame.current) return;
     const { clientWidth: across, clientHeight: down } = frame.current;
     const whole = Math.min((across - 2 * MARGIN) / width, (down - 2 * MARGIN) / height);
-    const scale = Math.min(Math.max(whole, FIT_SCALES.least), FIT_SCALES.most);
-    const top = Math.max((down - height * scale) / 2, MARGIN);
-    behaviour.transform(
-      surface(),
-      zoomIdentity.translate((across - width * scale) / 2, top).scale(scale),
+    const k = whole < SCALES.least ? SCALES.readable : Math.min(whole, SCALES.most);
+    const moved = zoomIdentity.translate(
+      offset(across, width * k, x * k),
+      offset(down, height * k, y * k),
     );
-  }, [behaviour, surface, width, height]);
+    behaviour.transform(surface(), moved.scale(k));
+  }, [behaviour, surface, width, height, x, y]);
 
   useLayoutEffect(() => {
     surface().call(behaviour).on("dblclick.zoom", null);

@@ -46,8 +46,10 @@ function withLive(saved: Trail | undefined, live: Live | undefined): Trail {
   const after = new Map(trail.after);
   for (const [node, before] of live.started) {
     after.set(node, new Set([...(after.get(node) ?? []), ...before]));
+    // The start of a graph is no task, so the stream does not report it.
+    for (const name of before) if (!after.has(name)) after.set(name, new Set());
   }
-  return { visits: trail.visits, after, stopped: new Map() };
+  return { ...trail, after, stopped: new Map() };
 }
 
 /** `a:b:` gives `a` and `a:b`. */
@@ -72,7 +74,7 @@ function Graph({ assistant, at, version, live, outline }: Props & { outline: Out
   };
   return (
     <>
-      <Canvas width={drawing.width} height={drawing.height}>
+      <Canvas drawing={drawing}>
         <svg className="markers" aria-hidden>
           {["plain", "taken"].map((kind) => (
             <marker
@@ -191,7 +193,12 @@ function Node({ box, marks }: { box: Box; marks: Marks }) {
         </div>
       )}
       {inner && <Level drawing={inner} marks={marks} />}
-      {visits > 1 && !terminal && <span className="visits">×{number(visits)}</span>}
+      {visits > 1 && !terminal && (
+        <span className="visits">
+          ×{number(visits)}
+          {marks.trail.isPartial && "+"}
+        </span>
+      )}
       {findings.length > 0 && (
         <button
           type="button"

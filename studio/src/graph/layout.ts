@@ -69,15 +69,37 @@ function loopBeside({ x, y, width }: Point & { width: number }): Point[] {
   ];
 }
 
+/** Runs from top to bottom, or from left to right if many nodes would lie in one row. */
 export function draw(outline: Outline, open: ReadonlySet<string>, prefix = ""): Drawing {
+  const inners = new Map(
+    outline.nodes.map(({ name, inner }) => {
+      const path = prefix + name;
+      return [name, inner && open.has(path) ? draw(inner, open, `${path}:`) : undefined];
+    }),
+  );
+  const upright = place(outline, inners, prefix, "TB");
+  const isFlat = upright.width > Math.max(900, 2.5 * upright.height);
+  return isFlat ? place(outline, inners, prefix, "LR") : upright;
+}
+
+function place(
+  outline: Outline,
+  inners: Map<string, Drawing | undefined>,
+  prefix: string,
+  rankdir: "TB" | "LR",
+): Drawing {
   const graph = new Graph({ multigraph: true });
-  graph.setGraph({ nodesep: 32, edgesep: 28, ranksep: prefix ? 30 : 46, marginx: 20, marginy: 14 });
+  const gaps =
+    rankdir === "LR"
+      ? { nodesep: 12, edgesep: 10, ranksep: 110 }
+      : { nodesep: 32, edgesep: 28, ranksep: prefix ? 30 : 46 };
+  graph.setGraph({ rankdir, ...gaps, marginx: 20, marginy: 14 });
   // Nodes go by number: dagre keeps them in plain objects, where `constructor` is taken.
   const ids = new Map(outline.nodes.map(({ name }, index) => [name, `n${index}`]));
   const idOf = (name: string) => ids.get(name) as string;
   const nodes = outline.nodes.map(({ name, inner: innerOutline }) => {
     const path = prefix + name;
-    const inner = innerOutline && open.has(path) ? draw(innerOutline, open, `${path}:`) : undefined;
+    const inner = inners.get(name);
     graph.setNode(idOf(name), sizeOf(name, !!innerOutline, inner));
     return { path, name, hasInner: !!innerOutline, inner };
   });

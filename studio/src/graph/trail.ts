@@ -1,7 +1,8 @@
 // The path that a run took through a graph, since its input.
-import { keepPreviousData, skipToken, useQuery } from "@tanstack/react-query";
-import { fetchBranch, type Place } from "../api/history";
-import type { Outline, Task } from "../api/types";
+import { keepPreviousData, skipToken, useQuery, useQueryClient } from "@tanstack/react-query";
+import { branchQuery, type Place } from "../api/history";
+import type { Outline, Step, Task } from "../api/types";
+import { isPartial } from "../history/steps";
 import type { Arrow } from "./layout";
 
 export interface Trail {
@@ -11,12 +12,15 @@ export interface Trail {
   after: Map<string, Set<string>>;
   /** The nodes at which the run stands. */
   stopped: Map<string, Task["status"]>;
+  /** Whether there were earlier steps too, so that the counts may be short. */
+  isPartial: boolean;
 }
 
 export const emptyTrail = (): Trail => ({
   visits: new Map(),
   after: new Map(),
   stopped: new Map(),
+  isPartial: false,
 });
 
 export const namespaceOf = (outer: string, task: Task) =>
@@ -40,10 +44,18 @@ export interface Position {
   isEnd: boolean;
 }
 
-async function follow(trail: Trail, at: Position, outline: Outline, open: ReadonlySet<string>) {
+interface Walk {
+  trail: Trail;
+  open: ReadonlySet<string>;
+  stepsTo: (at: Position) => Promise<Step[]>;
+}
+
+async function follow(walk: Walk, at: Position, outline: Outline) {
+  const { trail, open } = walk;
   const prefix = prefixOf(at.place.namespace);
-  const steps = await fetchBranch(at.place, at.checkpoint);
+  const steps = await walk.stepsTo(at);
   const stopped = steps.at(-1)?.stopped ?? [];
+  trail.isPartial ||= isPartial(steps);
   const lastCalls = new Map<string, Task>();
   let previous: string[] = [];
 
@@ -80,12 +92,7 @@ async function follow(trail: Trail, at: Position, outline: Outline, open: Readon
     const inner = innerOf(outline, node);
     if (!inner || !open.has(prefix + node)) continue;
     const place = { ...at.place, namespace: namespaceOf(at.place.namespace, task) };
-    await follow(
-      trail,
-      { place, checkpoint: undefined, isEnd: task.status === "finished" },
-      inner,
-      open,
-    );
+    await follow(walk, { place, checkpoint: undefined, isEnd: task.status === "finished" }, inner);
   }
 }
 
@@ -96,10 +103,17 @@ export function useTrail(
   open: ReadonlySet<string>,
   version?: string,
 ) {
+  const client = useQueryClient();
+  // The timeline usually wants the same steps, and holds them in the cache.
+  const stepsTo = ({ place, checkpoint }: Position) =>
+    client.fetchQuery({
+      ...branchQuery(place, checkpoint, true, version),
+      staleTime: checkpoint ? Infinity : 0,
+    });
   async function load(at: Position) {
     const trail = emptyTrail();
     const outline = outlineAt(root, at.place.namespace);
-    if (outline) await follow(trail, at, outline, open);
+    if (outline) await follow({ trail, open, stepsTo }, at, outline);
     return trail;
   }
   return useQuery({

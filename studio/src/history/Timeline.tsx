@@ -1,8 +1,8 @@
 // The tasks of a turn against time. Steps lie end to end: waits between runs are left out.
 import type { Step } from "../api/types";
 import { Some } from "../ui/basics";
-import { duration } from "../ui/format";
-import { lengthOf, timed } from "./steps";
+import { count, duration } from "../ui/format";
+import { isPartial, lengthOf, timed } from "./steps";
 
 const reveal = (bar: HTMLElement | null) => void bar?.scrollIntoView({ block: "nearest" });
 
@@ -24,6 +24,7 @@ export function Timeline(props: { steps: Step[]; selected: string; href: (step: 
         <h2>Timeline</h2>
         <small>
           {bars.length ? `${duration(total)} in nodes` : "No node has run since this input"}
+          {isPartial(props.steps) && `, over the last ${count(props.steps.length, "step")}`}
         </small>
       </header>
       <div className="bars">

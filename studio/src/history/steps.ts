@@ -13,6 +13,9 @@ export const lengthOf = (tasks: Task[]) =>
 
 export const namesOf = (tasks: Task[]) => tally(tasks.map(({ node }) => node));
 
+/** Whether a turn's steps stop short of its input: it is too long, or has been pruned. */
+export const isPartial = ([first]: Step[]) => !!first && first.source !== "input";
+
 /** Who made a checkpoint. */
 export function titleOf({ source, tasks }: Step): string {
   if (source === "input") return "Input";

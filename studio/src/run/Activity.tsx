@@ -1,4 +1,4 @@
-import { Square } from "lucide-react";
+import { CircleStop } from "lucide-react";
 import { cancelRun, type Snapshot, useAction } from "../api/thread";
 import { asText } from "../json";
 import { Button, Problem, Spinner } from "../ui/basics";
@@ -10,7 +10,10 @@ export function Activity({ snapshot, live }: { snapshot: Snapshot; live: Live | 
   const run = snapshot.activeRun;
   const cancel = useAction((id: string) => cancelRun(snapshot.id, id));
   if (!run) return null;
-  const nodes = [...new Set(live?.running.values())].join(", ");
+  const paths = [...new Set(live?.running.values())];
+  const nodes = paths
+    .filter((path) => !paths.some((each) => each.startsWith(`${path}:`)))
+    .join(", ");
   return (
     <>
       <div className="activity" role="status">
@@ -19,7 +22,11 @@ export function Activity({ snapshot, live }: { snapshot: Snapshot; live: Live | 
           {run.status === "pending" && !nodes ? "Queued" : "Running"} <code>{nodes}</code>{" "}
           {live?.progress !== undefined && <small>{clip(asText(live.progress), 200)}</small>}
         </span>
-        <Button icon={Square} disabled={cancel.isPending} onClick={() => cancel.mutate(run.run_id)}>
+        <Button
+          icon={CircleStop}
+          disabled={cancel.isPending}
+          onClick={() => cancel.mutate(run.run_id)}
+        >
           Cancel
         </Button>
       </div>

@@ -63,7 +63,9 @@ function Panel(props: Props & { assistant: string; schemas: Schemas; live: Live 
   const here = (tab?: string) =>
     to("run", snapshot ? { thread: snapshot.id, tab } : { assistant, tab });
 
-  const [input, setInput] = useState(() => initial(schemas.input_schema));
+  const [input, setInput] = useState<Json | undefined>(
+    () => (canChat ? undefined : snapshot?.lastRun?.kwargs?.input) ?? initial(schemas.input_schema),
+  );
   const [context, setContext] = useState<Json | undefined>(
     () => snapshot?.lastRun?.kwargs?.context ?? initial(schemas.context_schema),
   );

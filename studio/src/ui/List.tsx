@@ -59,6 +59,13 @@ export function List<T>({ label, pages, rowHeight, href, selected, empty, childr
     isMoving.current = false;
   }, [cursorId]);
 
+  // An address may select a row that is out of view.
+  const isListed = !!selected && !!rows[cursor] && identify(rows[cursor]) === selected;
+  // biome-ignore lint/correctness/useExhaustiveDependencies: rows that arrive above it do not scroll
+  useEffect(() => {
+    if (isListed) virtualizer.scrollToIndex(cursor);
+  }, [isListed, selected]);
+
   function move(event: KeyboardEvent) {
     const distance = MOVES[event.key];
     if (!distance || event.ctrlKey || event.metaKey || event.altKey) return;

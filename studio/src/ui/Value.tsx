@@ -90,8 +90,9 @@ function Entry(props: { path: string[]; value: Json; depth: number; note?: Note 
 }
 
 function Entries(props: { path: string[]; value: Json; depth: number; note?: Note }) {
+  const isConversation = Array.isArray(props.value) && !!asMessage(props.value[0]);
   return (
-    <Some of={entriesOf(props.value)} helping={50}>
+    <Some of={entriesOf(props.value)} helping={isConversation ? 20 : 50} fromEnd={isConversation}>
       {([key, value]) => <Entry key={key} {...props} path={[...props.path, key]} value={value} />}
     </Some>
   );

@@ -9,7 +9,7 @@ import {
 } from "lucide-react";
 import { type ComponentProps, type ReactNode, useState } from "react";
 import type { ThreadStatus } from "../api/types";
-import { ago, number } from "./format";
+import { ago, moment, number } from "./format";
 
 interface ButtonProps extends ComponentProps<"button"> {
   icon?: LucideIcon;
@@ -46,7 +46,7 @@ export function Status({ status }: { status: ThreadStatus }) {
 
 export function Time({ at }: { at: string }) {
   return (
-    <time dateTime={at} title={new Date(at).toLocaleString()}>
+    <time dateTime={at} title={moment(at)}>
       {ago(at)}
     </time>
   );

@@ -19,6 +19,10 @@ export function duration(seconds: number): string {
   return `${Math.floor(whole / 60)} min ${whole % 60} s`;
 }
 
+const moments = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
+
+export const moment = (time: string) => moments.format(Date.parse(time));
+
 const relative = new Intl.RelativeTimeFormat("en", { style: "narrow" });
 const UNITS = [
   ["day", 86400],
