@@ -79,6 +79,12 @@ def test_check_lists_stranded_threads(cli, checkpoints):
     assert "no database at typo.db" in cli("check", renamed, "--db", "typo.db").err
 
 
+def test_history_shows_a_migration(cli, checkpoints):
+    newer = variant("newer.py", "compile()", "compile(version=2)")
+    assert cli("run", newer, "--thread", "t", "--resume", "yes").status == 0
+    assert "(migration)  ask " in cli("history", "t").out
+
+
 def test_diff(cli, checkpoints):
     result = cli("diff", "t", checkpoints[2], checkpoints[3])
     assert result[:2] == (0, '+ notes[1]: {"text":"\\u001b[2Jone"}\n~ total: 1 → 2\n')

@@ -128,14 +128,16 @@ def _print_tree(
     from dataclasses import asdict
 
     from stepgraph.cli.stored import runs_from
-    from stepgraph.constants import START
+    from stepgraph.constants import START, UPGRADED_FROM
 
     for lines, header in tree.branches(headers, head_id):
         runs = [run for run in runs_from(saver, header) if run.node != START]
         if json:
             print_json({**asdict(header), "is_head": header.id == head_id, "tasks": runs})
             continue
-        notes = [_SOURCES.get(header.metadata.get("source", "")), header.id == head_id and "head"]
+        source = _SOURCES.get(header.metadata.get("source", ""))
+        source = "migration" if UPGRADED_FROM in header.metadata else source
+        notes = [source, header.id == head_id and "head"]
         note = ", ".join(each for each in notes if each)
         when = _local(datetime.fromisoformat(header.created_at))
         say(
