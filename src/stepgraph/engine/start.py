@@ -103,8 +103,8 @@ async def _continue_root(
         is_edit = saved.metadata.get("source") in ("update", "fork")
         run.replayed_from = ledger.parent_id or named if is_edit else named
     run.restore(saved)
-    if saved is None:
-        return None
+    if saved is None or not (is_answer or saved.checkpoint["channel_versions"]):
+        return None  # nothing was ever written, so there is nothing to continue
     is_past = named is not None and named != ledger.journal.head_id
     if input is not None and command is None and not _repeats_run(run, saved):
         if not is_past:  # the next turn, as if no checkpoint had been named
