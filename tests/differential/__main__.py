@@ -17,17 +17,14 @@ from tests.differential.shrink import shrink
 BATCH = 100
 
 
-def main():
+def main(arguments=None):
     parser = argparse.ArgumentParser("python -m tests.differential", description=__doc__)
     parser.add_argument("check", choices=CHECKS)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--seeds", type=int, default=1000, help="how many seeds")
     parser.add_argument("--log", type=Path, help="keeps each batch's counts, so a run can go on")
     parser.add_argument("--shrink", action="store_true", help="print a small case for each fault")
-    options = parser.parse_args()
-    warnings.simplefilter("ignore")
-    logging.disable()
-    gc.set_threshold(50_000)
+    options = parser.parse_args(arguments)
 
     lines = options.log.read_text().splitlines() if options.log and options.log.exists() else ()
     done = {(each["check"], *each["seeds"]): each for each in map(json.loads, lines)}
@@ -73,4 +70,7 @@ def run(batch, seeds, shrinks):
 
 
 if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    logging.disable()
+    gc.set_threshold(50_000)
     sys.exit(main())

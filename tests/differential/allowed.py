@@ -4,11 +4,12 @@ A rule is given a call and one difference in what it did, and tells whether it e
 """
 
 import re
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from tests.differential import observe
-from tests.differential.cases import Call, Case, labelled, nodes_of
+from tests.differential.cases import END, Call, Case, labelled, nodes_of
 from tests.differential.play import THREAD, Turn
 
 
@@ -56,6 +57,8 @@ class Rule:
 RULES = []
 WORD = re.compile(r"\w+")
 RACE = "Which siblings of a failed node finish"
+LATE_JOIN = "A join that is stored in the background"
+TIMING = {RACE, LATE_JOIN}  # no case shows these every time
 
 
 def allowed(name, *, parts_threads=False):
@@ -194,6 +197,13 @@ def _(scene, difference):
     )
 
 
+@allowed("Writes that cannot be merged", parts_threads=True)
+def _(scene, difference):
+    """Without a snapshot, the call to LangGraph cannot name a question or a subgraph."""
+    was_unreadable = scene.earlier and isinstance(scene.earlier[-1].theirs.state, Exception)
+    return was_unreadable and (scene.ours.kind == "answer" or scene.call.inside)
+
+
 @allowed("Resuming a thread that does not exist", parts_threads=True)
 def _(scene, difference):
     return difference.ours == "CheckpointNotFoundError" and scene.ours.before.metadata is None
@@ -201,7 +211,16 @@ def _(scene, difference):
 
 @allowed("A `Command` as a thread's first input", parts_threads=True)
 def _(scene, difference):
-    return scene.ours.kind == "command" and scene.ours.before.metadata is None
+    started = [
+        each for each in scene.so_far if each.ours.state.metadata and each.call.as_node != END
+    ]
+    return bool(started) and started[0].ours.kind == "command"
+
+
+@allowed("Two `Command`s with updates at one checkpoint", parts_threads=True)
+def _(scene, difference):
+    given = [repr(each.ours.before.config) for each in scene.calls("command")]
+    return len(given) > len(set(given))
 
 
 @allowed("Answering a past checkpoint", parts_threads=True)
@@ -227,8 +246,8 @@ def _(scene, difference):
 
 @allowed("Going on without answering the next question", parts_threads=True)
 def _(scene, difference):
-    is_unanswered = scene.ours.kind in ("none", "command") and scene.ours.before.interrupts
-    return is_unanswered and scene.calls("answer")
+    answered_at = [each.ours.before.config for each in scene.calls("answer")]
+    return scene.ours.kind in ("none", "command") and scene.ours.before.config in answered_at
 
 
 @allowed("Answers to a subgraph that saves nothing", parts_threads=True)
@@ -269,12 +288,26 @@ def _(scene, difference):
     return any((v.name, v.input) in finished for v in cancelled)
 
 
-@allowed("A new call of a paused subgraph that remembers", parts_threads=True)
+@allowed("A new call of a subgraph that remembers", parts_threads=True)
 def _(scene, difference):
     is_moved = any(e.ours.kind in ("edit", "command") or e.ours.is_past for e in scene.so_far)
-    before = [task.state for each in scene.so_far for task in tasks_of(each.ours.before)]
-    was_paused = any(getattr(state, "tasks", ()) for state in before)
-    return is_moved and was_paused and any(graph.checkpointer for graph in scene.graphs)
+    is_skipped = len(scene.ours.visits) > len(scene.theirs.visits)
+    goes_on = scene.ours.kind not in ("input", "edit") and scene.earlier
+    return goes_on and (is_moved or is_skipped) and any(each.checkpointer for each in scene.graphs)
+
+
+@allowed('Writes that cannot be merged under `durability="exit"`', parts_threads=True)
+def _(scene, difference):
+    late = [each.ours for each in scene.so_far if each.call.durability == "exit"]
+    return any(observe.error_name(each.error) == "InvalidUpdateError" for each in late)
+
+
+@allowed(LATE_JOIN, parts_threads=True)
+def _(scene, difference):
+    """LangGraph's thread may encode who has arrived only after the next step has added to it."""
+    is_longer = difference.path[-1] == "next" and len(difference.theirs) > len(difference.ours)
+    has_join = any(graph.joins for graph in scene.graphs)
+    return is_shown(difference) and is_longer and has_join and scene.case.driver != "async"
 
 
 @allowed("New input at a past checkpoint", parts_threads=True)
@@ -295,16 +328,8 @@ def _(scene, difference):
 def _(scene, difference):
     if scene.ours.kind != "edit" or scene.call.as_node is not None or scene.ours.error:
         return False
-    ours, theirs = (len([*tasks_of(turn.state)]) for turn in (scene.ours, scene.theirs))
-    return ours > theirs and not (
-        scene.ours.state.next
-        and set(scene.ours.state.next)
-        - {
-            *scene.ours.target.next,
-            *scene.theirs.state.next,
-            *(t.name for t in scene.ours.target.tasks),
-        }
-    )
+    kept = Counter(scene.ours.state.next) - Counter(getattr(scene.theirs.state, "next", ()))
+    return kept and kept.keys() <= {task.name for task in scene.ours.target.tasks}
 
 
 @allowed("An edit after a node with several triggers", parts_threads=True)

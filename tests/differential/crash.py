@@ -2,14 +2,13 @@
 
 from collections import Counter
 from dataclasses import dataclass, replace
-from itertools import count
 from math import inf
 from threading import Lock
 
 from stepgraph.checkpoint.memory import InMemorySaver
 from stepgraph.checkpoint.sqlite import SqliteSaver
 from tests.differential.cases import nodes_of
-from tests.differential.finish import Unfinished, call, finish
+from tests.differential.finish import Unfinished, call, finish, resumable
 from tests.differential.play import Player
 
 
@@ -67,12 +66,13 @@ def crash_everywhere(case, saver="memory", durability="sync"):
     """Require of every crash point the result and the work of an uninterrupted run."""
     if saver == "sqlite" and case.driver == "async":  # its thread is not on the virtual clock
         case = replace(case, driver="mixed")
-    case = replace(case, saves=True)
+    case = replace(case, graph=resumable(case.graph), saves=True)
     try:
         alone = _live(case, saver, durability, inf)
     except Unfinished:
         return Report()
-    for writes in count():
+    writes = 0
+    while True:
         try:
             life = _live(case, saver, durability, writes)
         except Unfinished:  # in threads, a handoff may or may not come before a sibling's failure
@@ -81,6 +81,7 @@ def crash_everywhere(case, saver="memory", durability="sync"):
             return Report(writes)
         if fault := _fault(case, durability, alone, life):
             return Report(writes + 1, f"After {writes} writes, {fault}")
+        writes += 1
 
 
 def _live(case, kind, durability, writes):

@@ -1,5 +1,7 @@
 """Driving a thread of stepgraph to its end, with answers that depend only on their questions."""
 
+from dataclasses import replace
+
 from stepgraph.types import Command
 from tests.differential.build import Planned
 from tests.differential.play import THREAD, questions
@@ -7,6 +9,15 @@ from tests.differential.play import THREAD, questions
 
 class Unfinished(Exception):
     """The thread failed for good, or pauses without end."""
+
+
+def resumable(graph):
+    """Make every node write: a short-lived key that has expired is in no checkpoint."""
+    nodes = [
+        replace(node, writes=node.writes or ("log",), graph=node.graph and resumable(node.graph))
+        for node in graph.nodes
+    ]
+    return replace(graph, nodes=tuple(nodes))
 
 
 def answers(snapshot):

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from tests.differential.cases import nodes_of
 from tests.differential.crash import Report
-from tests.differential.finish import Unfinished, answers, call, finish
+from tests.differential.finish import Unfinished, answers, call, finish, resumable
 from tests.differential.observe import plain
 from tests.differential.play import THREAD, Player, questions
 
@@ -16,7 +16,8 @@ def replay_everywhere(case):
     """Replay every checkpoint at every depth, and answer again those that asked."""
     if any(node.graph and node.graph.checkpointer for node in nodes_of(case.graph)):
         return Report()  # what such a subgraph remembers is not kept for each branch
-    with Player("stepgraph", replace(case, saves=True, driver="async")) as player:
+    case = replace(case, graph=resumable(case.graph), saves=True, driver="async")
+    with Player("stepgraph", case) as player:
         try:
             expected = finish(player)
         except Unfinished:

@@ -1,0 +1,109 @@
+"""Every difference that a case may show is documented, and is real."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.differential.allowed import RULES, TIMING
+from tests.differential.cases import Call, Node
+from tests.differential.compare import compare
+from tests.differential.samples import GO, LOG, around, case, graph
+
+PAGE = Path(__file__).parents[2] / "docs" / "differences.md"
+EDIT, NONE, EXIT = Call("edit"), Call("none"), Call(durability="exit")
+ASKS = Node("p", LOG, asks=1)
+CLASH = graph(Node("a", ("last",)), Node("b", ("last",)), starts=("b",))
+STOPS = graph(Node("p", edges=("q",)), "q", before=("q",))
+REMEMBERS = around(graph("p", checkpointer=True))
+UPDATE = Call("command", writes=("last",))
+
+EXAMPLES = {
+    "Writes that cannot be merged": case(CLASH),
+    "Short-lived keys of a paused step": case(graph(ASKS, Node("q", ("note",)), starts=("q",))),
+    "A question that has been answered": case(around(graph(ASKS, after=("p",))), GO, GO),
+    "An error that a later attempt got past": case(
+        graph(Node("p", fails=1), Node("q", asks=1), starts=("q",)), GO, GO
+    ),
+    "A cancelled node": case(
+        graph(
+            Node("b", graph=graph(Node("r", fails=1))),
+            Node("c", graph=graph(Node("p", graph=graph("x")))),
+            starts=("c",),
+        )
+    ),
+    "A node that fails after its answer": case(
+        graph(Node("a", asks=1, fails=2)), GO, Call(modes=("updates",))
+    ),
+    "A call that names a subgraph's checkpoint": case(around(graph(ASKS)), GO, Call(inside=True)),
+    "Tasks that the caller's `goto` started": case(
+        graph("a", ASKS), GO, Call("command", goto=("p",))
+    ),
+    "An edit in the name of a finished task": case(
+        graph(ASKS, Node("q", LOG, edges=("p",)), starts=("q",)),
+        GO,
+        Call("edit", writes=("log", "total"), as_node="q"),
+    ),
+    "The order of a step's tasks after an edit": case(
+        graph("a", "b", starts=("b",), added_backwards=True), EDIT, Call(modes=("tasks",))
+    ),
+    "An empty `Command`": case(graph("a"), GO, Call("command")),
+    "Resuming a thread that does not exist": case(graph("a"), Call("answer")),
+    "A `Command` as a thread's first input": case(graph("a"), Call("command", writes=LOG)),
+    "Two `Command`s with updates at one checkpoint": case(graph("a"), GO, UPDATE, UPDATE),
+    "Answering a past checkpoint": case(graph(ASKS), GO, GO, Call(back=2)),
+    "Answering with a subgraph's config": case(
+        around(graph(Node("p", asks=2))), GO, Call(inside=True)
+    ),
+    "Replaying from inside a subgraph": case(around(STOPS), GO, Call(inside=True)),
+    "A new answer after a failure": case(graph(Node("a", LOG, asks=1, fails=2)), GO, GO, GO),
+    "Going on without answering the next question": case(graph(Node("a", asks=2)), GO, GO, NONE),
+    "Answers to a subgraph that saves nothing": case(
+        around(graph(ASKS, checkpointer=False)), GO, Call(by_id=1)
+    ),
+    "An async router after a handoff": case(
+        graph(Node("a", routes=((),), graph=graph(Node("p", hands_off=True))))
+    ),
+    "Finished work when a node is retried": case(graph(Node("b", tasks=1, retried=True))),
+    "Several handoffs from one step": case(
+        around(graph(*(Node(name, LOG, hands_off=True) for name in "pq"), starts=("q",)))
+    ),
+    "The nodes of a cancelled subgraph": case(
+        graph(
+            Node("a", edges=("b", "c")),
+            Node("b", fails=1),
+            Node("c", graph=graph("p", "q", starts=("q",))),
+        )
+    ),
+    "A new call of a subgraph that remembers": case(REMEMBERS, GO, Call("command", goto=("a",))),
+    "New input at a past checkpoint": case(REMEMBERS, GO, Call("input", back=2)),
+    "An edit and a pending `goto`": case(
+        graph(Node("a", gotos=(("b",),)), "b", before=("b",)), GO, EDIT
+    ),
+    "An edit after a node with several triggers": case(
+        graph(Node("a", edges=("b",)), "b", joins=((("a",), "b"),)), GO, EDIT
+    ),
+    "An edit after a caller's `Command`": case(graph("a"), GO, UPDATE, EDIT),
+    "An edit while a subgraph is paused": case(around(STOPS), GO, EDIT),
+    '`durability="sync"` and a subgraph that saves nothing': case(
+        around(graph("p", checkpointer=False)), Call(durability="sync")
+    ),
+    'Forks and commands under `durability="exit"`': case(
+        graph("a"), GO, Call(back=2, durability="exit")
+    ),
+    'Subgraphs under `durability="exit"`': case(around(graph("p"), ASKS, starts=("p",)), EXIT),
+    'Writes that cannot be merged under `durability="exit"`': case(CLASH, EXIT),
+}
+
+
+def test_every_rule_is_a_row_of_the_page():
+    lines = PAGE.read_text(encoding="utf-8").splitlines()
+    rows = {line.split("|")[1].strip() for line in lines if line.startswith("|")}
+    assert {rule.name for rule in RULES} - rows == set()
+
+
+@pytest.mark.parametrize("name", sorted({rule.name for rule in RULES} - TIMING))
+def test_a_rule_explains_a_real_difference(name):
+    assert compare(EXAMPLES[name], rules=()).difference
+    verdict = compare(EXAMPLES[name])
+    assert verdict.difference is None, str(verdict.difference)
+    assert name in verdict.notes

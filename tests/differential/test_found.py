@@ -1,0 +1,106 @@
+"""Faults that random cases found, each shrunk."""
+
+import asyncio
+from dataclasses import replace
+from typing import TypedDict
+
+import pytest
+
+from stepgraph.checkpoint.memory import InMemorySaver
+from stepgraph.graph import START, StateGraph
+from stepgraph.types import Command, interrupt
+from tests.differential.cases import END, Call, Node
+from tests.differential.compare import compare
+from tests.differential.play import THREAD, Player
+from tests.differential.samples import GO, LOG, around, case, graph
+
+EDIT = Call("edit")
+CLASH = [Node(name, writes=("last",)) for name in "cd"]
+REMEMBERS = graph(Node("x", fails=1), checkpointer=True)
+
+AS_IN_LANGGRAPH = {
+    "a Send starts before the nodes of its step and writes after them": case(
+        graph(Node("a", edges=("b",), routes=((">c",),)), Node("b", LOG), Node("c", LOG)),
+        Call(modes=("tasks", "checkpoints")),
+    ),
+    "a deferred node runs beside Sends": case(
+        graph(Node("a", writes=LOG, defer=True), routes=((">a",),))
+    ),
+    "new input releases no deferred node early": case(
+        graph("a", Node("c", defer=True), starts=("c",), before=("a",)), GO, Call("input")
+    ),
+    "a checkpoint that is not stored is no parent": case(
+        graph("a"), Call(modes=("checkpoints",), durability="exit")
+    ),
+    "a subgraph's breakpoint follows its sibling's values": case(
+        around(graph("p", before=("p",)), Node("c", LOG), starts=("c",)),
+        Call(modes=("updates", "values")),
+    ),
+    "a question is streamed though its siblings clash": case(
+        graph(Node("a", asks=1), *CLASH, starts=("c", "d")), Call(modes=("updates",))
+    ),
+    "a caller's update shows in its checkpoint": case(graph("a"), GO, Call("command", writes=LOG)),
+    "an edit keeps no edge of an earlier edit": case(
+        graph(Node("a", edges=("b",)), "b"), Call("edit", as_node="a"), EDIT
+    ),
+    "an edit that sends again keeps no edge of the earlier Sends": case(
+        graph(
+            Node("a", routes=((">b",),), has_path_map=True),
+            Node("b", edges=("c",)),
+            "c",
+            before=("c",),
+        ),
+        GO,
+        EDIT,
+    ),
+    "a thread that was only cleared has nothing to continue": case(
+        graph("a"), Call("edit", as_node=END), Call("none")
+    ),
+    "input at the latest checkpoint rewinds no subgraph": case(
+        around(graph(Node("p", graph=REMEMBERS)), "b"), GO, Call("edit", as_node="b"), Call(back=1)
+    ),
+}
+
+
+@pytest.mark.parametrize("driver", ["sync", "async"])
+@pytest.mark.parametrize("name", AS_IN_LANGGRAPH)
+def test_as_in_langgraph(name, driver):
+    verdict = compare(replace(AS_IN_LANGGRAPH[name], driver=driver))
+    assert verdict.difference is None, str(verdict.difference)
+    assert verdict.notes <= {"Writes that cannot be merged"}
+
+
+def test_a_goto_outlasts_several_edits():
+    writer = Node("a", edges=("b",), gotos=(("c",),))
+    with Player("stepgraph", case(graph(writer, "b", "c", before=("c",)))) as player:
+        turns = [player.play(call) for call in (GO, EDIT, EDIT, EDIT)]
+    assert [turn.state.next for turn in turns] == [("b", "c")] * 4
+
+
+def test_a_resume_cancelled_before_its_first_step_leaves_the_thread_free():
+    class State(TypedDict, total=False):
+        answer: str
+
+    class Cancelling(InMemorySaver):
+        run = None
+
+        async def aput_writes(self, *args):
+            if run := self.run:
+                self.run = None
+                run.cancel()
+                await asyncio.sleep(0)
+            await super().aput_writes(*args)
+
+    saver = Cancelling()
+    builder = StateGraph(State).add_node("ask", lambda state: {"answer": interrupt("?")})
+    asking = builder.add_edge(START, "ask").compile(saver)
+
+    async def main():
+        await asking.ainvoke({}, THREAD)
+        saver.run = run = asyncio.create_task(asking.ainvoke(Command(resume="yes"), THREAD))
+        with pytest.raises(asyncio.CancelledError) as kept:
+            await run
+        assert await asking.ainvoke(None, THREAD) == {"answer": "yes"}
+        assert kept.tb  # which has kept the cancelled run alive
+
+    asyncio.run(main())

@@ -1,0 +1,64 @@
+"""The first seeds of each check. `python -m tests.differential` runs more, and shrinks."""
+
+import json
+from collections import Counter
+
+import pytest
+
+from stepgraph.engine import parallel, state
+from tests.differential.__main__ import main
+from tests.differential.cases import Node, nodes_of
+from tests.differential.checks import CHECKS
+from tests.differential.compare import compare
+from tests.differential.crash import crash_everywhere
+from tests.differential.generate import generate
+from tests.differential.samples import case, graph
+from tests.differential.shrink import shrink
+
+pytestmark = pytest.mark.filterwarnings("ignore::stepgraph.warnings.GraphWarning")
+
+
+def run(check, seeds):
+    total = Counter()
+    for seed in seeds:
+        counts, fault = CHECKS[check](generate(seed), seed)
+        assert not fault, f"Seed {seed}: {fault}"
+        total.update(counts)
+    return total
+
+
+@pytest.mark.parametrize("first", range(0, 300, 50))
+def test_random_cases_run_as_in_langgraph(first):
+    assert run("compare", range(first, first + 50))["cases compared to the end"] >= 30
+
+
+@pytest.mark.parametrize("first", [0, 15])
+def test_a_crash_at_any_write_changes_no_result_and_repeats_no_finished_node(first):
+    assert run("crash", range(first, first + 15))["crash points"] >= 100
+
+
+def test_a_replay_from_any_checkpoint_ends_the_same():
+    assert run("replay", range(40))["replays"] >= 100
+
+
+def test_a_wrong_order_of_writes_is_found_and_shrunk(monkeypatch):
+    def fails(case):
+        return compare(case).difference
+
+    monkeypatch.setattr(state, "_is_sent", lambda task: False)
+    small = shrink(next(filter(fails, map(generate, range(300)))), fails)
+    assert fails(small)
+    assert len(nodes_of(small.graph)) <= 3
+
+
+def test_work_that_is_repeated_after_a_crash_is_found(monkeypatch):
+    monkeypatch.setattr(parallel, "settle", lambda task: None)  # a sibling is not stored at once
+    assert "ran again" in crash_everywhere(case(graph(Node("a"), "b", starts=("b",)))).fault
+
+
+def test_a_long_run_goes_on_from_its_log(tmp_path, capsys):
+    log = tmp_path / "log.jsonl"
+    batch = {"check": "compare", "seeds": [0, 100], "counts": {"cases": 99}, "failed": [7]}
+    log.write_text(json.dumps(batch) + "\n")
+    assert main(["compare", "--seeds", "102", "--log", str(log)]) == 0
+    assert "102  cases\n" in capsys.readouterr().out
