@@ -37,6 +37,11 @@ class Scene:
         return [each for each in self.so_far if each.ours.kind == kind]
 
     @property
+    def is_a_race(self):
+        """Whether a node failed beside others in threads, which may or may not have finished."""
+        return not self.is_ordered and self.ours.error and self.theirs.error
+
+    @property
     def graphs(self):
         return [self.case.graph, *(node.graph for node in nodes_of(self.case.graph) if node.graph)]
 
@@ -57,8 +62,7 @@ class Rule:
 RULES = []
 WORD = re.compile(r"\w+")
 RACE = "Which siblings of a failed node finish"
-LATE_JOIN = "A join that is stored in the background"
-TIMING = {RACE, LATE_JOIN}  # no case shows these every time
+LATE_JOIN = "A join that is stored in the background"  # no case shows it every time
 
 
 def allowed(name, *, parts_threads=False):
@@ -187,14 +191,6 @@ def _(scene, difference):
 
 
 # The threads part.
-
-
-@allowed(RACE, parts_threads=True)
-def _(scene, difference):
-    """This is no difference: in threads, either library may or may not let them finish."""
-    return not scene.is_ordered and (
-        scene.ours.error and scene.theirs.error and difference.path != ("error",)
-    )
 
 
 @allowed("Writes that cannot be merged", parts_threads=True)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from tests.differential import observe
-from tests.differential.allowed import RULES, Scene
+from tests.differential.allowed import RACE, RULES, Scene
 from tests.differential.play import Player
 
 
@@ -58,6 +58,10 @@ def compare(case, rules=RULES):
             turn = ours.play(call)
             scene = Scene(case, call, turn, theirs.play(call, turn), tuple(scenes))
             scenes.append(scene)
+            if scene.is_a_race:
+                verdict.notes.add(RACE)
+                verdict.is_whole = False
+                return verdict
             verdict.calls += 1
             seen = [
                 observe.turn(call, each, scene.is_ordered) for each in (scene.ours, scene.theirs)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.differential.allowed import RULES, TIMING
+from tests.differential.allowed import LATE_JOIN, RACE, RULES
 from tests.differential.cases import Call, Node
 from tests.differential.compare import compare
 from tests.differential.samples import GO, LOG, around, case, graph
@@ -39,7 +39,7 @@ EXAMPLES = {
         graph("a", ASKS), GO, Call("command", goto=("p",))
     ),
     "An edit in the name of a finished task": case(
-        graph(ASKS, Node("q", LOG, edges=("p",)), starts=("q",)),
+        graph(ASKS, "q", starts=("q",)),
         GO,
         Call("edit", writes=("log", "total"), as_node="q"),
     ),
@@ -98,10 +98,10 @@ EXAMPLES = {
 def test_every_rule_is_a_row_of_the_page():
     lines = PAGE.read_text(encoding="utf-8").splitlines()
     rows = {line.split("|")[1].strip() for line in lines if line.startswith("|")}
-    assert {rule.name for rule in RULES} - rows == set()
+    assert {RACE, *(rule.name for rule in RULES)} - rows == set()
 
 
-@pytest.mark.parametrize("name", sorted({rule.name for rule in RULES} - TIMING))
+@pytest.mark.parametrize("name", sorted({rule.name for rule in RULES} - {LATE_JOIN}))
 def test_a_rule_explains_a_real_difference(name):
     assert compare(EXAMPLES[name], rules=()).difference
     verdict = compare(EXAMPLES[name])
