@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import abc
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import chain
 from operator import add
 from typing import Annotated, Any, NotRequired, Required, Self, get_args, get_origin
@@ -71,11 +72,26 @@ class BinaryOperatorAggregate(Reduced[Value]):
     def update(self, values: Sequence[Any]) -> bool:
         """Fold the step's writes into the value. With no value yet, the first write becomes it."""
         if not self._overwritten(values):
-            if self.operator is add and len(values) > 2 and {*map(type, values)} == {list}:
+            if len(values) > 2 and _can_be_joined(self.operator, values):
                 values = [list(chain.from_iterable(values))]  # one by one takes quadratic time
             for write in values:
                 self.value = write if self.value is MISSING else self.operator(self.value, write)
         return bool(values)
+
+
+def is_add_messages(reducer: Any) -> bool:
+    """Tell `add_messages`, ours or LangGraph's, from a user's own function of that name."""
+    function = reducer.func if isinstance(reducer, partial) else reducer
+    is_namesake = getattr(function, "__name__", None) == "add_messages"
+    return is_namesake and function.__module__.endswith("graph.graph.message")
+
+
+def _can_be_joined(reducer: Any, writes: Sequence[Any]) -> bool:
+    """Tell whether one call on the joined lists does the same as a call on each."""
+    if {*map(type, writes)} != {list}:
+        return False
+    kinds = (getattr(item, "type", "remove") for item in chain.from_iterable(writes))
+    return reducer is add or (is_add_messages(reducer) and "remove" not in kinds)
 
 
 def is_overwrite(write: Any) -> bool:

@@ -60,6 +60,10 @@ class Caller:
         methods = (getattr(self.saver, name, None) for name in ("put_writes", "aput_writes"))
         return all(_accepts(method, 4) for method in methods if method is not None)
 
+    def status_when_loaded(self) -> ThreadStatus | None:
+        """Return the thread's status at the run's first load, if the saver keeps one."""
+        return None
+
     def config(self, namespace: str, checkpoint_id: str | None) -> RunnableConfig:
         """Return the run's config, pointed at a checkpoint."""
         configurable = {**self._config.get(CONF, {}), "thread_id": self._thread_id}
@@ -166,6 +170,7 @@ class ForeignJournal(Journal):
         if self._needs_head:
             self._needs_head = False
             self.head_id = found[0].checkpoint["id"] if found[0] else None
+            self.status = self._caller.status_when_loaded()
         return _owned(found[-1])
 
     def load(self, checkpoint_id: str | None = None) -> CheckpointTuple | None:

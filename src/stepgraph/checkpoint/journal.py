@@ -77,11 +77,13 @@ class Journal(ABC):
             If not, the engine flushes before any user code runs.
         guarded: Whether flushes test the head.
         head_id: The root checkpoint at the head when the root journal first loaded.
+        status: The thread's status at that time, if the saver keeps one.
     """
 
     captures: bool
     guarded: bool
     head_id: str | None
+    status: ThreadStatus | None = None
 
     @abstractmethod
     def child(self, namespace: str) -> Journal:

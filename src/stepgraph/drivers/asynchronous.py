@@ -12,7 +12,8 @@ from threading import get_ident
 from types import coroutine
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-from stepgraph.drivers.threads import Workers
+from stepgraph.drivers.quick import cannot_wait
+from stepgraph.drivers.threads import Workers, without_stop_iteration
 from stepgraph.errors import NodeCancelledError, NodeTimeoutError
 
 if TYPE_CHECKING:
@@ -23,14 +24,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-# A sync router runs on the event loop once it has proved quick. If it then takes longer than
-# this, its next calls go back to a thread.
-_QUICK_ROUTER_SECONDS = 0.001
-_PROBATION_CALLS = 20
 # Nodes that never really wait would otherwise keep the event loop to themselves.
 _CALLS_PER_TURN = 100
-
-_now = time.perf_counter
 
 
 @coroutine
@@ -50,13 +45,6 @@ def _resume(context: Context, work: Any, signal: Any) -> Generator[Any, None, An
             signal = context.run(step)
         except StopIteration as end:
             return end.value
-
-
-def _without_stop_iteration(call: Callable[[], T]) -> T:
-    try:
-        return call()
-    except StopIteration as error:  # a future cannot carry it
-        raise RuntimeError("The node raised StopIteration.") from error
 
 
 async def _outlast_cancellation(future: asyncio.Future[Any]) -> None:
@@ -80,9 +68,9 @@ def _mark_retrieved(future: asyncio.Future[Any]) -> None:
 class TaskLane:
     """Runs jobs as asyncio tasks."""
 
-    def __init__(self, driver: AsyncDriver, limit: int | None) -> None:
+    def __init__(self, driver: AsyncDriver, slots: asyncio.Semaphore | None) -> None:
         self._driver = driver
-        self._slots = asyncio.Semaphore(limit) if limit else None
+        self._slots = slots
         self._tasks: dict[asyncio.Task[Any], None] = {}  # an ordered set
 
     def spawn(self, job: Job) -> Any:
@@ -128,7 +116,6 @@ class AsyncDriver:
 
     is_async = True
 
-    _workers: Workers | None = None
     _waiter: asyncio.Future[None] | None = None
     _is_woken = False
     _calls_left = _CALLS_PER_TURN
@@ -136,6 +123,8 @@ class AsyncDriver:
     def __init__(self) -> None:
         self.loop = asyncio.get_running_loop()
         self.thread = get_ident()
+        self._workers: dict[int, Workers] = {}
+        self._slots: dict[int, asyncio.Semaphore] = {}
 
     async def call(self, action: RunnableCallable, input: Any, task: Task) -> Any:
         """Await user code in the task's context."""
@@ -170,32 +159,19 @@ class AsyncDriver:
         return partial(task.context.run, action._sync_function(), *args, **kwargs)
 
     def _in_thread(self, task: Task, call: Callable[[], Any]) -> Awaitable[Any]:
-        if task.caller is not None:  # its caller may be holding a thread while it waits for it
-            return Workers(1).submit(partial(_without_stop_iteration, call))
-        if self._workers is None:
-            self._workers = Workers(task.run.config.get("max_concurrency"))
-        return self._workers.submit(partial(_without_stop_iteration, call))
+        if task.depth not in self._workers:  # a task may hold a thread while deeper ones run
+            self._workers[task.depth] = Workers(task.run.config.get("max_concurrency"))
+        return self._workers[task.depth].submit(partial(without_stop_iteration, call))
 
     async def route(self, router: Router, input: Any, task: Task) -> Any:
-        """Call a router: on the event loop, unless it is sync and may be slow."""
+        """Call a router as a node is called, but on the event loop if it cannot wait."""
         action = router.action
-        if action.afunc is not None:
-            return await self.call(action, input, task)
-        if router.probation:
-            return await self._in_thread(task, partial(self._time, router, input, task))
-        return self._time(router, input, task)
-
-    def _time(self, router: Router, input: Any, task: Task) -> Any:
-        action, started = router.action, _now()
-        if action.takes_only_input:
-            choice = task.context.run(cast(Any, action.func), input)
-        else:
-            choice = self._bound(action, input, task)()
-        if _now() - started > _QUICK_ROUTER_SECONDS:
-            router.probation = _PROBATION_CALLS
-        elif router.probation:
-            router.probation = max(0, router.probation - 1)
-        return choice
+        if router.is_quick is None:
+            is_plain = action.afunc is None and action.takes_only_input
+            router.is_quick = is_plain and cannot_wait(action.func)
+        if router.is_quick:
+            return task.context.run(action.func, input)
+        return await self.call(action, input, task)
 
     async def limit(self, job: Job, task: Task) -> None:
         """Run `job` under the task's run and idle timeouts."""
@@ -249,9 +225,10 @@ class AsyncDriver:
         """Wait without blocking the event loop."""
         return asyncio.sleep(seconds)
 
-    def lane(self, limit: int | None) -> TaskLane:
+    def lane(self, limit: int | None, depth: int) -> TaskLane:
         """Return a new lane."""
-        return TaskLane(self, limit)
+        slots = self._slots.setdefault(depth, asyncio.Semaphore(limit)) if limit else None
+        return TaskLane(self, slots)
 
     def wake(self) -> None:
         """End the current or next `wait`."""

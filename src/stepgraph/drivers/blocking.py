@@ -33,8 +33,8 @@ def complete(work: Coroutine[Any, Any, T]) -> T:
 class ThreadLane:
     """Runs jobs in threads. One that has started cannot be stopped."""
 
-    def __init__(self, limit: int | None) -> None:
-        self._workers = Workers(limit)
+    def __init__(self, workers: Workers) -> None:
+        self._workers = workers
         self._futures: list[Future[Any]] = []
 
     def spawn(self, job: Job) -> Future[Any]:
@@ -60,6 +60,7 @@ class BlockingDriver:
 
     def __init__(self) -> None:
         self._wakes: SimpleQueue[None] = SimpleQueue()
+        self._workers: dict[int, Workers] = {}
 
     async def call(self, action: RunnableCallable, input: Any, task: Task) -> Any:
         """Call user code in this thread."""
@@ -92,9 +93,9 @@ class BlockingDriver:
         """Block this thread."""
         time.sleep(seconds)
 
-    def lane(self, limit: int | None) -> ThreadLane:
+    def lane(self, limit: int | None, depth: int) -> ThreadLane:
         """Return a new lane."""
-        return ThreadLane(limit)
+        return ThreadLane(self._workers.setdefault(depth, Workers(limit)))
 
     def wake(self) -> None:
         """End the current or next `wait`."""

@@ -68,6 +68,14 @@ def _fulfil(future: Future[T], func: Callable[[], T]) -> None:
             future.set_exception(error)
 
 
+def without_stop_iteration(call: Callable[[], T]) -> T:
+    """Return `call()`. An asyncio future refuses a `StopIteration`, and would never finish."""
+    try:
+        return call()
+    except StopIteration as error:
+        raise RuntimeError("The function raised StopIteration.") from error
+
+
 def submit(func: Callable[[], T]) -> AwaitableFuture[T]:
     """Call `func` in another thread, now, with a copy of this thread's context variables."""
     future: AwaitableFuture[T] = AwaitableFuture()

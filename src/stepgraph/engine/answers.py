@@ -33,7 +33,6 @@ class Answers:
         by_id: Every accepted answer.
         spent: The ids whose task finished. No later failure reopens them.
         is_open: Whether the run that made the claim has not reported back: it is live, or dead.
-        token: Identifies that run.
     """
 
     def __init__(self, outcomes: Mapping[str, Outcome]) -> None:
@@ -41,7 +40,6 @@ class Answers:
         self.by_id: dict[str, Any] = dict(claim.get("answers", {}))
         self.spent: set[str] = set(claim.get("spent", ()))
         self.is_open: bool = claim.get("open", False)
-        self.token: str | None = claim.get("token")
         # An answer given without an id, and the question that was pending, if one was. An edit
         # changes a question's id, so in this run alone such an answer may go to its successor.
         self._loose: dict[str | None, Any] = {}
@@ -50,7 +48,6 @@ class Answers:
     def as_claim(self) -> dict[str, Any]:
         """Return the record to store."""
         return {
-            "token": self.token,
             "open": self.is_open,
             "answers": dict(self.by_id),
             "spent": sorted(self.spent),

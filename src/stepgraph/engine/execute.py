@@ -13,6 +13,7 @@ from stepgraph._runnable import as_action
 from stepgraph.constants import END, NO_WRITES, PUSH, RETURN
 from stepgraph.engine.caching import cached_writes, remember_writes
 from stepgraph.engine.commands import MIXED_ENGINES, is_langgraph, routes
+from stepgraph.engine.copies import copied
 from stepgraph.engine.ledger import path_text
 from stepgraph.engine.plan import PregelNode
 from stepgraph.engine.stored import is_jump
@@ -137,7 +138,7 @@ async def _wind_up(task: Task) -> None:
 async def _join_calls(task: Task, error: BaseException | None) -> None:
     """Wait for the task's `@task` calls, and pause on all the questions that they asked."""
     assert task.lane is not None
-    if error is not None and not isinstance(error, Exception) and task.timeout is None:
+    if error is not None and not isinstance(error, Exception):
         task.lane.cancel()
     await task.lane.join()
     paused = [call for call in task.calls if isinstance(call.error, GraphInterrupt)]
@@ -242,14 +243,22 @@ def call(task: Task, node: PregelNode, arguments: Any, callbacks: Any = None) ->
     task.show_progress()
     if run.observer is not None:
         run.observer.task_planned(child)
-    lane = vars(task).setdefault("lane", run.driver.lane(run.config.get("max_concurrency")))
+    limit = run.config.get("max_concurrency")
+    lane = vars(task).setdefault("lane", run.driver.lane(limit, child.depth))
 
     async def job() -> Any:
         await _perform_below(child)
         task.send([write for write in child.writes if write[0] not in (RETURN, NO_WRITES)])
-        return dict(child.writes).get(RETURN)
+        result = dict(child.writes).get(RETURN)
+        return copied(result) if _may_be_retried(task) else result  # a retry gets it again
 
     return lane.spawn(job)
+
+
+def _may_be_retried(task: Task | None) -> bool:
+    while task is not None and not (task.node.retry_policy or task.run.retry_policy):
+        task = task.caller
+    return task is not None
 
 
 async def _perform_below(task: Task) -> None:

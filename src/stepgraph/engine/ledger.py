@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Awaitable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
-from weakref import WeakValueDictionary
 
 from stepgraph.channels.base import MISSING
 from stepgraph.checkpoint.base.id import new_checkpoint_id
@@ -31,16 +29,6 @@ if TYPE_CHECKING:
     from stepgraph.engine.answers import Answers
     from stepgraph.engine.run import Run
     from stepgraph.engine.task import Task
-
-# A claim left open by another process may be a dead run's. Of our own runs, we know.
-_CLAIMANTS: WeakValueDictionary[str, Run] = WeakValueDictionary()
-os.register_at_fork(after_in_child=_CLAIMANTS.clear)
-
-
-def is_claimed_here(answers: Answers) -> bool:
-    """Tell whether a run of this process is working on the claim right now."""
-    claimant = _CLAIMANTS.get(answers.token or "")
-    return claimant is not None and claimant.is_busy
 
 
 class Ledger:
@@ -74,6 +62,11 @@ class Ledger:
             self.parent_id = parent["configurable"].get("checkpoint_id") if parent else None
         return saved
 
+    def works_from(self, checkpoint_id: str | None) -> bool:
+        """Tell whether the run has begun the work that follows a checkpoint of its own."""
+        has_begun = self._claim is not None or self._stored_id != self.journal.head_id
+        return has_begun and checkpoint_id in (self._stored_id, self.parent_id)
+
     def forget_loaded(self) -> None:
         """Make the next checkpoint stand alone, as if nothing had been loaded."""
         if self._stored_id is not None:
@@ -83,11 +76,11 @@ class Ledger:
         """Apply the writes of `tasks`, and make the result a checkpoint."""
         try:
             self.run.state.advance(tasks)
+            self.next_checkpoint("loop")
         except BaseException:
             if not self.saves_each_step:  # a half-merged state must not be stored on exit
                 self.run.checkpoint_id, self._held = self._stored_id, []
             raise
-        self.next_checkpoint("loop")
         if self.saves_each_step:
             self.store_checkpoint()
 
@@ -200,10 +193,9 @@ class Ledger:
         """Queue the claim, which stores `answers` and makes every rival run lose."""
         self.journal.claim()
         if self.run.checkpoint_id is not None and (self.journal.guarded or answers.by_id):
-            answers.token, answers.is_open = os.urandom(8).hex(), True
+            answers.is_open = True
             self.add_writes(CLAIM_TASK_ID, [(RESUME, answers.as_claim())])
             self._claim = self.run.checkpoint_id, answers
-            _CLAIMANTS[answers.token] = self.run
 
     def set_status(self, status: ThreadStatus) -> None:
         """Queue the thread's status, which the root run decides."""
@@ -224,24 +216,20 @@ class Ledger:
     async def close(self, status: ThreadStatus | None) -> None:
         """Store whatever is left at the end of the run."""
         checkpoint_id, claim, self._claim = self.run.checkpoint_id, self._claim, None
-        try:
-            if not self.saves_each_step and checkpoint_id is not None:
-                self.store_checkpoint()
-                held, self._held = self._held, []
-                for record in held:
-                    self.journal.add_task(checkpoint_id, record)
-            if claim is not None and claim[0] == checkpoint_id:
-                claim[1].is_open = False
-                self.add_writes(CLAIM_TASK_ID, [(RESUME, claim[1].as_claim())])
-            if status is not None and self._stored_id is not None:
-                self.set_status(status)
-            if self.run.parent is None or not self.journal.captures:
-                await self.flush()
-            else:
-                await self.save()
-        finally:
-            if claim is not None:
-                _CLAIMANTS.pop(claim[1].token or "", None)
+        if not self.saves_each_step and checkpoint_id is not None:
+            self.store_checkpoint()
+            held, self._held = self._held, []
+            for record in held:
+                self.journal.add_task(checkpoint_id, record)
+        if claim is not None and claim[0] == checkpoint_id:
+            claim[1].is_open = False
+            self.add_writes(CLAIM_TASK_ID, [(RESUME, claim[1].as_claim())])
+        if status is not None and self._stored_id is not None:
+            self.set_status(status)
+        if self.run.parent is None or not self.journal.captures:
+            await self.flush()
+        else:
+            await self.save()
 
 
 def path_text(path: tuple[Any, ...]) -> str:

@@ -11,6 +11,7 @@ from stepgraph.constants import INTERRUPT
 from stepgraph.engine.commands import merged
 from stepgraph.engine.execute import perform, settle
 from stepgraph.engine.parallel import reuse_finished, run_together
+from stepgraph.engine.rivals import delist, enlist, is_superseded
 from stepgraph.engine.run import DEFAULT_RECURSION_LIMIT, Run
 from stepgraph.engine.start import start
 from stepgraph.engine.task import Task
@@ -33,6 +34,16 @@ class _Breakpoint(GraphInterrupt):
 
 async def execute(run: Run, input: Any) -> None:
     """Run until no task is left. A root run that pauses returns; a subgraph raises the pause."""
+    if run.ledger is None or run.parent is not None:
+        return await _execute(run, input)
+    enlist(run)
+    try:
+        await _execute(run, input)
+    finally:
+        delist(run)
+
+
+async def _execute(run: Run, input: Any) -> None:
     output = run.output_keys
     shown = {output} if isinstance(output, str) else set(output)
     run.output_expires = not shown.isdisjoint(run.plan.expiring)
@@ -210,7 +221,9 @@ def _show_finished_siblings(run: Run, tasks: Sequence[Task]) -> None:
 
 async def _fail(run: Run, tasks: Sequence[Task], error: BaseException) -> None:
     """Save what finished. The run's own error matters more than a failure to do so."""
-    if run.ledger is not None:
+    # asyncio closes a stream that was left only later, when the caller's next turn may have begun.
+    is_left_behind = not isinstance(error, Exception) and not run.parent and is_superseded(run)
+    if run.ledger is not None and (run.ledger.saves_each_step or not is_left_behind):
         is_orderly = isinstance(error, GraphBubbleUp)
         status: Any = "paused" if is_orderly else "failed" if isinstance(error, Exception) else None
         with suppress(*() if is_orderly else (StorageError, ThreadConflictError)):

@@ -43,7 +43,7 @@ def stops_siblings(error: BaseException | None) -> bool:
 async def run_together(run: Run, tasks: Sequence[Task]) -> None:
     """Run `tasks` in the background. Each is saved as it ends, the last with the step itself."""
     driver, observer = run.driver, run.observer
-    lane, ended = driver.lane(run.config.get("max_concurrency")), deque["Task"]()
+    lane, ended = driver.lane(run.config.get("max_concurrency"), 0), deque["Task"]()
     in_flight = run.in_flight = set(tasks)
 
     async def job(task: Task) -> None:
@@ -81,7 +81,7 @@ async def run_together(run: Run, tasks: Sequence[Task]) -> None:
             if count and run.ledger is not None:
                 await run.ledger.save()
             if observer is not None:
-                await observer.deliver()
+                await observer.deliver(until=ended)  # saving must not wait for a slow reader
     except BaseException:
         lane.cancel()
         await lane.join()

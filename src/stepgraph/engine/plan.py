@@ -42,8 +42,7 @@ class Router:
     mapper: Mapper | None
     ends: Mapping[Hashable, str] | None
     traces_itself: bool
-    # How many more calls the asyncio driver makes in a thread before it trusts this to be quick.
-    probation: int = 1
+    is_quick: bool | None = None  # whether it cannot wait, once the asyncio driver has looked
 
 
 @dataclass(slots=True, eq=False)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Sequence, Sized
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
 
 if TYPE_CHECKING:
@@ -56,8 +56,8 @@ class Driver(Protocol):
     def sleep(self, seconds: float) -> Awaitable[None]:
         """Wait."""
 
-    def lane(self, limit: int | None) -> Lane:
-        """Return a new lane."""
+    def lane(self, limit: int | None, depth: int) -> Lane:
+        """Return a new lane. Those of one depth share the limit: jobs wait only on deeper ones."""
 
     def wake(self) -> None:
         """End the current or next `wait`. Any thread may call this."""
@@ -106,8 +106,8 @@ class Observer(Protocol):
     def publish(self, task: Task, message: BaseMessage) -> None:
         """A node sent a message of its own."""
 
-    async def deliver(self) -> None:
-        """Hand the waiting chunks to the caller, one at a time."""
+    async def deliver(self, until: Sized = ()) -> None:
+        """Hand the waiting chunks to the caller, one at a time, while `until` is empty."""
 
 
 class Tracer(Protocol):

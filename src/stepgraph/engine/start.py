@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 from stepgraph.checkpoint.base.records import get_checkpoint_id
 from stepgraph.constants import CALLER, CONF, INPUT, NS_END, NS_SEP, NULL_TASK_ID, TASKS
-from stepgraph.engine.answers import Answers
+from stepgraph.engine.answers import Answers, is_id_map
 from stepgraph.engine.commands import jumps, mixed_engines, targets_of, update_of
 from stepgraph.engine.forks import checkpoint_before, checkpoint_that_asked, fork
-from stepgraph.engine.ledger import Ledger, is_claimed_here
+from stepgraph.engine.ledger import Ledger
 from stepgraph.engine.outcomes import Outcome
 from stepgraph.engine.plan import Write
+from stepgraph.engine.rivals import is_taken
 from stepgraph.errors import (
     CheckpointNotFoundError,
     EmptyInputError,
@@ -114,10 +115,10 @@ async def _continue_root(
     answers = run.answers = Answers(run.outcomes)
     if is_past:
         answers.is_open = False
-    elif answers.is_open and (is_answer or is_claimed_here(answers)):
+    elif is_taken(run) or (command and is_answer and _comes_late(run, answers, command.resume)):
         raise ThreadConflictError(
             f"Another run has already continued thread {run.thread_id!r} from here. If that run "
-            "died, invoke(None, config) goes on with the answer it saved.",
+            "died, invoke(None, config) goes on where it was, with any answer that it saved.",
             str(run.thread_id),
         )
     if is_answer and is_past:
@@ -137,6 +138,18 @@ async def _continue_root(
         with suppress(Exception):  # or the claim would pass for that of a live run
             await ledger.close(None)
         raise
+
+
+def _comes_late(run: Run, answers: Answers, resume: Any) -> bool:
+    """Tell whether an answer finds the thread at work, with no question left for it."""
+    if answers.is_open or run.ledger is None or run.ledger.journal.status != "running":
+        return answers.is_open
+    pending = _pending_ids(answers, run.due_tasks())
+    return resume.keys().isdisjoint(pending) if is_id_map(resume) else not pending
+
+
+def _pending_ids(answers: Answers, tasks: Sequence[Task]) -> list[str]:
+    return [each.id for task in tasks for each in answers.pending(task.outcome)]
 
 
 def _named_checkpoint(run: Run) -> tuple[str | None, str]:
@@ -191,7 +204,7 @@ def _take_command(
     if command is None:
         return tasks
     if command.resume is not None:
-        pending = [each.id for task in tasks for each in answers.pending(task.outcome)]
+        pending = _pending_ids(answers, tasks)
         # A stale answer must not carry the thread past a breakpoint that it has reached since.
         run.is_passing = answers.accept(run, command.resume, pending) or bool(pending)
     writes = [*jumps(run.plan, targets_of(command), "the input Command"), *update_of(command)]

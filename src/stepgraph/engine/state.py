@@ -8,16 +8,15 @@ from copy import copy
 from typing import TYPE_CHECKING, Any
 
 from stepgraph.channels.base import MISSING, BaseChannel, too_many_writes
-from stepgraph.channels.binop import Reduced
+from stepgraph.channels.binop import Reduced, is_add_messages
 from stepgraph.constants import BRANCH_PREFIX, TASKS, WRITE_LOG
+from stepgraph.engine.copies import CONTAINERS, copied
 from stepgraph.engine.plan import OBJECT, PLAIN, SENDS, SIGNAL, Keys, Plan, Write
 
 if TYPE_CHECKING:
     from stepgraph.checkpoint.base.records import ChannelVersions, Checkpoint
     from stepgraph.engine.task import Task
     from stepgraph.types import Send
-
-_CONTAINERS = (list, dict, set)
 
 
 class Versions:
@@ -322,7 +321,7 @@ class State:
             for name, batch in batches.items():
                 channel = self._preview_channel(task, name, batch)
                 if channel.is_available():
-                    view[name] = _copied(channel.get(), deep=False)
+                    view[name] = _shallow(channel.get())
                 else:
                     view.pop(name, None)
         return view
@@ -337,7 +336,11 @@ class State:
         if isinstance(channel, Reduced) and not _leaves_arguments_alone(channel.reducer):
             # The reducer may work in place. Where the barrier will call it again on the real
             # value, nested containers need protecting too.
-            channel.value = _copied(channel.value, deep=not task.is_alone or count >= 0)
+            if task.is_alone and count < 0:
+                channel.value = _shallow(channel.value)
+            else:
+                are_dicts = all(type(write) is dict for write in batch)
+                channel.value = copied(channel.value, set().union(*batch) if are_dicts else None)
         if channel.update(batch):
             task.previews[name] = (len(batch), channel)
         return channel
@@ -348,15 +351,8 @@ def _is_sent(task: Task) -> bool:
 
 
 def _leaves_arguments_alone(reducer: Any) -> bool:
-    return reducer is operator.add or getattr(reducer, "__name__", None) == "add_messages"
+    return reducer in (operator.add, operator.or_) or is_add_messages(reducer)
 
 
-def _copied(value: Any, *, deep: bool) -> Any:
-    if not isinstance(value, _CONTAINERS):
-        return value
-    duplicate = value.copy() if type(value) in _CONTAINERS else copy(value)
-    if deep and not isinstance(duplicate, set):
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            if isinstance(item, _CONTAINERS):
-                duplicate[key] = _copied(item, deep=True)
-    return duplicate
+def _shallow(value: Any) -> Any:
+    return copy(value) if isinstance(value, CONTAINERS) else value

@@ -63,6 +63,7 @@ class Task(TaskContext):
     Attributes:
         index: The position of the `Send` that started the task, if one did.
         caller: The task whose code started this one: a `@task` call, a part or an error handler.
+        depth: How many callers there are above the task.
         error: What ended the task, which may be a pause.
         is_edit: Whether `update_state` stands in for the node.
         is_resumed: Whether an earlier run or attempt may have left progress below this task.
@@ -91,6 +92,7 @@ class Task(TaskContext):
     span: Any = None
     cache_entry: tuple[tuple[tuple[str, ...], str], int | None] | None = None
     gotos = 0
+    depth = 0
     attempt = 1
     first_attempt_time: float | None = None
     last_progress = 0.0
@@ -188,6 +190,7 @@ class Task(TaskContext):
         task, scope = Task(self.run, node), self.scope
         task.caller, task._input, task._path, task.is_resumed = self, input, path, self.is_resumed
         task.step, task.saved_checkpoint_id = self.step, self.saved_checkpoint_id
+        task.depth = self.depth + 1
         name = task.first_name
         if self.run.first_names:  # `origin` may hold the path of the step's own task
             top = self

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 from uuid import UUID, uuid4, uuid5
 
 from langchain_core.messages import BaseMessage, convert_to_messages
 
-from stepgraph.channels.binop import Reduced
+from stepgraph.channels.binop import Reduced, is_add_messages
 from stepgraph.channels.delta import DeltaChannel
 from stepgraph.types import Overwrite
 
@@ -29,9 +28,9 @@ def input_message_id(run_id: str | UUID, key: str, index: int) -> str:
 def holds_messages(channel: Any) -> bool:
     """Tell whether everything written to a channel is a message, in one form or another."""
     reducer = channel.reducer if isinstance(channel, Reduced) else None
-    reducer = reducer.func if isinstance(reducer, partial) else reducer
-    name = getattr(reducer, "__name__", "")
-    return name == "add_messages" or (isinstance(channel, DeltaChannel) and "message" in name)
+    if isinstance(channel, DeltaChannel):
+        return "message" in getattr(reducer, "__name__", "")
+    return is_add_messages(reducer)
 
 
 def name_objects(value: Any) -> None:

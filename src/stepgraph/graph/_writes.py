@@ -75,7 +75,7 @@ class Collector:
                 versions.of_channels if versions else ()
             )
             for key in self._seeds.keys() - written:
-                if (default := self._seeds[key]()) not in (None, [], {}, set(), (), "", 0):
+                if not _is_empty(default := self._seeds[key]()):
                     task.writes.append((key, Overwrite(default)))
 
     def _collect(self, result: Any, task: Task, keys: set[str]) -> None:
@@ -167,6 +167,12 @@ class Collector:
         if self._is_root:
             return named(ROOT, input)
         return {**input, **{key: named(key, input[key]) for key in self._chats if key in input}}
+
+
+def _is_empty(value: Any) -> bool:
+    return value is None or (
+        isinstance(value, list | dict | set | tuple | str | int | float) and not value
+    )
 
 
 def _as_uuid(value: Any) -> UUID | None:

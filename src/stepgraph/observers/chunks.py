@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -153,10 +153,10 @@ class ChunkObserver:
             self.values(tuple(task.interrupts))
             self._task_result(task)
 
-    async def deliver(self) -> None:
-        """Hand the waiting chunks to the caller, one at a time."""
+    async def deliver(self, until: Sized = ()) -> None:
+        """Hand the waiting chunks to the caller, one at a time, while `until` is empty."""
         stream, run = self._own, self._run
-        while stream is not None and stream.events:
+        while stream is not None and stream.events and not until:
             for chunk in stream.take():
                 if stream.collected is not None:
                     stream.collected.append(chunk)

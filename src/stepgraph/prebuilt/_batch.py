@@ -12,7 +12,7 @@ from langchain_core.messages import ToolCall
 from langchain_core.runnables import RunnableConfig
 
 from stepgraph._task import Part, task_of
-from stepgraph.drivers.threads import Workers, submit
+from stepgraph.drivers.threads import Workers, submit, without_stop_iteration
 
 T = TypeVar("T")
 
@@ -90,11 +90,4 @@ class _Unsaved:
 
 async def in_thread(work: Callable[[], T]) -> T:
     """Await blocking `work`, done on the shared pool."""
-
-    def guarded() -> T:
-        try:
-            return work()
-        except StopIteration as error:  # an asyncio future refuses it, and would never finish
-            raise RuntimeError("A tool raised StopIteration.") from error
-
-    return await submit(guarded)
+    return await submit(partial(without_stop_iteration, work))

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, is_dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, cast
+from itertools import chain
+from typing import TYPE_CHECKING, Any, cast, get_args
 
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.runnables import RunnableConfig
@@ -32,7 +33,7 @@ from stepgraph.observers.stream import Stream, namespace_of
 from stepgraph.observers.tools import ToolEventsHandler
 from stepgraph.pregel import configs
 from stepgraph.runtime import RunControl, ServerInfo
-from stepgraph.types import All, Durability, GraphOutput, ensure_valid_checkpointer
+from stepgraph.types import All, Durability, GraphOutput, StreamMode, ensure_valid_checkpointer
 from stepgraph.warnings import renamed
 
 if TYPE_CHECKING:
@@ -104,9 +105,16 @@ def _new_stream(
         mode = graph.stream_mode if run.parent is None else "values"
     subgraphs, is_v2 = bool(options.extra.get("subgraphs")), options.version == "v2"
     stream = Stream(mode if yields else (), printed, subgraphs=subgraphs, is_v2=is_v2)
+    _warn_of_unknown(run, "stream mode", stream.modes, get_args(StreamMode))
     stream.ns, stream.wake = namespace_of(run.ns), run.driver.wake
     stream.is_live = stream.is_live or graph.stream_eager
     return stream
+
+
+def _warn_of_unknown(run: Run, kind: str, names: Iterable[str], known: Sequence[str]) -> None:
+    for name in set(names).difference(known):
+        message = f"The {kind} {name!r} is unknown, so it has no effect.{suggest(name, known)}"
+        run.complain(f"{kind} {name}", message)
 
 
 async def conduct(graph: Pregel, run: Run, input: Any, stream: Stream | None) -> None:
@@ -153,6 +161,9 @@ def new_run(
     run.interrupt_after = options.interrupt_after or graph.interrupt_after_nodes
     run.retry_policy, run.cache_policy = graph.retry_policy, graph.cache_policy
     run.step_timeout, run.strict = graph.step_timeout, graph.strict
+    if options.interrupt_before or options.interrupt_after:
+        named = (each or () for each in (options.interrupt_before, options.interrupt_after))
+        _warn_of_unknown(run, "breakpoint", chain(*named), ("*", *graph.nodes))
     run.store, run.cache, run.control = graph.store, graph.cache, options.control
     if options.context is not None:
         run.context = _as_context(graph.context_schema, options.context)

@@ -57,6 +57,11 @@ def for_call(bound: RunnableConfig | None, given: RunnableConfig | None) -> Runn
         config.pop("run_name", None)
     for layer in (bound, None if given is ambient and not bound else given):
         if layer:
+            if not hasattr(layer, "get"):
+                raise TypeError(
+                    f'The config must be a dict, such as {{"configurable": {{"thread_id": "1"}}}}, '
+                    f"not {layer!r:.100}."
+                )
             own = layer.get(CONF) or {}
             if ambient is not None and own.get("thread_id") and CONFIG_KEY_TASK not in own:
                 _detach(config)

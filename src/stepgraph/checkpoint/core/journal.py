@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from typing import Any, Final
+from typing import Any, Final, cast
 
 from stepgraph.checkpoint.base.records import CheckpointTuple
 from stepgraph.checkpoint.core.format import (
     ORDINARY,
     SLOT_LETTERS,
+    USUAL_PATH,
     CheckpointRow,
     Codec,
     TaskRow,
@@ -120,6 +121,7 @@ class NativeJournal(Journal):
                 latest = result[0].id
             if not self._loaded:
                 self._loaded, self.head_id = True, latest
+                self.status = cast("ThreadStatus | None", head and head.status)
             writer.branching = result is not None and (writer.branching or result[0].id != latest)
         return result
 
@@ -201,7 +203,9 @@ class NativeJournal(Journal):
             self._held.clear()
 
             parent_id, versions, seen = commit.parent_id, commit.versions, commit.seen
+            updated: list[str] | bool | None = commit.updated
             if debt:
+                updated = updated == sorted(fresh) or updated
                 base = parent_id == self.base_id or self.base_id
                 versions = {name: versions.get(name) for name in changed}  # type: ignore[misc]
                 seen = {name: seen.get(name) for name in commit.ran}  # type: ignore[misc]
@@ -216,7 +220,7 @@ class NativeJournal(Journal):
                 emptied,
                 versions,
                 seen,
-                commit.updated,
+                updated,
                 extras,
             )
             queue = writer.queue
@@ -253,9 +257,10 @@ class NativeJournal(Journal):
             self._held += shapes
             queue = writer.queue
             queue.namespaces.add(self.namespace)
+            path = None if task.path == USUAL_PATH + task.node else task.path
             for letter, writes in slots.items():
                 slot = letter + task.id
-                row = TaskRow(task.node, task.path, task.duration, writes, task.gotos)
+                row = TaskRow(task.node, path, task.duration, writes, task.gotos)
                 queue.rows[self.namespace, checkpoint_id, slot] = seal_row(
                     checkpoint_id + slot, row
                 )

@@ -60,6 +60,9 @@ class Session(Caller):
                 child = self._children[thread_id, namespace] = root.child(namespace)
             return child
 
+    def status_when_loaded(self) -> ThreadStatus | None:
+        return next((root.status for root in self._roots.values()), None)
+
     @contextmanager
     def around(self, call: Call | None) -> Iterator[None]:
         reached, token = self._reached, CURRENT.set((self, call))
