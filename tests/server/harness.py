@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
@@ -36,6 +36,7 @@ class Server:
             self.command.append("--no-browser")
         self.cwd = cwd
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("STEPGRAPH_")}
+        inherited.pop("PYTHONDONTWRITEBYTECODE", None)  # Compiling is much of a start's time.
         self.env = inherited | {k: str(v) for k, v in (env or {}).items()}
         self.port = 0
         self.process = None
@@ -79,7 +80,8 @@ class Server:
 
     def wait_ready(self):
         try:
-            until(lambda: self.is_ready() or self.process.poll() is not None)
+            with suppress(AssertionError):
+                until(lambda: self.is_ready() or self.process.poll() is not None, 2 * PATIENCE)
             assert self.is_ready(), f"the server did not start:\n{self.log}"
         except BaseException:
             self.kill()

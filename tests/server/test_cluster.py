@@ -61,6 +61,18 @@ def test_a_frozen_worker_that_wakes_cannot_write(crew, folder):
         assert folder.effects.count("a2") == 1
 
 
+def test_runs_go_on_after_the_database_restarts(crew, postgres_server, folder):
+    with crew[0].client() as client:
+        thread, run, _ = started(client, folder, crew[1:])
+        queued = client.runs.create(thread, "steps", input=folder.steps("b", 1))["run_id"]
+        postgres_server.stop()
+        folder.open()
+        postgres_server.start()
+        assert client.runs.join(thread, queued)["log"] == ["a0", "a1", "a2", "b0"]
+        assert client.runs.get(thread, run)["status"] == "success"
+        assert client.runs.wait(None, "echo", input={"text": "a"})["out"] == "A"
+
+
 def test_a_drained_workers_run_goes_on_elsewhere_from_its_next_step(crew, folder):
     with crew[0].client() as client:
         thread, run, leaving = started(client, folder, crew[1:])
@@ -133,7 +145,7 @@ async def test_runs_finish_once_and_in_order_while_workers_are_killed_and_frozen
         for thread, folder in zip(threads, folders, strict=True):
             runs = await client.runs.list(thread)
             history = await client.threads.get_history(thread, limit=100)
-            assert [run["status"] for run in runs] == ["success"] * RUNS_EACH
+            assert [run["error"] or run["status"] for run in runs] == ["success"] * RUNS_EACH
             assert history[0]["values"]["log"] == expected
             # One line of checkpoints: for each run its input, its start and its steps.
             assert len(history) == RUNS_EACH * (2 + STEPS)
