@@ -67,7 +67,14 @@ def test_a_delayed_run_waits_without_holding_up_its_thread(client, thread):
 def test_enqueued_runs_keep_their_order(client, thread, folder, held):
     runs = [client.runs.create(thread, "steps", input=folder.steps(tag, 1)) for tag in "bcd"]
     folder.open()
-    assert client.runs.join(thread, runs[-1]["run_id"])["log"] == "a0 a1 a2 b0 c0 d0".split()
+    assert client.runs.join(thread, runs[-1]["run_id"])["log"] == [
+        "a0",
+        "a1",
+        "a2",
+        "b0",
+        "c0",
+        "d0",
+    ]
 
 
 def test_reject_refuses_while_the_thread_is_busy(client, thread, folder, held):

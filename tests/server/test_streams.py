@@ -101,7 +101,8 @@ def test_a_threads_stream_follows_all_its_runs(client, thread):
                 found.append(last)
                 has_first.set()
                 if len(found) == 2:
-                    return found
+                    break
+        return found
 
     client.runs.create(thread, "echo", input={"text": "a"})
     with ThreadPoolExecutor(1) as pool:

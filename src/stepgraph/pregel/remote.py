@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
-from contextlib import aclosing, closing, suppress
+from contextlib import AbstractContextManager, aclosing, closing, nullcontext, suppress
 from copy import copy
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self
 
@@ -312,10 +312,10 @@ def _is_passed_down(config: RunnableConfig) -> bool:
     return CONFIG_KEY_CHECKPOINTER in config.get(CONF, {})
 
 
-def _if_not_begun(config: RunnableConfig) -> suppress:
+def _if_not_begun(config: RunnableConfig) -> AbstractContextManager[None]:
     """A node's remote thread does not exist until the node has run, which is no error."""
     missing = import_extra("langgraph_sdk.errors", "server").NotFoundError
-    return suppress(missing) if _is_passed_down(config) else suppress()
+    return suppress(missing) if _is_passed_down(config) else nullcontext()
 
 
 def _blank(request: Mapping[str, Any]) -> StateSnapshot:
