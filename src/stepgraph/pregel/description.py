@@ -20,7 +20,7 @@ from stepgraph.typing import ContextT, InputT, OutputT, StateT
 from stepgraph.warnings import renamed
 
 if TYPE_CHECKING:
-    from langchain_core.runnables.graph import Graph
+    from stepgraph.drawing import Graph
 
 
 class Described(PregelProtocol[StateT, ContextT, InputT, OutputT]):
