@@ -8,7 +8,7 @@ import pytest
 from stepgraph.checkpoint.base import empty_checkpoint
 from stepgraph.constants import ERROR, INTERRUPT
 from stepgraph.errors import ThreadConflictError, UnsavableValueError
-from tests.checkpoint.driver import Run, config, values_of
+from tests.checkpoint.driver import EMPTY, Run, config, values_of
 
 TEXT = "long enough for a segment of its own " * 4
 
@@ -77,6 +77,21 @@ def test_tasks_keep_their_node_duration_error_and_writes(saver):
         ("c", "ask", 3.0, None, [(INTERRUPT, ["sure?"])]),
         ("b", "pay", 2.0, "boom", [("n", 1), ("log", [TEXT])]),
     ]
+
+
+def test_updated_channels_and_paths_come_back_whether_usual_or_not(saver):
+    run, paths = Run(saver), ["~__pregel_pull, node", "~__pregel_pull, other"]
+    changes = [{"a": 0}, {"a": 1, "b": 1}, {"b": 2, "a": 2}, {}, {"a": EMPTY}, {"b": 3}]
+    for each in changes:
+        run.step(**each)
+    for path in paths:
+        run.task(("a", 1), path=path)
+    run.end()
+    assert [task.path for task in saver.get_tasks(config())] == paths
+    for keep in (6, 1):
+        saver.prune(["t"], keep=keep)
+        updated = [found.checkpoint["updated_channels"] for found in saver.list(config())]
+        assert updated == [[*each] for each in changes[::-1][:keep]]
 
 
 def test_nothing_mutable_is_shared_with_a_caller(saver):

@@ -24,6 +24,8 @@ COMPONENT: Final = "checkpoints"
 ORDINARY: Final = "w"
 SLOT_LETTERS: Final = {kind: chr(ord("e") + index) for kind, index in WRITES_IDX_MAP.items()}
 
+USUAL_PATH: Final = "~__pregel_pull, "
+
 _CUSTOM: Final = b"\xc1"  # No MessagePack value begins with this byte.
 _JOINED_BYTES: Final = 2**24
 
@@ -39,6 +41,7 @@ class CheckpointRow(Struct, array_like=True, gc=False):
         values: A node, as `shapes` defines it, by channel.
         emptied: Channels that no longer have a value.
         versions: `None` removes an entry, as it does in `seen`.
+        updated: `True` in a difference if they are those in `values`, sorted.
         extras: The encoded fields of a checkpoint that are not the usual ones for its id.
     """
 
@@ -50,7 +53,7 @@ class CheckpointRow(Struct, array_like=True, gc=False):
     emptied: list[str]
     versions: dict[str, Any]
     seen: dict[str, Any]
-    updated: list[str] | None
+    updated: list[str] | bool | None
     extras: bytes | None
 
     @property
@@ -59,10 +62,14 @@ class CheckpointRow(Struct, array_like=True, gc=False):
 
 
 class TaskRow(Struct, array_like=True, gc=False, omit_defaults=True):
-    """One slot of a task. Each write is a channel and a node; `gotos` is as in `TaskRecord`."""
+    """One slot of a task. Each write is a channel and a node; `gotos` is as in `TaskRecord`.
+
+    Attributes:
+        path: `None` for the usual one, which is `USUAL_PATH` and then the node's name.
+    """
 
     node: str
-    path: str
+    path: str | None
     duration: float | None
     writes: list[tuple[str, Any]]
     gotos: int = 0

@@ -144,7 +144,7 @@ class Operations(BaseCheckpointSaver[int], Closing):
             )
             last = slots[-1].row  # Its result if it has one, else its error, else its interrupt.
             others = [write for write in writes if write[0] != ERROR]
-            tasks.append(TaskInfo(task_id, last.node, last.path, last.duration, error, others))
+            tasks.append(TaskInfo(task_id, last.node, slots[-1].path, last.duration, error, others))
         return sorted(tasks, key=lambda task: task.path)
 
     def get_thread(self, thread_id: str) -> ThreadInfo | None:

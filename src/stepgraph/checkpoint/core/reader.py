@@ -7,8 +7,6 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, NamedTuple, TypeVar, cast
 
-from msgspec.structs import replace
-
 from stepgraph.checkpoint.base.id import created_at
 from stepgraph.checkpoint.base.records import (
     LATEST_VERSION,
@@ -19,6 +17,7 @@ from stepgraph.checkpoint.base.records import (
 from stepgraph.checkpoint.core.format import (
     CHECKPOINT_ROW,
     TASK_ROW,
+    USUAL_PATH,
     CheckpointRow,
     Codec,
     TaskRow,
@@ -147,7 +146,8 @@ class Reader:
             self._key, self._namespace, oldest, newest
         ):
             row = open_row(checkpoint_id, slot, sealed, TASK_ROW)
-            found[checkpoint_id].append(Slot(row.path, slot[1:], slot[0], row))
+            path = USUAL_PATH + row.node if row.path is None else row.path
+            found[checkpoint_id].append(Slot(path, slot[1:], slot[0], row))
         for slots in found.values():
             slots.sort()
         return found
@@ -164,8 +164,10 @@ def _merged(chain: Sequence[CheckpointRow]) -> CheckpointRow:
         seen |= row.seen
         for name in row.emptied:
             values.pop(name, None)
-    return replace(
-        row, base=None, values=values, emptied=[], versions=_present(versions), seen=_present(seen)
+    updated = sorted(row.values) if row.updated is True else row.updated
+    return CheckpointRow(
+        *(row.parent_id, row.metadata, None, row.debt, values, []),
+        *(_present(versions), _present(seen), updated, row.extras),
     )
 
 
@@ -208,7 +210,7 @@ class Found(NamedTuple):
             channel_values=values,
             channel_versions=row.versions,
             versions_seen={node: seen.copy() for node, seen in row.seen.items()},
-            updated_channels=row.updated,
+            updated_channels=cast("list[str] | None", row.updated),
         )
         if row.extras:
             checkpoint.update(codec.decode(row.extras))
