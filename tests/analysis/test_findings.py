@@ -102,6 +102,12 @@ def test_join_that_runs_twice_behind_a_router_and_in_a_loop():
     assert run(faulty, pick="a")["log"].count("merge") == 2
 
 
+def test_join_that_runs_twice_through_an_edge_beside_it():
+    faulty = build("> a b", "a c d", "a merge").add_edge(["b", "d"], "merge")
+    only(faulty, "join-runs-twice", "merge", "a", "b", "d")
+    assert run(faulty)["log"].count("merge") == 2
+
+
 def pick_one(state):
     if state["pick"] == "web":
         return "web"

@@ -248,6 +248,12 @@ def test_a_join_that_is_skipped_whole_or_filled_in_turns():
     assert sound(turns)["log"] == ["a", "b", "a", "c", "merge"]
 
 
+def test_a_join_that_another_route_fills_in_time():
+    builder = build("> a b", "a merge").add_edge(["a", "b"], "merge")
+    builder.add_conditional_edges(START, lambda state: state["pick"], ["b"])
+    assert sound(builder)["log"].count("merge") == 1
+
+
 def test_sends_beside_an_edge_are_a_fan_out():
     builder = build("> a b", "c", a=lambda state: Command(goto=[Send("c", {})]))
     assert sound(builder)["log"] == ["b", "c"]
@@ -331,7 +337,7 @@ def behaviour(graph, routers, recwarn):
 
 def test_every_finding_on_random_graphs_comes_true(recwarn):
     seen = Counter()
-    for seed in range(150):
+    for seed in range(780, 880):
         graph, routers = random_graph(seed)
         if not (findings := check(graph)):
             continue

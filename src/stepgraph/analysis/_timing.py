@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Final, NamedTuple
 
@@ -32,6 +33,10 @@ class Timing:
     def __init__(self, outline: Outline) -> None:
         self.clocks: dict[str, Clock] = {}
         self.unequal: list[Unequal] = []
+        # For each node, the forks without which it never runs.
+        self._needed: dict[str, set[str]] = {}
+        entries = Counter(name for node in outline.live_nodes() for name in node.possible_next)
+        entries.update(end for _, end in outline.joins)
         after = {node.name: list(node.sure_next) for node in outline.live_nodes()}
         ways_in: dict[str, list[Sequence[str]]] = {}
         for name, targets in after.items():
@@ -44,7 +49,10 @@ class Timing:
         for name in reversed(finishing_order(after, after)):
             if name in outline.nodes:
                 ways = () if outline.nodes[name].is_deferred else ways_in.get(name, ())
-                self.clocks[name] = self._clock(name, ways, is_fork=len(after.get(name, ())) > 1)
+                clock = self._clock(name, ways, is_fork=len(after.get(name, ())) > 1)
+                above = [self._needed.get(source, ()) for sources in ways for source in sources]
+                needed = set(clock).intersection(*above) if entries[name] == len(ways) else set()
+                self.clocks[name], self._needed[name] = clock, needed | {name}
 
     def _clock(self, name: str, ways_in: Iterable[Sequence[str]], is_fork: bool) -> Clock:
         arrivals: dict[str, list[tuple[int, Sequence[str]]]] = {}
@@ -52,7 +60,11 @@ class Timing:
             # An edge back to the start of a loop has no clock yet, and so does not count.
             clocks = [self.clocks.get(source, {}) for source in sources]
             for fork in clocks[0]:
-                if all(fork in clock for clock in clocks):
+                # A source that can also run by another way may fill a join sooner.
+                is_timed = len(sources) == 1 or all(
+                    fork in self._needed.get(s, ()) for s in sources
+                )
+                if is_timed and all(fork in clock for clock in clocks):
                     step = 1 + max(clock[fork] for clock in clocks)
                     arrivals.setdefault(fork, []).append((step, sources))
         uneven = [f for f, found in arrivals.items() if len({step for step, _ in found}) > 1]
@@ -60,7 +72,8 @@ class Timing:
             fork = min(uneven, key=lambda each: max(arrivals[each])[0])
             names = sorted({source for _, sources in arrivals[fork] for source in sources})
             self.unequal.append(Unequal(name, fork, names, sorted({s for s, _ in arrivals[fork]})))
-        steps = [(fork, max(found)[0]) for fork, found in arrivals.items()]
+        # Of several runs the first counts, as it does for a join that waits for this node.
+        steps = [(fork, min(found)[0]) for fork, found in arrivals.items()]
         if len(steps) > 2 * _FORKS_KEPT:
             steps = steps[:_FORKS_KEPT] + steps[-_FORKS_KEPT:]
         return dict([*steps, (name, 0)] if is_fork else steps)
