@@ -207,9 +207,8 @@ def _(scene, difference):
 
 @allowed("A `Command` as a thread's first input", parts_threads=True)
 def _(scene, difference):
-    started = [
-        each for each in scene.so_far if each.ours.state.metadata and each.call.as_node != END
-    ]
+    stored = [each for each in scene.so_far if each.ours.state and each.ours.state.metadata]
+    started = [each for each in stored if each.call.as_node != END]
     return bool(started) and started[0].ours.kind == "command"
 
 
@@ -244,6 +243,30 @@ def _(scene, difference):
 def _(scene, difference):
     answered_at = [each.ours.before.config for each in scene.calls("answer")]
     return scene.ours.kind in ("none", "command") and scene.ours.before.config in answered_at
+
+
+@allowed("An answer without an id", parts_threads=True)
+def _(scene, difference):
+    def pauses(turn):
+        return Counter((v.name, v.input) for v in turn.visits if v.ending == "GraphInterrupt")
+
+    bare = [each for each in scene.calls("answer") if not each.ours.answered]
+    here = [each for each in bare if each.ours.before.config == scene.ours.before.config]
+    return here and (here[0] is not scene or pauses(scene.ours) - pauses(scene.theirs))
+
+
+@allowed("A subgraph that remembers, inside one that saves nothing", parts_threads=True)
+def _(scene, difference):
+    unsaved = [graph for graph in scene.graphs if graph.checkpointer is False]
+    is_nested = any(n.graph and n.graph.checkpointer for graph in unsaved for n in graph.nodes)
+    return is_nested and scene.earlier
+
+
+@allowed('A join in a step that pauses under `durability="exit"`', parts_threads=True)
+def _(scene, difference):
+    is_longer = difference.path[-1] == "next" and len(difference.theirs) > len(difference.ours)
+    has_join = any(graph.joins for graph in scene.graphs)
+    return has_join and is_longer and scene.call.durability == "exit"
 
 
 @allowed("Answers to a subgraph that saves nothing", parts_threads=True)
@@ -287,7 +310,8 @@ def _(scene, difference):
 @allowed("A new call of a subgraph that remembers", parts_threads=True)
 def _(scene, difference):
     is_moved = any(e.ours.kind in ("edit", "command") or e.ours.is_past for e in scene.so_far)
-    is_skipped = len(scene.ours.visits) > len(scene.theirs.visits)
+    was_left = scene.has(lambda node: node.hands_off)  # its last call is then unfinished
+    is_skipped = was_left or len(scene.ours.visits) > len(scene.theirs.visits)
     goes_on = scene.ours.kind not in ("input", "edit") and scene.earlier
     return goes_on and (is_moved or is_skipped) and any(each.checkpointer for each in scene.graphs)
 
@@ -304,6 +328,15 @@ def _(scene, difference):
     is_longer = difference.path[-1] == "next" and len(difference.theirs) > len(difference.ours)
     has_join = any(graph.joins for graph in scene.graphs)
     return is_shown(difference) and is_longer and has_join and scene.case.driver != "async"
+
+
+@allowed("Naming the latest edit or fork again", parts_threads=True)
+def _(scene, difference):
+    target = scene.ours.target
+    if scene.ours.kind != "none" or scene.ours.config == THREAD or scene.ours.is_past:
+        return False
+    has_run = any(t.result is not None or t.interrupts or t.error for t in target.tasks)
+    return has_run and target.metadata["source"] in ("update", "fork")
 
 
 @allowed("New input at a past checkpoint", parts_threads=True)
@@ -336,7 +369,7 @@ def _(scene, difference):
 @allowed("An edit after a caller's `Command`", parts_threads=True)
 def _(scene, difference):
     given = [each.ours.before.config for each in scene.calls("command")]
-    return scene.ours.kind == "edit" and scene.ours.target.config in given
+    return any(each.ours.target.config in given for each in scene.calls("edit"))
 
 
 @allowed("An edit while a subgraph is paused", parts_threads=True)
@@ -365,6 +398,7 @@ def _(scene, difference):
     if not any(each.call.durability == "exit" for each in scene.so_far):
         return False
     is_inner = difference.path.count("state") + difference.path.count("history") > 1
+    is_inner = is_inner or scene.call.inside
     return is_inner or (
         scene.has(lambda node: node.graph) and len(scene.ours.visits) < len(scene.theirs.visits)
     )

@@ -60,6 +60,23 @@ EXAMPLES = {
     "Answers to a subgraph that saves nothing": case(
         around(graph(ASKS, checkpointer=False)), GO, Call(by_id=1)
     ),
+    "An answer without an id": case(
+        around(graph(ASKS, before=("p",)), Node("c", asks=1), starts=("c",)), GO, GO
+    ),
+    "A subgraph that remembers, inside one that saves nothing": case(
+        around(
+            graph(
+                Node("p", edges=("q",), graph=graph("x", checkpointer=True)),
+                Node("q", fails=1),
+                checkpointer=False,
+            )
+        ),
+        GO,
+        GO,
+    ),
+    'A join in a step that pauses under `durability="exit"`': case(
+        graph(Node("a", edges=("p", "c")), ASKS, "c", "d", joins=((("a", "c"), "d"),)), EXIT
+    ),
     "An async router after a handoff": case(
         graph(Node("a", routes=((),), graph=graph(Node("p", hands_off=True))))
     ),
@@ -75,6 +92,9 @@ EXAMPLES = {
         )
     ),
     "A new call of a subgraph that remembers": case(REMEMBERS, GO, Call("command", goto=("a",))),
+    "Naming the latest edit or fork again": case(
+        graph("a", ASKS, starts=("p",)), EDIT, GO, Call("none", back=1)
+    ),
     "New input at a past checkpoint": case(REMEMBERS, GO, Call("input", back=2)),
     "An edit and a pending `goto`": case(
         graph(Node("a", gotos=(("b",),)), "b", before=("b",)), GO, EDIT
