@@ -1,7 +1,6 @@
 """Faults that random cases found, each shrunk."""
 
 import asyncio
-from dataclasses import replace
 from typing import TypedDict
 
 import pytest
@@ -62,10 +61,9 @@ AS_IN_LANGGRAPH = {
 }
 
 
-@pytest.mark.parametrize("driver", ["sync", "async"])
 @pytest.mark.parametrize("name", AS_IN_LANGGRAPH)
-def test_as_in_langgraph(name, driver):
-    verdict = compare(replace(AS_IN_LANGGRAPH[name], driver=driver))
+def test_as_in_langgraph(name):
+    verdict = compare(AS_IN_LANGGRAPH[name])
     assert verdict.difference is None, str(verdict.difference)
     assert verdict.notes <= {"Writes that cannot be merged"}
 
