@@ -55,6 +55,10 @@ class Server:
         return f"http://127.0.0.1:{self.port}"
 
     @property
+    def db(self):
+        return self.command[self.command.index("--db") + 1]
+
+    @property
     def log(self):
         return Path(self._log).read_text()
 

@@ -68,7 +68,7 @@ def test_sigterm_lets_the_step_finish_and_the_next_start_goes_on(tmp_path, folde
         assert folder.effects == ["a0", "a1", "a2"]
 
 
-def test_a_run_that_died_at_its_breakpoint_does_not_pass_it(tmp_path, folder):
+def test_a_run_is_not_continued_past_its_pause_or_after_too_many_deaths(tmp_path, folder):
     db = tmp_path / "a.db"
     with Server("serve", "--db", db) as server, server.client() as client:
         threads = [client.threads.create()["thread_id"] for _ in range(4)]
@@ -77,10 +77,15 @@ def test_a_run_that_died_at_its_breakpoint_does_not_pass_it(tmp_path, folder):
         client.runs.wait(threads[2], "approval", input=folder.order("C"))
         client.runs.wait(threads[3], "steps", input=folder.steps("d", 1))
         before = [client.threads.get_history(thread) for thread in threads]
+        doomed = client.runs.create(None, "echo", input={}, after_seconds=3600)
         server.kill()
         # As if it was killed after the last checkpoint and before the record of the run's end.
         execute(str(db), "UPDATE stepgraph_server_runs SET status = 'running'")
+        lost = "UPDATE stepgraph_server_runs SET due = 0, takeovers = 10 WHERE run_id = ?"
+        execute(str(db), lost, doomed["run_id"])
         server.spawn().wait_ready()
+        abandoned = client.runs.join(doomed["thread_id"], doomed["run_id"])
+        assert abandoned["__error__"]["error"] == "RunAbandoned"
         for thread in threads:
             until(lambda thread=thread: client.runs.list(thread, status="success"))
         assert [client.threads.get_history(thread) for thread in threads] == before

@@ -1,5 +1,6 @@
 import json
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -59,8 +60,15 @@ def test_a_full_queue_refuses_runs_and_is_reported(keyed, folder):
     with keyed.client(**key) as client, keyed.http(**key) as http:
         given = folder.steps("a", 1, hold=0)
         runs = [client.runs.create(None, "steps", input=given) for _ in range(3)]
-        with refused(429, "3 unfinished runs"):
-            client.runs.create(None, "steps", input=given)
+        threads = client.threads.count()
+
+        def one_too_many(_):
+            with refused(429, "3 unfinished runs"):
+                client.runs.create(None, "steps", input=given, on_completion="keep")
+
+        with ThreadPoolExecutor(8) as pool:  # Refusals that share a transaction leave nothing.
+            list(pool.map(one_too_many, range(32)))
+        assert client.threads.count() == threads
         folder.wait_for("a0")
         assert metric(http, "stepgraph_runs_running") == 1
         assert metric(http, "stepgraph_runs_queued") == 2

@@ -52,8 +52,7 @@ def test_serve_is_not_opened_to_all():
 
 
 def test_a_sqlite_file_has_one_server(dev):
-    db = dev.command[dev.command.index("--db") + 1]
-    assert "Another server is using" in failure("serve", "--port", 0, "--db", db)
+    assert "Another server is using" in failure("serve", "--port", 0, "--db", dev.db)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

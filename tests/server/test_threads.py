@@ -1,5 +1,8 @@
+from typing import TypedDict
 from uuid import uuid4
 
+from stepgraph.checkpoint import open_saver
+from stepgraph.graph import START, StateGraph
 from tests.server.harness import refused, until
 
 HI = {"messages": [{"role": "user", "content": "hi"}]}
@@ -94,6 +97,21 @@ def test_a_thread_can_be_made_with_a_history(client):
     steps = [{"updates": [{"values": {"text": "a"}, "as_node": "__start__"}]}]
     made = client.threads.create(graph_id="echo", supersteps=steps)
     assert client.runs.wait(made["thread_id"], "echo") == {"text": "a", "out": "A"}
+
+
+def test_a_thread_that_the_library_wrote_is_served(server, client):
+    class Echo(TypedDict):
+        text: str
+        out: str
+
+    builder = StateGraph(Echo).add_node("shout", lambda _: {}).add_edge(START, "shout")
+    thread = str(uuid4())
+    with open_saver(server.db) as saver:
+        graph = builder.compile(saver, interrupt_before=["shout"])
+        graph.invoke({"text": "a"}, {"configurable": {"thread_id": thread}})
+    [found] = client.threads.search(ids=[thread])
+    assert (found["status"], found["values"]) == ("interrupted", {"text": "a"})
+    assert client.runs.wait(thread, "echo")["out"] == "A"
 
 
 def test_pruning_keeps_the_latest_state(client, thread):
