@@ -251,7 +251,8 @@ def test_a_join_that_is_skipped_whole_or_filled_in_turns():
 def test_a_join_that_another_route_fills_in_time():
     builder = build("> a b", "a merge").add_edge(["a", "b"], "merge")
     builder.add_conditional_edges(START, lambda state: state["pick"], ["b"])
-    assert sound(builder)["log"].count("merge") == 1
+    with pytest.warns(GraphWarning, match="still waiting"):  # For a second round.
+        assert sound(builder)["log"].count("merge") == 1
 
 
 def test_sends_beside_an_edge_are_a_fan_out():
