@@ -6,13 +6,15 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, closing
-from typing import Any, TypeAlias
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
+from typing import Any, TypeAlias, TypeVar
 from weakref import WeakValueDictionary
 
 from stepgraph._db.base import Database
 from stepgraph.errors import CorruptDataError, StorageError
+
+T = TypeVar("T")
 
 BUSY_SECONDS = 30.0
 
@@ -35,7 +37,7 @@ class Sqlite(Database):
 
     Attributes:
         path: The file, or `":memory:"`.
-        connection: For settings and extensions. Statements go through `read`, `write`, `query`.
+        connection: For settings and extensions. Statements go through `write` and `query`.
     """
 
     def __init__(self, source: SqliteSource) -> None:
@@ -49,25 +51,40 @@ class Sqlite(Database):
         self._owned = self.connection is not source
         self._lock = _LOCKS.setdefault(id(self.connection), threading.RLock())
         self._cursor = _plain_cursor(self.connection)
-        self._read = _Transaction(self, "BEGIN")
-        self._write = _Transaction(self, "BEGIN IMMEDIATE")
-        self._depth = 0
+        self._is_writing = False
         try:
             self._use_wal()
         except _ERRORS as error:
             self.close()
             raise _explain(self.path, error) from error
 
-    def read(self) -> AbstractContextManager[sqlite3.Cursor]:
-        """Give a cursor whose statements all see one snapshot. Rows are tuples."""
-        return self._read
+    def write(self, work: Callable[[sqlite3.Cursor], T]) -> T:
+        """Call `work` with the write lock held, and commit, or roll back if it raises.
 
-    def write(self) -> AbstractContextManager[sqlite3.Cursor]:
-        """Give a cursor that holds the write lock; commit on leaving, or roll back on an error.
-
-        A `read`, `write` or `query` inside it joins the transaction, on the same cursor.
+        A `write` or `query` inside it joins the transaction. This is no context manager, because
+        Ctrl-C can keep one that is written in Python from exiting.
         """
-        return self._write
+        connection, cursor = self.connection, self._cursor
+        with self._lock:
+            try:
+                if self._is_writing:
+                    return work(cursor)
+                if connection.in_transaction:  # The owner's, which our rollback must not undo.
+                    cursor.execute("COMMIT")
+                try:
+                    self._is_writing = True
+                    cursor.execute("BEGIN IMMEDIATE")
+                    result = work(cursor)
+                    cursor.execute("COMMIT")
+                    return result
+                finally:
+                    self._is_writing = False
+                    if connection.in_transaction:
+                        cursor.execute("ROLLBACK")
+                    if getattr(connection, "autocommit", None) is False:  # It expects one open.
+                        cursor.execute("BEGIN")
+            except _ERRORS as error:
+                raise _explain(self.path, error) from error
 
     def query(self, sql: str, parameters: Sequence[Any] | Mapping[str, Any] = ()) -> list[Any]:
         """Return the rows of one statement that needs no transaction: a read, or `VACUUM`."""
@@ -85,7 +102,8 @@ class Sqlite(Database):
         """Bring a component's tables up to date, where `formats[n]` turns format n into n + 1."""
         if self._format(component, len(formats)) == len(formats):
             return
-        with self.write() as cursor:
+
+        def upgrade(cursor: sqlite3.Cursor) -> None:
             cursor.execute(
                 "CREATE TABLE IF NOT EXISTS stepgraph_formats"
                 " (component TEXT PRIMARY KEY, version INTEGER NOT NULL) WITHOUT ROWID"
@@ -96,6 +114,8 @@ class Sqlite(Database):
             cursor.execute(
                 "REPLACE INTO stepgraph_formats VALUES (?, ?)", (component, len(formats))
             )
+
+        self.write(upgrade)
 
     def close(self) -> None:
         """End the worker thread, and close the connection unless it is the caller's."""
@@ -128,57 +148,6 @@ class Sqlite(Database):
                     if _code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
                         raise
                     time.sleep(0.002)
-
-
-class _Transaction:
-    """A reusable context: its state is the database's, and is guarded by the lock."""
-
-    __slots__ = ("_begin", "_db")
-
-    def __init__(self, db: Sqlite, begin: str) -> None:
-        self._db = db
-        self._begin = begin
-
-    def __enter__(self) -> sqlite3.Cursor:
-        db = self._db
-        db._lock.acquire()
-        db._depth += 1
-        try:
-            if db._depth == 1:
-                if db.connection.in_transaction:  # The owner's, which our rollback must not undo.
-                    db._cursor.execute("COMMIT")
-                db._cursor.execute(self._begin)
-        except BaseException as error:
-            db._depth -= 1
-            db._lock.release()
-            if isinstance(error, _ERRORS):
-                raise _explain(db.path, error) from error
-            raise
-        return db._cursor
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        db = self._db
-        try:
-            if db._depth == 1:
-                self._finish(commit=error is None)
-        except _ERRORS as failure:
-            error = error or failure
-        finally:
-            db._depth -= 1
-            db._lock.release()
-        if isinstance(error, _ERRORS):
-            raise _explain(db.path, error) from error
-
-    def _finish(self, commit: bool) -> None:
-        connection, cursor = self._db.connection, self._db._cursor
-        try:
-            if commit:
-                cursor.execute("COMMIT")
-        finally:
-            if connection.in_transaction:
-                cursor.execute("ROLLBACK")
-            if getattr(connection, "autocommit", None) is False:  # It expects one always open.
-                cursor.execute("BEGIN")
 
 
 def _open(path: str) -> sqlite3.Connection:

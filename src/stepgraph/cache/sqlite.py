@@ -6,6 +6,7 @@ import json
 import os
 import time
 from collections.abc import Sequence
+from sqlite3 import Cursor
 
 from stepgraph._db.sqlite import Sqlite
 from stepgraph.cache._core import Cache, Entries
@@ -39,12 +40,12 @@ class SqliteCache(Cache[ValueT]):
 
     def clear(self, namespaces: Sequence[Namespace] | None = None) -> None:
         """Forget the values in exactly these namespaces, or all values if given `None`."""
-        with self._db.write() as cursor:
-            if namespaces is None:
-                cursor.execute("DELETE FROM stepgraph_cache")
-            else:
-                chosen = [(json.dumps(namespace),) for namespace in namespaces]
-                cursor.executemany("DELETE FROM stepgraph_cache WHERE namespace = ?", chosen)
+        if namespaces is None:
+            self._db.write(lambda cursor: cursor.execute("DELETE FROM stepgraph_cache"))
+        else:
+            delete = "DELETE FROM stepgraph_cache WHERE namespace = ?"
+            chosen = [(json.dumps(namespace),) for namespace in namespaces]
+            self._db.write(lambda cursor: cursor.executemany(delete, chosen))
 
     def _read(self, keys: Sequence[FullKey]) -> list[bytes | None]:
         select = (
@@ -60,6 +61,9 @@ class SqliteCache(Cache[ValueT]):
             (json.dumps(namespace), key, None if seconds is None else now + seconds, entry)
             for (namespace, key), (entry, seconds) in entries.items()
         ]
-        with self._db.write() as cursor:
+
+        def replace(cursor: Cursor) -> None:
             cursor.executemany("REPLACE INTO stepgraph_cache VALUES (?, ?, ?, ?)", rows)
             cursor.execute("DELETE FROM stepgraph_cache WHERE expires_at <= ?", (now,))
+
+        self._db.write(replace)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import heapq
-from bisect import bisect_left, bisect_right, insort
+from bisect import bisect_left, bisect_right
 from collections.abc import Collection
 from threading import Lock
 from typing import Any
@@ -60,28 +60,33 @@ class _MemoryStorage(Storage):
             now = self._heads.get(thread_id)
             if now is not old and (now is None or old is None or now.stamp != old.stamp):
                 return False
-            if now is None or now.key != new.key:
-                if now is not None:
-                    if now != old:
-                        return False
-                    del self._threads[now.key]
-                self._threads[new.key] = _Thread()
-            self._heads[thread_id] = new
-            thread = self._threads[new.key]
-            for row in batch.rows:
-                if row not in thread.rows:
-                    lists: Any = thread.slots if row[2] else thread.checkpoint_ids
-                    entries, entry = lists.setdefault(row[0], []), row if row[2] else row[1]
-                    if entries and entry < entries[-1]:
-                        insort(entries, entry)
-                    else:
-                        entries.append(entry)
-            thread.rows.update(batch.rows)
-            if batch.segments:
-                thread.segments.update(batch.segments)
-            if batch.run_ids:
-                thread.run_ids.update(batch.run_ids)
+            if now is not None and now.key != new.key and now != old:
+                return False
+            try:
+                self._store(thread_id, now, new, batch)
+            except BaseException:  # Such as Ctrl-C, which must not leave half of a step.
+                self._store(thread_id, now, new, batch)
+                raise
             return True
+
+    def _store(self, thread_id: str, old: Head | None, new: Head, batch: Batch) -> None:
+        """Apply a commit. Doing so again completes it, and does no harm."""
+        thread = self._threads.get(new.key) or self._threads.setdefault(new.key, _Thread())
+        thread.rows |= batch.rows
+        for row in batch.rows:
+            lists: Any = thread.slots if row[2] else thread.checkpoint_ids
+            entries, entry = lists.setdefault(row[0], []), row if row[2] else row[1]
+            if not entries or entry > entries[-1]:
+                entries.append(entry)
+            elif entries[place := bisect_left(entries, entry)] != entry:
+                entries.insert(place, entry)
+        if batch.segments:
+            thread.segments |= batch.segments
+        if batch.run_ids:
+            thread.run_ids.update(batch.run_ids)
+        self._heads[thread_id] = new
+        if old is not None and old.key != new.key:
+            self._threads.pop(old.key, None)
 
     def delete(self, thread_id: str) -> None:
         with self._lock:

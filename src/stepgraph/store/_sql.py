@@ -116,6 +116,12 @@ class SqlStore(Store):
                 import_items_once(self)
             self._is_set_up = True
 
+    @staticmethod
+    def _content(write: Write) -> tuple[Any, ...]:
+        text = json.dumps(write.document, ensure_ascii=False, separators=(",", ":"))
+        exact_format, exact = write.exact or (None, None)
+        return text, exact_format, exact, _checksum(text, exact_format, exact)
+
     async def _offload(self, function: Callable[..., T], *args: Any) -> T:
         return await self._db.offload(function, *args)
 
@@ -178,7 +184,7 @@ class SqlStore(Store):
                 continue
             at, ttl = _columns(address), write.ttl_seconds
             expires_at = None if ttl is None else now + ttl
-            items.append((*at, *_content(write), now, now, ttl, expires_at))
+            items.append((*at, *self._content(write), now, now, ttl, expires_at))
             vectors += [(*at, n, self._embedding(v)) for n, v in enumerate(write.vectors)]
         insert = f"INSERT INTO {self._items} ({_COLUMNS}, expires_at)"
         replaced = *_CONTENT, "updated_at", "ttl_seconds", "expires_at"
@@ -254,12 +260,6 @@ def join(*parts: Sql | str, separator: str = " ") -> Sql:
 
 def _all(*tests: Sql | None) -> Sql:
     return join("TRUE", *filter(None, tests), separator=" AND ")
-
-
-def _content(write: Write) -> tuple[Any, ...]:
-    text = json.dumps(write.document, ensure_ascii=False, separators=(",", ":"))
-    exact_format, exact = write.exact or (None, None)
-    return text, exact_format, exact, _checksum(text, exact_format, exact)
 
 
 def _checksum(text: str, exact_format: str | None, exact: bytes | None) -> bytes:

@@ -48,7 +48,7 @@ class SqlStorage(Storage):
         if self.importer is None and self.database.columns("checkpoints"):
             from stepgraph.checkpoint.interchange.importing import first_touch
 
-            self.importer = first_touch(self, self._serde)
+            self.importer = first_touch(self, self.database, self._serde)
         self._ready = True
 
     def find_all(self) -> None:
@@ -63,7 +63,6 @@ class SqlStorage(Storage):
         self._delete(thread_id, remember=self.importer is not None)
 
     def was_deleted(self, thread_id: str) -> bool:
-        """Tell whether a thread was ever deleted while the database had LangGraph's tables."""
         return bool(self.query("SELECT 1 FROM @deleted WHERE thread_id = ?", (thread_id,)))
 
     def head(self, thread_id: str) -> Head | None:

@@ -91,6 +91,10 @@ class Storage(ABC):
             return self.head(thread_id)
         return head
 
+    def was_deleted(self, thread_id: str) -> bool:
+        """Tell whether a thread was ever deleted while the database had LangGraph's tables."""
+        return False
+
     def find_all(self) -> None:  # noqa: B027
         """Import the threads that a search of all threads would otherwise miss."""
 

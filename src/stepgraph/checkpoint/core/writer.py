@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import json
 from asyncio import wrap_future
-from collections.abc import Collection, Mapping
-from contextlib import AbstractContextManager, ExitStack, suppress
+from collections.abc import Callable, Collection, Mapping
+from contextlib import ExitStack, suppress
 from os import register_at_fork
 from random import Random
 from threading import Lock
 from time import time_ns
-from typing import Any, Final
+from typing import Any, Final, TypeAlias
 
 from stepgraph.checkpoint.core.format import seal_segment
 from stepgraph.checkpoint.core.storage import CHECKPOINT_SLOT, Batch, Head, Storage
 from stepgraph.checkpoint.journal import ThreadStatus
 from stepgraph.errors import ThreadConflictError
+
+Transaction: TypeAlias = Callable[[Callable[[Any], None]], None]
 
 _NOT_OF_THE_THREAD: Final = frozenset({"source", "step", "parents"})
 
@@ -128,9 +130,7 @@ class Writer:
             self.flush()
 
     @staticmethod
-    def flush_together(
-        transaction: AbstractContextManager[object], writers: Collection[Writer]
-    ) -> None:
+    def flush_together(transaction: Transaction, writers: Collection[Writer]) -> None:
         """Store the queues of many writers in one transaction. Each keeps its own failure."""
         with ExitStack() as flushing:
             for writer in writers:
@@ -147,18 +147,19 @@ class Writer:
                     writer._failure = error
 
     @staticmethod
-    def _commit_all(
-        transaction: AbstractContextManager[object], queues: dict[Writer, Queue]
-    ) -> bool:
+    def _commit_all(transaction: Transaction, queues: dict[Writer, Queue]) -> bool:
         """Commit each queue or record its conflict. After any other error, change nothing."""
         before = {writer: (writer.head, writer.noted, writer.branching) for writer in queues}
+
+        def commit_each(_cursor: object) -> None:
+            for writer, queue in queues.items():
+                try:
+                    writer._commit(queue)
+                except ThreadConflictError as conflict:  # It has written nothing.
+                    writer._failure = conflict
+
         try:
-            with transaction:
-                for writer, queue in queues.items():
-                    try:
-                        writer._commit(queue)
-                    except ThreadConflictError as conflict:  # It has written nothing.
-                        writer._failure = conflict
+            transaction(commit_each)
         except BaseException:
             for writer, state in before.items():
                 writer.head, writer.noted, writer.branching = state

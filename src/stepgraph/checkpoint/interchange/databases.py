@@ -42,8 +42,7 @@ def transact(db: SqlDatabase, work: Callable[[Query], T]) -> T:
             lambda session: work(lambda sql, values: session.query(_spell(db, sql), values)),
             transaction=True,
         )
-    with db.write():
-        return work(lambda sql, values: query(db, sql, values))
+    return db.write(lambda _: work(lambda sql, values: query(db, sql, values)))
 
 
 def create_tables(db: SqlDatabase, statements: Sequence[str]) -> None:

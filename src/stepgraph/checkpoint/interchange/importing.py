@@ -14,12 +14,11 @@ from stepgraph.checkpoint.core.exchange import add_whole_checkpoint
 from stepgraph.checkpoint.core.format import Codec
 from stepgraph.checkpoint.core.journal import NativeJournal
 from stepgraph.checkpoint.core.operations import Operations
-from stepgraph.checkpoint.core.sql import SqlStorage
 from stepgraph.checkpoint.core.storage import Head, Storage
 from stepgraph.checkpoint.core.upkeep import status_at
 from stepgraph.checkpoint.core.writer import Writer, merged_metadata, random_id
 from stepgraph.checkpoint.interchange.blobs import carrier
-from stepgraph.checkpoint.interchange.databases import Location, open_database, query
+from stepgraph.checkpoint.interchange.databases import Location, SqlDatabase, open_database, query
 from stepgraph.checkpoint.interchange.deltas import Backlogs
 from stepgraph.checkpoint.interchange.report import (
     NothingToImportError,
@@ -63,7 +62,7 @@ def import_threads(
             db = open_database(source, schema, create=False)
             opened.callback(db.close)
             tables = tables_of(db)
-        elif isinstance(storage, SqlStorage):
+        elif isinstance(storage.database, SqlDatabase):
             tables = tables_of(storage.database)
         else:
             raise ValueError(f"A {type(saver).__name__} has no tables of its own: pass source=.")
@@ -95,7 +94,7 @@ class FirstTouch:
     """Imports threads from a saver's own database when they are asked for."""
 
     def __init__(
-        self, storage: SqlStorage, tables: Tables, serde: Callable[[], SerializerProtocol]
+        self, storage: Storage, tables: Tables, serde: Callable[[], SerializerProtocol]
     ) -> None:
         self.tables = tables
         self._storage = storage
@@ -128,16 +127,17 @@ class FirstTouch:
             self._has_all = True
 
 
-def first_touch(storage: SqlStorage, serde: Callable[[], SerializerProtocol]) -> FirstTouch | None:
+def first_touch(
+    storage: Storage, db: SqlDatabase, serde: Callable[[], SerializerProtocol]
+) -> FirstTouch | None:
     """Return the importer for a storage, if its database has LangGraph's tables."""
-    tables = tables_of(storage.database)
+    tables = tables_of(db)
     return FirstTouch(storage, tables, serde) if tables.exist() else None
 
 
 def is_deleted(storage: Storage, ours: Thread, theirs: Thread) -> bool:
     """Tell whether LangGraph's thread is one that was deleted here, and not its successor."""
-    unrelated = isinstance(storage, SqlStorage) and ours.ids.isdisjoint(theirs.ids)
-    return unrelated and cast(SqlStorage, storage).was_deleted(ours.id)
+    return ours.ids.isdisjoint(theirs.ids) and storage.was_deleted(ours.id)
 
 
 def _import(

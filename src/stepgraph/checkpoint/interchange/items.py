@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from functools import partial
 from math import ceil
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from stepgraph._db.postgres import Postgres
 from stepgraph.checkpoint.interchange.databases import (
@@ -27,8 +27,10 @@ from stepgraph.checkpoint.interchange.databases import (
 )
 from stepgraph.checkpoint.interchange.report import Loss, NothingToImportError, Progress, Report
 from stepgraph.errors import StorageError, UnsavableValueError
-from stepgraph.store._sql import SqlStore, _content
 from stepgraph.store.base import PutOp
+
+if TYPE_CHECKING:
+    from stepgraph.store._sql import SqlStore
 
 _PAGE = 500
 _COMPLETE = "", ""  # Its row says that the store's own database was once imported to the end.
@@ -80,7 +82,7 @@ def _has_items(db: SqlDatabase) -> bool:
 
 
 def _prepared(store: SqlStore) -> SqlDatabase:
-    if not isinstance(store, SqlStore):
+    if not isinstance(getattr(store, "_db", None), SqlDatabase):
         raise TypeError(f"Expected stepgraph's SQLite or Postgres store, not {store!r:.80}.")
     store._create_tables()
     db = store._db
@@ -176,7 +178,7 @@ def _take(
     shared = _shared(run, address)
     if shared is not None and shared >= times.updated:
         return False
-    content = _content(
+    content = store._content(
         store._capture(PutOp(tuple(prefix.split(".")), key, json.loads(text), False))
     )
     _share(run, address, times.updated)

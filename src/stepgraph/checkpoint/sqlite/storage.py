@@ -48,7 +48,7 @@ class SqliteStorage(SqlStorage):
     def __init__(self, database: Sqlite, serde: Callable[[], SerializerProtocol]) -> None:
         super().__init__(serde)
         self.database = database
-        self.convoy = Convoy(database, partial(Writer.flush_together, database.write()))
+        self.convoy = Convoy(database, partial(Writer.flush_together, database.write))
 
     def _migrate(self) -> None:
         self.database.migrate(COMPONENT, _FORMATS)
@@ -75,7 +75,8 @@ class SqliteStorage(SqlStorage):
         if not self._ready:
             self.setup()
         key = new.key
-        with self.database.write() as cursor:
+
+        def store(cursor: Cursor) -> bool:
             if not _move_head(cursor, thread_id, old, new):
                 return False
             cursor.executemany(
@@ -92,14 +93,18 @@ class SqliteStorage(SqlStorage):
                     "INSERT OR IGNORE INTO stepgraph_runs VALUES (?, ?, ?)",
                     [(key, run_id, thread_id) for run_id in batch.run_ids],
                 )
-        return True
+            return True
+
+        return self.database.write(store)
 
     def _delete(self, thread_id: str, remember: bool) -> None:
-        with self.database.write() as cursor:
+        def delete(cursor: Cursor) -> None:
             if head := self.head(thread_id):
                 _drop(cursor, head.key)
             if remember:
                 cursor.execute("INSERT OR IGNORE INTO stepgraph_deleted VALUES (?)", (thread_id,))
+
+        self.database.write(delete)
 
 
 def _move_head(cursor: Cursor, thread_id: str, old: Head | None, new: Head) -> bool:

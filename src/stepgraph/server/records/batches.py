@@ -67,25 +67,30 @@ class Batcher:
                 if not job.writes:
                     job.result = job.work()
                 elif not is_together:
-                    with self._database.write():
-                        job.result, job.error = job.work(), None
+                    job.result, job.error = self._write_alone(job), None
             except Exception as error:
                 job.error = error
 
+    def _write_alone(self, job: _Job) -> Any:
+        return self._database.write(lambda _: job.work())
+
     def _write_together(self, jobs: Sequence[_Job]) -> bool:
         """Commit the jobs that do not raise. If the database fails, commit none, and say so."""
+
+        def write_each(cursor: Any) -> None:
+            for job in jobs:
+                cursor.execute("SAVEPOINT job")
+                try:
+                    job.result = job.work()
+                except StorageError:
+                    raise  # SQLite may have ended the transaction.
+                except Exception as error:
+                    job.error = error
+                    cursor.execute("ROLLBACK TO job")
+                cursor.execute("RELEASE job")
+
         try:
-            with self._database.write() as cursor:
-                for job in jobs:
-                    cursor.execute("SAVEPOINT job")
-                    try:
-                        job.result = job.work()
-                    except StorageError:
-                        raise  # SQLite may have ended the transaction.
-                    except Exception as error:
-                        job.error = error
-                        cursor.execute("ROLLBACK TO job")
-                    cursor.execute("RELEASE job")
+            self._database.write(write_each)
         except StorageError:
             return False
         return True

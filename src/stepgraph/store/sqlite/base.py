@@ -91,8 +91,7 @@ class SqliteStore(SqlStore):
         return self._db.query(statement.text.replace("%s", "?"), statement.parameters)
 
     def _change(self, statements: Sequence[Sql]) -> list[Any]:
-        with self._db.write():
-            return [self._query(statement) for statement in statements][-1]
+        return self._db.write(lambda _: [self._query(statement) for statement in statements][-1])
 
     def _passes(self, conditions: list[Condition]) -> Sql:
         tests = [
