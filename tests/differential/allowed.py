@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from tests.differential import observe
-from tests.differential.cases import END, Call, Case, labelled, nodes_of
+from tests.differential.cases import Call, Case, labelled, nodes_of
 from tests.differential.play import THREAD, Turn
 
 
@@ -103,7 +103,16 @@ def is_shown(difference):
 
 @allowed("Writes that cannot be merged")
 def _(scene, difference):
+    if difference.path[0] == "chunks" and difference.path[2:] == ("chunks",):
+        is_last_lost = difference.ours[:-1] == difference.theirs
+        return is_last_lost and observe.error_name(scene.theirs.error) == "InvalidUpdateError"
     return difference.path == ("state",) and difference.theirs == "InvalidUpdateError"
+
+
+@allowed("A question in a subgraph that is then cancelled")
+def _(scene, difference):
+    is_unsent = difference.path[-1] == "pauses" and not difference.ours
+    return is_unsent and any(v.ending == "CancelledError" for v in scene.ours.visits)
 
 
 @allowed("Short-lived keys of a paused step")
@@ -208,7 +217,7 @@ def _(scene, difference):
 @allowed("A `Command` as a thread's first input", parts_threads=True)
 def _(scene, difference):
     stored = [each for each in scene.so_far if each.ours.state and each.ours.state.metadata]
-    started = [each for each in stored if each.call.as_node != END]
+    started = [each for each in stored if each.ours.kind != "edit" or each.call.writes]
     return bool(started) and started[0].ours.kind == "command"
 
 
@@ -252,7 +261,7 @@ def _(scene, difference):
 
     bare = [each for each in scene.calls("answer") if not each.ours.answered]
     here = [each for each in bare if each.ours.before.config == scene.ours.before.config]
-    return here and (here[0] is not scene or pauses(scene.ours) - pauses(scene.theirs))
+    return here and (here[0] is not scene or pauses(scene.ours) != pauses(scene.theirs))
 
 
 @allowed("A subgraph that remembers, inside one that saves nothing", parts_threads=True)
@@ -298,6 +307,13 @@ def _(scene, difference):
     visits = [v for v in scene.ours.visits if v.has_siblings and v.ending == "returned"]
     steps = [(v.place[:-1], v.place[-1][0]) for v in visits if v.name in names]
     return len(steps) > len(set(steps))
+
+
+@allowed("A failure beside a handoff", parts_threads=True)
+def _(scene, difference):
+    names = {name for name, node in labelled(scene.case.graph) if node.hands_off}
+    has_left = any(v.name in names and v.has_siblings for v in scene.ours.visits)
+    return has_left and scene.ours.error and repr(scene.ours.error) != repr(scene.theirs.error)
 
 
 @allowed("The nodes of a cancelled subgraph", parts_threads=True)

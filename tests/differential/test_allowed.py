@@ -95,6 +95,23 @@ EXAMPLES = {
     "Naming the latest edit or fork again": case(
         graph("a", ASKS, starts=("p",)), EDIT, GO, Call("none", back=1)
     ),
+    "A failure beside a handoff": case(
+        around(graph(Node("p", edges=("q", "r")), Node("q", fails=1), Node("r", hands_off=True)))
+    ),
+    "A question in a subgraph that is then cancelled": case(
+        graph(
+            Node("a", LOG, edges=("b", "c")),
+            Node(
+                "b", graph=graph(Node("p", ("total",), edges=("r",), fails=2), Node("r", fails=3))
+            ),
+            Node(
+                "c", graph=graph(Node("p", tasks=1), Node("q", asks=1), starts=("q",)), wraps=True
+            ),
+        ),
+        GO,
+        GO,
+        Call(modes=("tasks",), subgraphs=True),
+    ),
     "New input at a past checkpoint": case(REMEMBERS, GO, Call("input", back=2)),
     "An edit and a pending `goto`": case(
         graph(Node("a", gotos=(("b",),)), "b", before=("b",)), GO, EDIT

@@ -1,6 +1,5 @@
 """Faults that random cases found, each shrunk."""
 
-import asyncio
 from typing import TypedDict
 
 import pytest
@@ -75,30 +74,24 @@ def test_a_goto_outlasts_several_edits():
     assert [turn.state.next for turn in turns] == [("b", "c")] * 4
 
 
-def test_a_resume_cancelled_before_its_first_step_leaves_the_thread_free():
+def test_a_resume_that_fails_before_its_first_step_leaves_the_thread_free():
     class State(TypedDict, total=False):
         answer: str
 
-    class Cancelling(InMemorySaver):
-        run = None
+    class LosesAReply(InMemorySaver):
+        loses = False
 
-        async def aput_writes(self, *args):
-            if run := self.run:
-                self.run = None
-                run.cancel()
-                await asyncio.sleep(0)
-            await super().aput_writes(*args)
+        def put_writes(self, *args):
+            super().put_writes(*args)
+            if self.loses:
+                self.loses = False
+                raise ConnectionError
 
-    saver = Cancelling()
+    saver = LosesAReply()
     builder = StateGraph(State).add_node("ask", lambda state: {"answer": interrupt("?")})
     asking = builder.add_edge(START, "ask").compile(saver)
-
-    async def main():
-        await asking.ainvoke({}, THREAD)
-        saver.run = run = asyncio.create_task(asking.ainvoke(Command(resume="yes"), THREAD))
-        with pytest.raises(asyncio.CancelledError) as kept:
-            await run
-        assert await asking.ainvoke(None, THREAD) == {"answer": "yes"}
-        assert kept.tb  # which has kept the cancelled run alive
-
-    asyncio.run(main())
+    asking.invoke({}, THREAD)
+    saver.loses = True
+    with pytest.raises(ConnectionError) as failure:  # its traceback keeps the failed run alive
+        asking.invoke(Command(resume="yes"), THREAD)
+    assert asking.invoke(None, THREAD) == {"answer": "yes"}, failure
