@@ -6,7 +6,7 @@ Client and server are on this machine, and every commit is synced to disk. Each 
 import asyncio
 import sys
 import tempfile
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
 from functools import partial
 from pathlib import Path
@@ -20,7 +20,7 @@ from tests.server.harness import Server, metric, together, until
 GRAPHS = "graphs.py:echo", "graphs.py:gate", "graphs.py:steps"
 CALLS, CLIENTS, STREAMS = 300, 20, 500
 WINDOW_SECONDS = 8
-SLEEPS_EACH, SLEEP_SECONDS, JOBS = 6, 0.5, 5
+SLEEPS, SLEEP_SECONDS, JOBS = 60, 1, 5
 
 Call = Callable[[], Awaitable[None]]
 
@@ -95,15 +95,15 @@ async def streams_served(server: Server) -> int:
 
 
 async def sleeping_per_second(server: Server) -> float:
-    async def repeat(client: Any, times: int) -> None:
-        for _ in range(times):
+    async def take_from(work: Iterator[int], client: Any) -> None:
+        for _ in work:
             await sleep(client)
 
     async with clients(server, CLIENTS) as many:
-        await asyncio.gather(*(repeat(each, 1) for each in many))  # Opens the connections.
-        started = perf_counter()
-        await asyncio.gather(*(repeat(each, SLEEPS_EACH) for each in many))
-        return CLIENTS * SLEEPS_EACH / (perf_counter() - started)
+        await asyncio.gather(*map(sleep, many))  # Opens the connections.
+        work, started = iter(range(SLEEPS)), perf_counter()
+        await asyncio.gather(*(take_from(work, each) for each in many))
+        return SLEEPS / (perf_counter() - started)
 
 
 def report(what: str, figure: float, target: float, *, at_most: bool = False) -> bool:
@@ -135,7 +135,7 @@ def on_postgres(postgres: services.Postgres) -> bool:
         for _ in range(2):
             together(stack, Server("worker", *GRAPHS, "--db", url, "--jobs", JOBS))
             rates.append(asyncio.run(sleeping_per_second(api)))
-    what = f"sleeping nodes: two workers / one ({rates[1]:.1f} / {rates[0]:.1f} runs/s)"
+    what = f"{SLEEP_SECONDS} s sleeps: two workers / one ({rates[1]:.1f} / {rates[0]:.1f} runs/s)"
     return report(what, rates[1] / rates[0], 1.8)
 
 

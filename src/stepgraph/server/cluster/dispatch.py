@@ -77,9 +77,11 @@ class DbosDispatcher:
             await advance(
                 thread_id, due, lambda query: bool(query(_HOLDS_TICKET, ticket, self._id))
             )
-            loop.call_later(0.02, self._wake)  # By then DBOS has freed the slot and the thread.
 
         async def ticket(thread_id: str, due: int) -> None:
+            if workflow := asyncio.current_task():
+                # When it is done, DBOS has freed the slot and the thread.
+                workflow.add_done_callback(lambda _: self._wake())
             working = asyncio.run_coroutine_threadsafe(work(thread_id, due, DBOS.workflow_id), loop)
             await asyncio.shield(asyncio.wrap_future(working))
             if not self._is_taking:  # Its run may have been drained, so it must not count as used.
