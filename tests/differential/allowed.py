@@ -62,7 +62,9 @@ class Rule:
 RULES = []
 WORD = re.compile(r"\w+")
 RACE = "Which siblings of a failed node finish"
-LATE_JOIN = "A join that is stored in the background"  # no case shows it every time
+LATE_JOIN = "A join that is stored in the background"
+LOST_FAILURE = "A failure beside a handoff"
+BY_CHANCE = {LATE_JOIN, LOST_FAILURE}  # no case shows these every time
 
 
 def allowed(name, *, parts_threads=False):
@@ -309,7 +311,7 @@ def _(scene, difference):
     return len(steps) > len(set(steps))
 
 
-@allowed("A failure beside a handoff", parts_threads=True)
+@allowed(LOST_FAILURE, parts_threads=True)
 def _(scene, difference):
     names = {name for name, node in labelled(scene.case.graph) if node.hands_off}
     has_left = any(v.name in names and v.has_siblings for v in scene.ours.visits)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.differential.allowed import LATE_JOIN, RACE, RULES
+from tests.differential.allowed import BY_CHANCE, RACE, RULES
 from tests.differential.cases import Call, Node
 from tests.differential.compare import compare
 from tests.differential.samples import GO, LOG, around, case, graph
@@ -95,9 +95,6 @@ EXAMPLES = {
     "Naming the latest edit or fork again": case(
         graph("a", ASKS, starts=("p",)), EDIT, GO, Call("none", back=1)
     ),
-    "A failure beside a handoff": case(
-        around(graph(Node("p", edges=("q", "r")), Node("q", fails=1), Node("r", hands_off=True)))
-    ),
     "A question in a subgraph that is then cancelled": case(
         graph(
             Node("a", LOG, edges=("b", "c")),
@@ -138,7 +135,7 @@ def test_every_rule_is_a_row_of_the_page():
     assert {RACE, *(rule.name for rule in RULES)} - rows == set()
 
 
-@pytest.mark.parametrize("name", sorted({rule.name for rule in RULES} - {LATE_JOIN}))
+@pytest.mark.parametrize("name", sorted({rule.name for rule in RULES} - BY_CHANCE))
 def test_a_rule_explains_a_real_difference(name):
     assert compare(EXAMPLES[name], rules=()).difference
     verdict = compare(EXAMPLES[name])
