@@ -1,6 +1,9 @@
 """Servers that the tests share. A test that takes `server` runs on SQLite and on Postgres."""
 
+import json
+import threading
 from contextlib import ExitStack
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
@@ -51,3 +54,25 @@ def folder(tmp_path):
     made = Folder(tmp_path)
     yield made
     made.open()
+
+
+@pytest.fixture
+def receiver():
+    """Takes webhooks. Its first answer is a redirect, which counts as a failure."""
+    calls = []
+
+    class Receiver(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            calls.append((self.path, self.headers["X-Hook"], body))
+            self.send_response(307 if len(calls) == 1 else 204)
+            self.send_header("Location", "/elsewhere")
+            self.end_headers()
+
+        def log_message(self, *arguments):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Receiver) as listening:
+        threading.Thread(target=listening.serve_forever, args=[0.01]).start()
+        yield listening.server_port, calls
+        listening.shutdown()

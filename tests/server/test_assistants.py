@@ -1,5 +1,7 @@
 from uuid import uuid4
 
+import pytest
+
 from tests.server.harness import refused
 
 
@@ -56,3 +58,20 @@ def test_graphs_describe_themselves(client):
 
 def test_a_file_written_for_langgraph_runs_on_stepgraph(client):
     assert client.runs.wait(None, "imported", input={}) == {"engine": "stepgraph"}
+
+
+@pytest.mark.parametrize(
+    ("fault", "status", "words"),
+    [
+        ("value", 422, "no such model"),
+        ("key", 422, "KeyError: 'model'"),
+        ("field", 422, "Order.count"),
+        ("permission", 403, "not on your plan"),
+        ("http", 402, "pay first"),
+        ("bug", 500, "RuntimeError"),
+    ],
+)
+def test_a_factory_may_refuse(http, fault, status, words):
+    body = {"assistant_id": "made", "input": {}, "config": {"configurable": {"fault": fault}}}
+    reply = http.post("/runs/wait", json=body)
+    assert (reply.status_code, words in reply.text, "secret" in reply.text) == (status, True, False)

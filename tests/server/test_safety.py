@@ -1,7 +1,5 @@
 import json
-import threading
 from concurrent.futures import ThreadPoolExecutor
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
@@ -100,28 +98,6 @@ def test_a_slow_reader_neither_stalls_a_run_nor_fills_memory(dev):
             streamed = unread.read()
     assert b"event: gap" in streamed
     assert b"data: [1199," in streamed
-
-
-@pytest.fixture
-def receiver():
-    """Takes webhooks. Its first answer is a redirect, which counts as a failure."""
-    calls = []
-
-    class Receiver(BaseHTTPRequestHandler):
-        def do_POST(self):
-            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            calls.append((self.path, self.headers["X-Hook"], body))
-            self.send_response(307 if len(calls) == 1 else 204)
-            self.send_header("Location", "/elsewhere")
-            self.end_headers()
-
-        def log_message(self, *arguments):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Receiver) as listening:
-        threading.Thread(target=listening.serve_forever, args=[0.01]).start()
-        yield listening.server_port, calls
-        listening.shutdown()
 
 
 def test_a_webhook_is_tried_until_it_is_taken(client, receiver):

@@ -82,3 +82,16 @@ def test_a_wrong_config_is_explained(tmp_path, text, words):
     (tmp_path / "c.json").write_text(text)
     with pytest.raises(SetupError, match=words):
         Project.from_file(tmp_path / "c.json")
+
+
+def test_a_key_is_known_however_it_is_cased(tmp_path):
+    path = tmp_path / "c.json"
+    config = {"Graphs": {"A": "a.py:g", "a": {"Path": "b.py:g"}}, "AUTH": "auth.py:auth"}
+    path.write_text(json.dumps(config | {"webhooks": {"URL": {"requireHttps": True}}}))
+    read = Project.from_file(path).config
+    assert {name: each.path for name, each in read.graphs.items()} == {"A": "a.py:g", "a": "b.py:g"}
+    assert (read.auth.path, read.webhooks.url.require_https) == ("auth.py:auth", True)
+    assert list(read.ignored()) == []
+    path.write_text(json.dumps(config | {"auth": None}))
+    with pytest.raises(SetupError, match="'AUTH' and 'auth' are the same key"):
+        Project.from_file(path)

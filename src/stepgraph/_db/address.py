@@ -9,7 +9,18 @@ from typing import Literal, NamedTuple
 from stepgraph.errors import StorageError
 
 _URL = re.compile(r"([A-Za-z][\w+.-]+)://(.*)", re.DOTALL)
-_KEYWORDS = re.compile(r"(host|hostaddr|port|dbname|user|password|service)\s*=")
+# libpq's keywords come in any order, and one of these is among them.
+_KEYWORDS = re.compile(
+    r"(?=\w+\s*=)(.*\s)?(host|hostaddr|port|dbname|user|password|service|sslmode)\s*=", re.DOTALL
+)
+# The form of ODBC and .NET, which libpq would read as one long host name.
+_SEMICOLONS = re.compile(r";\s*(password|pwd)\s*=", re.IGNORECASE)
+# Taken for a path, one of these would make a file that is named with the password.
+_MISTYPED = re.compile(
+    r"""^["'] | :// | ^(postgres(ql)?|rediss?)(\+\w+)?(:|//) | (password|pwd)\s*=
+    | ^(?!file:)/*[\w.-]*:[^\\/]*@""",
+    re.IGNORECASE | re.VERBOSE,
+)
 
 
 class Address(NamedTuple):
@@ -29,8 +40,14 @@ def parse_address(address: str | os.PathLike[str]) -> Address:
         return Address("postgres", f"postgresql://{rest}")
     if scheme in ("redis", "rediss", "unix"):
         return Address("redis", f"{scheme}://{rest}")
-    if not scheme and _KEYWORDS.match(text):
+    if not scheme and _KEYWORDS.match(text) and not _SEMICOLONS.search(text):
         return Address("postgres", text)
+    if not scheme and _MISTYPED.search(text):
+        raise StorageError(
+            "The database's address looks like a mistyped URL, and is not shown as it may hold a "
+            "password. Write postgresql://user:password@host/database, with no quotes in the "
+            "value. If it is a file's path, put sqlite:/// before it."
+        )
     path = rest.removeprefix("/") if scheme else rest
     if scheme in ("", "sqlite", "file") and path:
         return Address("sqlite", text if scheme == "file" else os.path.expanduser(path))

@@ -13,7 +13,6 @@ from stepgraph.cli.failures import Failure
 
 if TYPE_CHECKING:
     from stepgraph.checkpoint import Saver, ThreadInfo
-    from stepgraph.checkpoint.serde.base import SerializerProtocol
     from stepgraph.store._sql import SqlStore
 
 DEFAULT_DB: Final = ".stepgraph/threads.db"
@@ -44,32 +43,26 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON, one value a line
 @contextmanager
 def open_db(url: str, *, create: bool = False) -> Iterator[Saver]:
     """Open the saver for `--db`. Without `create`, a SQLite file that is not there is refused."""
+    from stepgraph._db.address import parse_address
     from stepgraph.checkpoint import open_saver
+    from stepgraph.checkpoint.serde.encrypted import serializer_from_environment
 
-    path = os.path.expanduser(url.strip().removeprefix("sqlite:///"))
-    if "://" not in path and "=" not in path and path not in ("", ":memory:"):
+    kind, path = parse_address(url)
+    if kind == "sqlite" and path != ":memory:" and not path.startswith("file:"):
         if create:
             os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
         elif not os.path.exists(path):
             raise Failure(f"There is no database at {path}. Name one with --db.")
-    with open_saver(url, serde=_serializer()) as saver:
+    with open_saver(url, serde=serializer_from_environment()) as saver:
         yield saver
-
-
-def _serializer() -> SerializerProtocol | None:
-    if not os.environ.get("LANGGRAPH_AES_KEY"):
-        return None
-    from stepgraph.checkpoint.serde.encrypted import EncryptedSerializer
-
-    return EncryptedSerializer.from_pycryptodome_aes()
 
 
 def open_items(url: str) -> AbstractContextManager[SqlStore | None]:
     """Open the store that shares the database of `--db`. Redis has none."""
+    from stepgraph._db.address import parse_address
     from stepgraph.store import open_store
 
-    is_redis = url.strip().lower().startswith(("redis://", "rediss://", "unix://"))
-    return nullcontext() if is_redis else open_store(os.path.expanduser(url.strip()))
+    return nullcontext() if parse_address(url).kind == "redis" else open_store(url)
 
 
 def find_thread(saver: Saver, thread_id: str) -> ThreadInfo:

@@ -25,8 +25,12 @@ Config = Annotated[
     Path | None, typer.Option("--config", dir_okay=False, help="By default, ./langgraph.json.")
 ]
 Db = Annotated[
-    str,
-    typer.Option(metavar="URL", envvar="STEPGRAPH_DB", help="A SQLite path or postgresql:// URL."),
+    str | None,
+    typer.Option(
+        metavar="URL",
+        envvar="STEPGRAPH_DB",
+        help=f"A SQLite path or postgresql:// URL. By default, {DEFAULT_DB}.",
+    ),
 ]
 Host = Annotated[str, typer.Option(help="Beyond loopback, it needs API keys or an auth handler.")]
 Port = Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")]
@@ -50,7 +54,7 @@ def register(app: typer.Typer) -> None:
         app.command()(command)
 
 
-def _process(role: Role, graphs: Graphs, config: Config, **settings: Any) -> Process:
+def _process(role: Role, graphs: Graphs, config: Config, db: Db, **settings: Any) -> Process:
     try:
         from stepgraph.server.process import Process
     except ModuleNotFoundError as error:
@@ -66,14 +70,15 @@ def _process(role: Role, graphs: Graphs, config: Config, **settings: Any) -> Pro
         if graphs
         else partial(Project.from_file, config or _CONFIG)
     )
-    return Process(role, Settings(**settings), read)
+    given = Settings(db=DEFAULT_DB if db is None else db, **settings)
+    return Process(role, given, read, is_db_chosen=db is not None)
 
 
 def dev(
     graphs: Graphs = None,
     config: Config = None,
     port: Port = _PORT,
-    db: Db = DEFAULT_DB,
+    db: Db = None,
     allow_origin: Origins = None,
     browser: Annotated[bool, typer.Option(help="Open the studio.")] = True,
     reload: Annotated[bool, typer.Option(help="Start anew after each edit.")] = True,
@@ -92,7 +97,7 @@ def serve(
     config: Config = None,
     host: Host = "127.0.0.1",
     port: Port = _PORT,
-    db: Db = DEFAULT_DB,
+    db: Db = None,
     allow_origin: Origins = None,
     jobs: Jobs = None,
     max_queued: Annotated[int, typer.Option(min=1, help="Unfinished runs in all.")] = 10_000,
@@ -117,8 +122,8 @@ def serve(
 
 def worker(
     db: Annotated[
-        str, typer.Option(metavar="URL", envvar="STEPGRAPH_DB", help="The Postgres URL.")
-    ],
+        str | None, typer.Option(metavar="URL", envvar="STEPGRAPH_DB", help="The Postgres URL.")
+    ] = None,
     graphs: Graphs = None,
     config: Config = None,
     host: Host = "127.0.0.1",

@@ -15,6 +15,7 @@ from stepgraph._db.address import parse_address
 from stepgraph._db.base import import_extra
 from stepgraph._db.sqlite import Sqlite
 from stepgraph.checkpoint import Saver, open_saver
+from stepgraph.checkpoint.serde.encrypted import serializer_from_environment
 from stepgraph.loading import load_object
 from stepgraph.server import chores, signals
 from stepgraph.server.auth import Guard
@@ -69,9 +70,10 @@ async def open_server(
             stack.enter_context(_sole_use(source))
         else:
             import_extra("dbos", "cluster")
-        saver = await stack.enter_async_context(open_saver(source))
+        serde = serializer_from_environment()
+        saver = await stack.enter_async_context(open_saver(settings.db, serde=serde))
         await saver.asetup()
-        store = await _open_store(stack, source, project)
+        store = await _open_store(stack, settings.db, project)
         parts: tuple[Sql, Signals, Events, Dispatcher]
         if kind == "sqlite":
             parts = _single_process(saver)
@@ -141,14 +143,14 @@ def _sole_use(path: str) -> Iterator[None]:
         yield
 
 
-async def _open_store(stack: AsyncExitStack, source: str, project: Project) -> BaseStore:
+async def _open_store(stack: AsyncExitStack, address: str, project: Project) -> BaseStore:
     index: Any = None
     if given := project.config.store.index:
         is_code = given.embed.rpartition(":")[0].endswith(".py")
         embed = load_object(given.embed, root=project.root) if is_code else given.embed
         index = {"embed": embed, "dims": given.dims, "fields": given.fields}
     ttl: Any = project.config.store.ttl and project.config.store.ttl.model_dump(exclude_none=True)
-    store = await stack.enter_async_context(open_store(source, index=index, ttl=ttl))
+    store = await stack.enter_async_context(open_store(address, index=index, ttl=ttl))
     await store.asetup()
     store.start_ttl_sweeper()
     return store

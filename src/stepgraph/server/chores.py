@@ -88,7 +88,8 @@ async def _send_webhook(server: Server, run: Run) -> None:
         return
     try:
         async with asyncio.timeout(TIMEOUT_SECONDS):
-            values = None if run.error else await following.output_of(Access(server, None), run)
+            access = Access(server, restored(run.caller))
+            values = None if run.error else await following.output_of(access, run)
             body = run.shown() | {"values": values}
             status = await server.webhooks.post(run.kwargs["webhook"], body)
         problem = None if httpx.codes.is_success(status) else f"status {status}"
@@ -99,7 +100,9 @@ async def _send_webhook(server: Server, run: Run) -> None:
         logger.warning("webhook failed", extra=about(**key, tries=tries + 1, error=problem))
         again = time_ns() + _WEBHOOK_WAITS[tries] * SECOND if tries < len(_WEBHOOK_WAITS) else None
     metrics.webhooks.labels("failed" if problem else "delivered").inc()
-    await server.sql.write(RUNS.update, key, webhook_due=again)
+    await server.sql.write(
+        RUNS.update, key, webhook_due=again, caller=run.caller if again else None
+    )
 
 
 async def expire(server: Server) -> bool:
@@ -121,6 +124,5 @@ async def delete_thread(server: Server, thread_id: str) -> None:
                 for run_id in run_ids:
                     await following.until_ended(server, run_id)
         await server.sql.write(RUNS.delete, thread_id=thread_id)
-    await server.saver.adelete_thread(thread_id)
-    await server.sql.write(threads.delete, thread_id)
+    await server.saver.adelete_thread(thread_id)  # With the server's records of it.
     await server.events.forget(thread_id)

@@ -5,6 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from stepgraph._db.remote import OutcomeUnknownError
+from stepgraph.errors import StorageError
+
 
 class SetupError(Exception):
     """The server cannot start as it is configured."""
@@ -27,6 +30,11 @@ class Invalid(Refusal):
         shown = faults[:10]
         super().__init__(422, "; ".join(f"{'.'.join(map(str, at))}: {why}" for at, why in shown))
         self.body["errors"] = [{"loc": list(at), "msg": why} for at, why in shown]
+
+
+def is_outage(error: BaseException) -> bool:
+    """Tell whether the database failed, as opposed to one thread's data or code."""
+    return type(error) in (StorageError, OutcomeUnknownError)
 
 
 def not_found(kind: str, name: str) -> Refusal:

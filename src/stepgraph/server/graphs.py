@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, is_dataclass, replace
 from typing import Any, Final, Self, TypeAlias, cast, get_type_hints
 
 from langchain_core.runnables import RunnableConfig
-from pydantic import TypeAdapter
+from langgraph_sdk import Auth
+from pydantic import TypeAdapter, ValidationError
 
 from stepgraph.checkpoint import Saver
 from stepgraph.constants import CONF
@@ -17,7 +18,8 @@ from stepgraph.errors import suggest
 from stepgraph.loading import is_factory, open_graph
 from stepgraph.pregel import Pregel
 from stepgraph.server.auth import User
-from stepgraph.server.errors import Refusal
+from stepgraph.server.errors import Invalid, Refusal
+from stepgraph.server.logs import about, logger
 from stepgraph.store.base import BaseStore
 
 Graph: TypeAlias = Pregel[Any, Any, Any, Any]
@@ -117,8 +119,30 @@ class Graphs:
                 extra = {"config": config} if "config" in parameters else {}
                 return self._targets[name](runtime=runtime, **extra)
 
-        async with open_graph(factory, cast(RunnableConfig, config | {CONF: configurable})) as made:
+        given = cast(RunnableConfig, config | {CONF: configurable})
+        async with AsyncExitStack() as stack:
+            try:
+                made = await stack.enter_async_context(open_graph(factory, given))
+            except Exception as error:
+                # A run that has begun fails with the factory's own error.
+                if purpose == RUNNING or (refusal := _as_refusal(name, error)) is None:
+                    raise
+                logger.warning("a factory refused", extra=about(graph=name), exc_info=True)
+                raise refusal from error
             yield made.copy(self._storage)
+
+
+def _as_refusal(name: str, error: Exception) -> Refusal | None:
+    """Return the answer to give if this error is a factory's way to reject a config or a user."""
+    if isinstance(error, Auth.exceptions.HTTPException):
+        return Refusal(error.status_code, error.detail, error.headers)
+    if isinstance(error, PermissionError) and error.errno is None:
+        return Refusal(403, str(error) or "Not allowed.")
+    if isinstance(error, ValidationError):  # Its own text quotes the values, which may be secret.
+        return Invalid([((error.title, *each["loc"]), each["msg"]) for each in error.errors()])
+    if isinstance(error, ValueError | KeyError):
+        return Refusal(422, f"The factory of {name!r} raised {type(error).__name__}: {error}")
+    return None
 
 
 def _typed_context(factory: Any, context: dict[str, Any]) -> Any:

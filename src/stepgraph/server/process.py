@@ -41,9 +41,17 @@ class _Http(uvicorn.Server):
 
 
 class Process:
-    """One `stepgraph dev`, `serve` or `worker`."""
+    """One `stepgraph dev`, `serve` or `worker`. Unless `is_db_chosen`, its project may name one."""
 
-    def __init__(self, role: Role, settings: Settings, read_project: Callable[[], Project]) -> None:
+    def __init__(
+        self,
+        role: Role,
+        settings: Settings,
+        read_project: Callable[[], Project],
+        *,
+        is_db_chosen: bool,
+    ) -> None:
+        self._is_db_chosen = is_db_chosen
         self._role = role
         self._settings = settings
         self._read_project = read_project
@@ -58,6 +66,8 @@ class Process:
         project = self._read_project()
         for name, value in project.environment().items():
             os.environ.setdefault(name, value)
+        if not self._is_db_chosen and (db := os.environ.get("STEPGRAPH_DB")):
+            self._settings = replace(self._settings, db=db)
         if ignored := list(project.config.ignored()):
             logger.warning("config keys ignored", extra=about(keys=", ".join(ignored)))
         if project.env_file and not project.env_file.is_file():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,8 +15,26 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 from stepgraph.server.errors import SetupError
 
 
+def _letters(key: str) -> str:
+    return re.sub(r"[\s_-]", "", key).casefold()
+
+
 class _Section(BaseModel):
     model_config = ConfigDict(extra="allow")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _respell(cls, value: Any) -> Any:
+        """Read `Auth` as `auth`, and `requireHttps` as `require_https`: ignored, they fail open."""
+        if not isinstance(value, dict):
+            return value
+        known = {_letters(name): name for name in cls.model_fields}
+        given: dict[str, str] = {}
+        for key in value:
+            name = known.get(_letters(key)) or str(key)
+            if (first := given.setdefault(name, key)) != key:
+                raise ValueError(f"{first!r} and {key!r} are the same key, so keep one")
+        return {name: value[key] for name, key in given.items()}
 
     def ignored(self) -> Iterator[str]:
         """Yield the keys that were given and have no effect."""

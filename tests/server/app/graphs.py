@@ -11,6 +11,7 @@ from typing import Annotated, Literal
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, AIMessageChunk
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
+from langgraph_sdk import Auth
 from pydantic import BaseModel
 from typing_extensions import TypedDict
 
@@ -102,6 +103,7 @@ def ask_again(state: Approval):
 
 
 approval = line(Approval, ask, pay)
+nested = line(Approval, ("inner", approval))
 twice = line(Approval, ask, ask_again)
 both = (
     StateGraph(Approval)
@@ -179,6 +181,19 @@ mirror = line(Seen, look, context_schema=Context)
 
 
 def made(config):
+    match config["configurable"].get("fault"):
+        case "value":
+            raise ValueError("no such model")
+        case "key":
+            return config["configurable"]["model"]
+        case "field":
+            return Order(count="secret")
+        case "permission":
+            raise PermissionError("not on your plan")
+        case "http":
+            raise Auth.exceptions.HTTPException(402, "pay first")
+        case "bug":
+            raise RuntimeError("secret")
     suffix = config["configurable"].get("suffix", "")
     return line(Echo, ("add", lambda state: {"out": state["text"] + suffix}))
 

@@ -2,6 +2,8 @@
 
 from typing import Any, Protocol, runtime_checkable
 
+from stepgraph.errors import StorageError
+
 __all__ = [
     "CipherProtocol",
     "SerializerCompat",
@@ -9,6 +11,10 @@ __all__ = [
     "UntypedSerializerProtocol",
     "maybe_add_typed_methods",
 ]
+
+
+class UnreadableValueError(StorageError):
+    """A stored value needs a key, a class or a serializer that this process does not have."""
 
 
 @runtime_checkable

@@ -7,9 +7,9 @@ from functools import partial
 from importlib import import_module
 from typing import Any, Self
 
-from stepgraph.checkpoint.serde.base import CipherProtocol, SerializerProtocol
+from stepgraph.checkpoint.serde.base import CipherProtocol, SerializerProtocol, UnreadableValueError
 from stepgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
-from stepgraph.errors import CorruptDataError, StorageError
+from stepgraph.errors import CorruptDataError
 
 __all__ = ["EncryptedSerializer"]
 
@@ -53,6 +53,11 @@ class EncryptedSerializer(SerializerProtocol):
         return cls(_Aes(key, kwargs), serde)
 
 
+def serializer_from_environment() -> EncryptedSerializer | None:
+    """Return the serializer of the commands and the server, if `LANGGRAPH_AES_KEY` is set."""
+    return EncryptedSerializer.from_pycryptodome_aes() if os.environ.get(_KEY_VARIABLE) else None
+
+
 class _Aes:
     """Stores the nonce, the authentication tag and the ciphertext, as LangGraph does."""
 
@@ -70,7 +75,9 @@ class _Aes:
 
     def decrypt(self, ciphername: str, ciphertext: bytes) -> bytes:
         if ciphername != "aes":
-            raise StorageError(f"A stored value was encrypted with {ciphername!r}, not with AES.")
+            raise UnreadableValueError(
+                f"A stored value was encrypted with {ciphername!r}, not with AES."
+            )
         data = bytes(ciphertext)
         nonce, tag, body = data[:_BLOCK], data[_BLOCK : 2 * _BLOCK], data[2 * _BLOCK :]
         try:

@@ -24,6 +24,7 @@ from msgspec import Raw
 from msgspec.msgpack import Decoder
 
 from stepgraph.checkpoint.serde import arrays, known, messages, records, standard
+from stepgraph.checkpoint.serde.base import UnreadableValueError
 from stepgraph.checkpoint.serde.fields import Misfit
 from stepgraph.checkpoint.serde.types import _DeltaSnapshot
 from stepgraph.checkpoint.serde.wire import (
@@ -35,7 +36,6 @@ from stepgraph.checkpoint.serde.wire import (
     Build,
     expect,
 )
-from stepgraph.errors import StorageError
 from stepgraph.types import Command, Interrupt, Overwrite, Send, TimeoutPolicy
 
 # LangGraph's extension codes.
@@ -149,7 +149,7 @@ def msgpack_decoder(instance: Instance, *, shares_models: bool) -> Callable[[Any
         if code == DELTA_SNAPSHOT:
             return _DeltaSnapshot(payload)
         if code == TRANSCRIPT:
-            raise StorageError(
+            raise UnreadableValueError(
                 "A stored value points into a LangGraph transcript, which only LangGraph's "
                 "in-memory saver can read."
             )

@@ -12,13 +12,13 @@ from typing import Any, Literal, Self
 from msgspec.msgpack import Decoder
 
 from stepgraph.checkpoint.serde import foreign, packer, unpacker
-from stepgraph.checkpoint.serde.base import SerializerProtocol
+from stepgraph.checkpoint.serde.base import SerializerProtocol, UnreadableValueError
 from stepgraph.checkpoint.serde.fields import UnknownObject
 from stepgraph.checkpoint.serde.known import Allowed, Trust
 from stepgraph.checkpoint.serde.packer import pack as pack
 from stepgraph.checkpoint.serde.unpacker import UnknownClassWarning, checked
 from stepgraph.checkpoint.serde.wire import FOREIGN, FORMAT, Build
-from stepgraph.errors import FormatVersionError, StorageError
+from stepgraph.errors import FormatVersionError
 
 __all__ = ["JsonPlusSerializer", "UnknownClassWarning", "UnknownObject"]
 
@@ -103,7 +103,7 @@ class JsonPlusSerializer(SerializerProtocol):
         if name == "pickle":
             return checked(partial(unpacker.unpickle, self.pickle_fallback), blob, skim=False)
         if "+" in name:
-            raise StorageError(
+            raise UnreadableValueError(
                 f"A stored value is encrypted ({name!r}). Give the saver the EncryptedSerializer "
                 "that wrote it, as serde=."
             )
@@ -112,7 +112,7 @@ class JsonPlusSerializer(SerializerProtocol):
                 f"A stored value is in format {newer[1]}, and this stepgraph reads format "
                 f"{FORMAT}. Upgrade stepgraph."
             )
-        raise StorageError(
+        raise UnreadableValueError(
             f"A stored value is in the unknown format {name!r}. Give the saver the serializer "
             "that wrote it, as serde=."
         )

@@ -17,6 +17,7 @@ from msgspec import Raw
 from msgspec.msgpack import Decoder
 
 from stepgraph.checkpoint.serde import foreign, messages, records, standard, wire
+from stepgraph.checkpoint.serde.base import UnreadableValueError
 from stepgraph.checkpoint.serde.event_hooks import emit_serde_event
 from stepgraph.checkpoint.serde.fields import Absent, Misfit, UnknownObject
 from stepgraph.checkpoint.serde.known import Trust, display_name
@@ -83,7 +84,7 @@ def _without_collections(decode: Callable[[Any], Any], data: bytes) -> Any:
 def unpickle(allowed: bool, data: bytes) -> Any:
     """Load a pickle, if the user asked for that."""
     if not allowed:
-        raise StorageError(
+        raise UnreadableValueError(
             "A stored value is a pickle, and loading one can run any code. If you trust the "
             "database, give the saver serde=JsonPlusSerializer(pickle_fallback=True)."
         )

@@ -9,6 +9,8 @@ from typing import Any, Final, NamedTuple
 
 from pydantic_core import from_json
 
+from stepgraph.checkpoint.core.rollback import Savepoint, savepoint
+from stepgraph.checkpoint.core.storage import Head
 from stepgraph.server.records import threads
 from stepgraph.server.records.sql import Query, Where
 from stepgraph.server.records.table import Page, Table, as_time
@@ -30,8 +32,9 @@ class Run:
         checkpoint_id: The thread's head when it ended.
         request_key: Stands for the caller and their `Idempotency-Key`.
         answers: The interrupts that it answers, or the checkpoint whose breakpoint it passes.
-        caller: The authenticated user, kept only until the run ends.
+        caller: The authenticated user, kept only until the run and its webhook have ended.
         kwargs: The arguments for the graph and its stream.
+        undo: The thread when the first attempt began, kept only until the run ends.
     """
 
     run_id: str
@@ -61,6 +64,7 @@ class Run:
     caller: dict[str, Any] | None = None
     metadata: dict[str, Any] = field(default_factory=dict)
     kwargs: dict[str, Any] = field(default_factory=dict)
+    undo: Savepoint | None = None
 
     @property
     def is_open(self) -> bool:
@@ -105,7 +109,9 @@ class Ending(NamedTuple):
     outcome: str | None = None
 
 
-RUNS: Final = Table("@server_runs", Run, json=["answers", "error", "caller", "metadata", "kwargs"])
+RUNS: Final = Table(
+    "@server_runs", Run, json=["answers", "error", "caller", "metadata", "kwargs", "undo"]
+)
 
 
 def unfinished(query: Query, where: Where) -> list[Queued]:
@@ -135,20 +141,31 @@ def start_next(query: Query, thread_id: str, due: int) -> Run | None:
     found = RUNS.search(query, ready, Page("attempt = 0, place", 1))
     if thread is None or not found:
         return None
-    run, began = found[0], found[0].began
-    if began is None:
-        began = head.updated if (head := threads.head(query, thread_id)) else 0
+    run = found[0]
     changes: dict[str, Any] = {
         "status": "running",
         "updated": now,
         "turn": thread.tick(),
         "attempt": run.attempt + 1,
         "takeovers": run.takeovers + (run.status == "running"),
-        "began": began,
     }
+    if run.began is None:
+        head = threads.head(query, thread_id)
+        changes["began"] = head.updated if head else 0
+        changes["undo"] = head and savepoint(query, head, _continued_from(run, head))
     RUNS.update(query, {"run_id": run.run_id}, **changes)
     threads.touch(query, thread, clock=changes["turn"], graph_id=run.graph_id)
     return replace(run, **changes)
+
+
+def _continued_from(run: Run, head: Head) -> list[tuple[str, str]]:
+    """Return the namespace and id of each checkpoint that a run without input is pointed at."""
+    if run.kwargs["input"] is not None:
+        return []
+    place = run.kwargs["checkpoint"]
+    named = (place.get("checkpoint_ns") or "", place.get("checkpoint_id"))
+    places = [("", head.checkpoint_id), named, *(place.get("checkpoint_map") or {}).items()]
+    return [(namespace, each) for namespace, each in places if each]
 
 
 def _attempt(run: Run) -> dict[str, Any]:
@@ -158,7 +175,8 @@ def _attempt(run: Run) -> dict[str, Any]:
 def _closing(run: Run, status: str) -> dict[str, Any]:
     now = time_ns()
     webhook_due = now if run.kwargs.get("webhook") else None
-    return {"status": status, "updated": now, "caller": None, "webhook_due": webhook_due}
+    caller = run.caller if webhook_due else None
+    return {"status": status, "updated": now, "caller": caller, "webhook_due": webhook_due}
 
 
 def finish(query: Query, run: Run, ending: Ending, events: int) -> Run | None:
@@ -177,9 +195,22 @@ def finish(query: Query, run: Run, ending: Ending, events: int) -> Run | None:
         "checkpoint_id": head and head.checkpoint_id,
         "cancel_reason": current.cancel_reason if ending.status == "interrupted" else None,
     }
-    RUNS.update(query, _attempt(run), **changes)
+    RUNS.update(query, _attempt(run), undo=None, **changes)
     threads.touch(query, thread, outcome=ending.outcome, settled=head.updated if head else 0)
     return replace(current, **changes)
+
+
+def forget(query: Query, run: Run) -> None:
+    """Delete a run that was rolled back, and give its thread back to the graph that last wrote."""
+    thread = THREAD_ROWS.get(query, lock=True, thread_id=run.thread_id)
+    RUNS.delete(query, run_id=run.run_id)
+    head = threads.head(query, run.thread_id)
+    last = head.described(run.thread_id) if head else {}
+    served = {name: last[name] for name in ("graph_id", "assistant_id") if name in last}
+    if thread is not None and "graph_id" in served:
+        # A run that is waiting has named its own in the metadata.
+        metadata = thread.metadata | ({} if has_unfinished(query, run.thread_id) else served)
+        threads.touch(query, thread, graph_id=str(served["graph_id"]), metadata=metadata)
 
 
 def release(query: Query, run: Run) -> None:

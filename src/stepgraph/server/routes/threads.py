@@ -1,8 +1,8 @@
 """Threads: making, finding, copying and deleting them."""
 
 import re
-from collections.abc import AsyncIterator
-from contextlib import suppress
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager
 from typing import Annotated, Any, Final, Literal
 from uuid import uuid4
 
@@ -10,10 +10,10 @@ from fastapi import Header, Query, Response
 
 from stepgraph._json import jsonable
 from stepgraph.constants import CONF
-from stepgraph.errors import CorruptDataError
 from stepgraph.server import chores, limits
 from stepgraph.server.access import Access, Caller, allows
-from stepgraph.server.errors import Refusal
+from stepgraph.server.errors import Refusal, is_outage
+from stepgraph.server.logs import about, logger
 from stepgraph.server.models import Id, ThreadCreate, ThreadSearch, ThreadsPrune, ThreadUpdate
 from stepgraph.server.records import threads
 from stepgraph.server.records.sql import Where, contains
@@ -38,12 +38,25 @@ _FROM_STATE: Final = {"values", "interrupts"}
 _PATH_STEP: Final = re.compile(r"\[(-?[0-9]{1,9})\]|([^.\[\]]+)")
 
 
+@contextmanager
+def _unless_unreadable(thread: Thread) -> Iterator[None]:
+    try:
+        yield
+    except Refusal:
+        pass
+    except Exception as error:
+        if is_outage(error):
+            raise
+        facts = about(thread_id=thread.thread_id, error=f"{type(error).__name__}: {error}")
+        logger.warning("a thread cannot be read", extra=facts)
+
+
 async def _shown(caller: Access, thread: Thread, with_state: bool = True) -> dict[str, Any]:
     shown = thread.shown()
     shown |= {"config": {}, "context": {}, "values": None, "interrupts": {}}
     if with_state and thread.checkpoint_id is not None:
-        # A thread whose graph is not served, or that is damaged, can still be listed and deleted.
-        with suppress(Refusal, CorruptDataError):
+        # A thread whose graph is not served, or that cannot be read, can be listed and deleted.
+        with _unless_unreadable(thread):
             async with caller.graph_of_thread(thread) as graph:
                 state = await graph.aget_state({CONF: {"thread_id": thread.thread_id}})
             shown["values"] = state.values
@@ -62,7 +75,8 @@ async def create_thread(body: ThreadCreate, caller: Caller) -> Response:
     value["thread_id"] = thread_id
     scope = await caller.scope("threads", "create", value)
     row = threads.new_row(thread_id, value["metadata"], body.lifetime())
-    is_new = await server.sql.write(threads.create, row)
+    is_taken = body.thread_id and await server.find_thread(thread_id)
+    is_new = not is_taken and await server.sql.write(threads.create, row)
     if not is_new and body.if_exists == "do_nothing":
         scope += await caller.reach("threads", thread_id, "read", None)
     thread = await server.sql.read(threads.get, thread_id)
@@ -82,6 +96,7 @@ async def create_thread(body: ThreadCreate, caller: Caller) -> Response:
 async def _conditions(body: ThreadSearch, caller: Access) -> Where:
     value = body.model_dump(include={"metadata", "values", "status", "limit", "offset", "ids"})
     scope = await caller.scope("threads", "search", value)
+    await caller.server.find_all_threads()
     where = Where().test("stateless = 0").equal(status=body.status).among("thread_id", body.ids)
     return where.metadata(value["metadata"], *scope)
 

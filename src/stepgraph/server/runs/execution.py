@@ -6,17 +6,16 @@ from typing import Any, cast
 
 from langchain_core.runnables import RunnableConfig
 
-from stepgraph._db.remote import OutcomeUnknownError
 from stepgraph.constants import CONF, CONFIG_KEY_RUNTIME, CONFIG_KEY_STRICT_RESUME
 from stepgraph.errors import (
     GraphDrained,
-    StorageError,
     ThreadConflictError,
     UnknownInterruptError,
     is_invalid_resume,
 )
 from stepgraph.runtime import RunControl, Runtime, ServerInfo
 from stepgraph.server.auth import restored
+from stepgraph.server.errors import is_outage
 from stepgraph.server.graphs import RUNNING, Graph, field_names, user_keys
 from stepgraph.server.logs import about, logger
 from stepgraph.server.records import threads
@@ -52,7 +51,7 @@ async def execute(
     except GraphDrained:
         return None
     except (Exception, SystemExit) as error:
-        if type(error) in (StorageError, OutcomeUnknownError) and run.takeovers < 2:
+        if is_outage(error) and run.takeovers < 2:
             raise  # The database is away. The worker makes another attempt once it is back.
         logger.exception("run failed", extra=about(run_id=run.run_id, thread_id=run.thread_id))
         return _failure(error)
