@@ -2,6 +2,8 @@ import pytest
 
 from stepgraph.checkpoint import open_saver
 from stepgraph.checkpoint.postgres import PostgresSaver
+from stepgraph.checkpoint.sqlite import SqliteSaver
+from stepgraph.errors import StorageError
 from tests.cli.harness import GRAPHS
 
 INPUT = '{"value": "a"}'
@@ -29,6 +31,12 @@ def test_a_mistyped_address_makes_no_file_and_is_not_shown(cli, workspace, addre
         assert result.status == 1 and "postgresql://" in result.err
         assert "hunter2" not in result.out + result.err
     assert list(workspace.iterdir()) == []
+
+
+def test_sqlite_does_not_show_a_url_that_it_was_given(workspace):
+    with pytest.raises(StorageError, match="takes a path") as caught:
+        SqliteSaver("postgresql://app:hunter2@127.0.0.1/app").setup()
+    assert "hunter2" not in str(caught.value)
 
 
 @pytest.mark.parametrize("first", ["sslmode=disable", "connect_timeout = 5", "port=1"])

@@ -42,6 +42,8 @@ class Sqlite(Database):
 
     def __init__(self, source: SqliteSource) -> None:
         self.path = os.fspath(source) if isinstance(source, str | os.PathLike) else ""
+        if "://" in self.path and not self.path.startswith("file:"):  # It may hold a password.
+            raise StorageError("SQLite takes a path. Give a URL to open_saver or open_store.")
         try:
             self.path = self.path or _path_of(source)
             self.connection = source if isinstance(source, sqlite3.Connection) else _open(self.path)
