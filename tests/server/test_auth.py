@@ -5,7 +5,21 @@ from uuid import uuid4
 
 import pytest
 
+from stepgraph.checkpoint.interchange import export_threads
+from stepgraph.checkpoint.memory import InMemorySaver
+from tests.server.app.graphs import approval
 from tests.server.harness import Server, refused, until
+
+UNIMPORTED = ["to-run", "to-create", "to-read", "to-search"]
+
+
+def write_langgraphs_tables(db):
+    """Leave threads of Ann's that no saver of ours has read yet."""
+    saver = InMemorySaver()
+    for thread in UNIMPORTED:
+        config = {"configurable": {"thread_id": thread}, "metadata": {"owner": "ann", "old": 1}}
+        approval.copy({"checkpointer": saver}).invoke({"order": "secret"}, config)
+    export_threads(saver, db)
 
 
 @pytest.fixture(scope="module", params=["sqlite", "postgres"])
@@ -14,6 +28,7 @@ def guarded(request, tmp_path_factory):
         db = tmp_path_factory.mktemp("auth") / "auth.db"
         if request.param == "postgres":
             db = stack.enter_context(request.getfixturevalue("postgres_server").database())
+        write_langgraphs_tables(db)
         yield stack.enter_context(Server("serve", "--config", "guarded.json", "--db", db))
 
 
@@ -27,6 +42,17 @@ def user(name):
 
 
 ann, bob, guest = user("ann"), user("bob"), user("guest")
+
+
+def test_a_thread_is_its_owners_before_it_is_imported(ann, bob):
+    """This comes first, because any search imports them all."""
+    with refused(404):
+        bob.runs.wait("to-run", "approval", input={"order": "mine"}, if_not_exists="create")
+    with refused(409):
+        bob.threads.create(thread_id="to-create", if_exists="do_nothing")
+    assert ann.threads.get_state("to-read")["values"]["order"] == "secret"
+    assert {each["thread_id"] for each in ann.threads.search(metadata={"old": 1})} == {*UNIMPORTED}
+    assert bob.threads.search(ids=UNIMPORTED) == []
 
 
 def test_every_route_but_health_needs_a_user(guarded):

@@ -13,7 +13,6 @@ from stepgraph.errors import suggest
 from stepgraph.server.auth import Scope, User
 from stepgraph.server.errors import Refusal, not_found
 from stepgraph.server.graphs import Graph
-from stepgraph.server.records import threads
 from stepgraph.server.records.assistants import ASSISTANTS, Assistant, builtin_id
 from stepgraph.server.records.runs import RUNS, Run
 from stepgraph.server.records.sql import Where, contains
@@ -53,7 +52,7 @@ class Access:
     ) -> Thread:
         """Return a thread on which the user may do `action`."""
         scope = await self.reach("threads", thread_id, action, value)
-        thread = await self.server.sql.read(threads.get, thread_id)
+        thread = await self.server.find_thread(thread_id)
         if thread is None or not allows(scope, thread.metadata):
             raise not_found("thread", thread_id)
         return thread

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from stepgraph.server.records import threads
+
 if TYPE_CHECKING:
     from stepgraph.checkpoint import Saver
     from stepgraph.server.auth import Guard
@@ -39,3 +41,14 @@ class Server:
     webhooks: Webhooks
     is_stopping: bool = False
     is_drained: bool = False
+
+    async def find_thread(self, thread_id: str) -> threads.Thread | None:
+        """Return a thread, whoever's it is. One that only LangGraph's tables have is imported."""
+        thread = await self.sql.read(threads.get, thread_id)
+        if thread is None and await self.saver.aget_thread(thread_id):
+            return await self.sql.read(threads.get, thread_id)
+        return thread
+
+    async def find_all_threads(self) -> None:
+        """Import the threads of LangGraph's that a search would otherwise miss."""
+        await self.saver._call(self.saver._storage.find_all)

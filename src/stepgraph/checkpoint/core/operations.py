@@ -150,7 +150,13 @@ class Operations(BaseCheckpointSaver[int], Closing):
     def get_thread(self, thread_id: str) -> ThreadInfo | None:
         """Describe a thread, if it is stored."""
         head = self._storage.find(str(thread_id))
-        return head and _thread_info(str(thread_id), head)
+        return head and next(self._described(iter([(str(thread_id), head)]), 1))
+
+    def _described(self, heads: Iterator[tuple[str, Head]], page: int) -> Iterator[ThreadInfo]:
+        while some := dict(islice(heads, page)):
+            served = self._storage.server_metadata(tuple(some))
+            for thread_id, head in some.items():
+                yield _thread_info(thread_id, head, served.get(thread_id, {}))
 
     def list_threads(
         self,
@@ -179,7 +185,7 @@ class Operations(BaseCheckpointSaver[int], Closing):
         page = min(stop or 1000, 1000)
         self._storage.find_all()
         heads = all_threads(self._storage, status, _position(cursor), newest_first, page)
-        threads = (_thread_info(*each) for each in heads)
+        threads = self._described(heads, page)
         wanted = (each for each in threads if not metadata or matches(each.metadata, metadata))
         return list(islice(wanted, offset, stop))
 
@@ -239,6 +245,8 @@ class Operations(BaseCheckpointSaver[int], Closing):
                         self._storage, self._codec(), thread.thread_id, choose
                     )
             elif since is None or thread.updated_at <= since:
+                if thread_ids is None and self._storage.has_server_run(thread.thread_id):
+                    continue
                 self.delete_thread(thread.thread_id)
                 count += 1
         return count
@@ -326,13 +334,13 @@ def _position(cursor: str | None) -> Position | None:
     return min(int(created), 2**63 - 1), thread_id
 
 
-def _thread_info(thread_id: str, head: Head) -> ThreadInfo:
+def _thread_info(thread_id: str, head: Head, served: dict[str, Any]) -> ThreadInfo:
     return ThreadInfo(
         thread_id,
         cast(ThreadStatus, head.status),
         head.checkpoint_id,
         _EPOCH + timedelta(microseconds=head.created // 1000),
         _EPOCH + timedelta(microseconds=head.updated // 1000),
-        head.described(thread_id),
+        head.described(thread_id) | served,
         f"{head.created}:{thread_id}",
     )

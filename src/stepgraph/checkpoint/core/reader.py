@@ -141,16 +141,19 @@ class Reader:
 
     def tasks(self, oldest: str, newest: str) -> dict[str, list[Slot]]:
         """Return the sorted slots of each checkpoint in a range."""
-        found: dict[str, list[Slot]] = defaultdict(list)
-        for checkpoint_id, slot, sealed in self._storage.tasks(
-            self._key, self._namespace, oldest, newest
-        ):
-            row = open_row(checkpoint_id, slot, sealed, TASK_ROW)
-            path = USUAL_PATH + row.node if row.path is None else row.path
-            found[checkpoint_id].append(Slot(path, slot[1:], slot[0], row))
-        for slots in found.values():
-            slots.sort()
-        return found
+        return slots_of(self._storage.tasks(self._key, self._namespace, oldest, newest))
+
+
+def slots_of(rows: Iterable[tuple[str, str, bytes]]) -> dict[str, list[Slot]]:
+    """Decode task rows, as `Storage.tasks` gives them, into each checkpoint's sorted slots."""
+    found: dict[str, list[Slot]] = defaultdict(list)
+    for checkpoint_id, slot, sealed in rows:
+        row = open_row(checkpoint_id, slot, sealed, TASK_ROW)
+        path = USUAL_PATH + row.node if row.path is None else row.path
+        found[checkpoint_id].append(Slot(path, slot[1:], slot[0], row))
+    for slots in found.values():
+        slots.sort()
+    return found
 
 
 def _merged(chain: Sequence[CheckpointRow]) -> CheckpointRow:

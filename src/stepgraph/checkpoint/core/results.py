@@ -17,7 +17,8 @@ class ThreadInfo:
     Attributes:
         status: How its last run ended. A run that was killed leaves it `"running"`.
         checkpoint_id: Its latest root checkpoint.
-        metadata: The strings and numbers in its runs' metadata, each as it was last given.
+        metadata: The strings and numbers in its runs' metadata, each as it was last given,
+            and over those any metadata that the server keeps for it.
         cursor: Pass it to `list_threads` to list the threads after this one.
     """
 

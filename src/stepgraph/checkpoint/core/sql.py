@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Final, get_args
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
 
 HEAD_COLUMNS: Final = "key, stamp, checkpoint_id, status, metadata, created, updated"
 FILED_BY_KEY: Final = ("rows", "segments", "runs")
+# In the order in which the server locks them, all before a thread's head.
+_SERVER_TABLES: Final = ("server_threads", "server_runs", "server_crons")
 
 
 class SqlStorage(Storage):
@@ -30,6 +33,7 @@ class SqlStorage(Storage):
     def __init__(self, serde: Callable[[], SerializerProtocol]) -> None:
         self._serde = serde
         self._ready = False
+        self._has_server = False
 
     @abstractmethod
     def query(self, sql: str, parameters: Sequence[Any]) -> list[Any]:
@@ -40,8 +44,8 @@ class SqlStorage(Storage):
         """Create or upgrade the tables."""
 
     @abstractmethod
-    def _delete(self, thread_id: str, remember: bool) -> None:
-        """Delete a thread, and in the same transaction perhaps note that for `was_deleted`."""
+    def _delete(self, thread_id: str, others: Sequence[str], remember: bool) -> None:
+        """Delete a thread and its rows in `others` at once, perhaps noting it for `was_deleted`."""
 
     def setup(self) -> None:
         self._migrate()
@@ -60,7 +64,25 @@ class SqlStorage(Storage):
     def delete(self, thread_id: str) -> None:
         if self.importer is None:  # An export may have made LangGraph's tables since the last look.
             self.setup()
-        self._delete(thread_id, remember=self.importer is not None)
+        others = _SERVER_TABLES if self._is_served() else ()
+        self._delete(thread_id, others, remember=self.importer is not None)
+
+    def _is_served(self) -> bool:
+        """Tell whether the database has the server's tables, which may be made at any time."""
+        if not self._has_server:
+            self._has_server = bool(self.database.columns("stepgraph_server_threads"))
+        return self._has_server
+
+    def server_metadata(self, thread_ids: Sequence[str]) -> dict[str, dict[str, Any]]:
+        if not (thread_ids and self._is_served()):
+            return {}
+        marks = ", ".join("?" * len(thread_ids))
+        sql = f"SELECT thread_id, metadata FROM @server_threads WHERE thread_id IN ({marks})"
+        return {thread_id: json.loads(text) for thread_id, text in self.query(sql, thread_ids)}
+
+    def has_server_run(self, thread_id: str) -> bool:
+        sql = "SELECT 1 FROM @server_runs WHERE thread_id = ? AND status IN ('pending', 'running')"
+        return self._is_served() and bool(self.query(sql, (thread_id,)))
 
     def was_deleted(self, thread_id: str) -> bool:
         return bool(self.query("SELECT 1 FROM @deleted WHERE thread_id = ?", (thread_id,)))

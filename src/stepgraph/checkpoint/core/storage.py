@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from stepgraph._db.base import Database
@@ -93,6 +93,14 @@ class Storage(ABC):
 
     def was_deleted(self, thread_id: str) -> bool:
         """Tell whether a thread was ever deleted while the database had LangGraph's tables."""
+        return False
+
+    def server_metadata(self, thread_ids: Sequence[str]) -> dict[str, dict[str, Any]]:
+        """Return the metadata that a server on this database keeps for any of these threads."""
+        return {}
+
+    def has_server_run(self, thread_id: str) -> bool:
+        """Tell whether a server on this database has an unfinished run for a thread."""
         return False
 
     def find_all(self) -> None:  # noqa: B027

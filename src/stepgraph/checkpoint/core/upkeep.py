@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 from stepgraph.checkpoint.base.records import WRITES_IDX_MAP
 from stepgraph.checkpoint.core.format import CheckpointRow, Codec, seal_row
-from stepgraph.checkpoint.core.reader import Reader, steadily, time_of, written_nodes
+from stepgraph.checkpoint.core.reader import Reader, Slot, steadily, time_of, written_nodes
 from stepgraph.checkpoint.core.shapes import Segments
 from stepgraph.checkpoint.core.storage import CHECKPOINT_SLOT, Batch, Head, Storage
 from stepgraph.checkpoint.core.writer import random_id
@@ -53,7 +53,7 @@ class Extract:
         self.head_id = (
             head.checkpoint_id if head.checkpoint_id in roots else max(roots, default=None)
         )
-        if choose and not self.dropped:
+        if choose and not self.is_changed():
             return
         for name, chosen in kept.items():
             if chosen:
@@ -63,8 +63,22 @@ class Extract:
         self.batch.segments = segments.sealed
         self.batch.run_ids = sorted(self._run_ids)
 
+    def is_changed(self) -> bool:
+        """Tell whether this differs from the stored thread."""
+        return self.dropped > 0
+
+    def new_head(self, head: Head) -> Head:
+        """Return the head under which this takes the place of the stored thread."""
+        new = head._replace(key=random_id(), stamp=random_id(), checkpoint_id=self.head_id)
+        return new if self.head_id == head.checkpoint_id else new._replace(status=self.status)
+
+    def _tasks(
+        self, reader: Reader, namespace: str, oldest: str, newest: str
+    ) -> dict[str, list[Slot]]:
+        return reader.tasks(oldest, newest)
+
     def _take(self, reader: Reader, namespace: str, chosen: dict[str, CheckpointRow]) -> None:
-        tasks = reader.tasks(min(chosen), max(chosen))
+        tasks = self._tasks(reader, namespace, min(chosen), max(chosen))
         for checkpoint_id, row in reversed(chosen.items()):
             if row.base_id is not None and row.base_id not in chosen:
                 row = reader.keyframe(checkpoint_id)
@@ -124,14 +138,18 @@ def copy_thread(
 
 def keep_only(storage: Storage, codec: Codec, thread_id: str, choose: Choice) -> int:
     """Store the chosen checkpoints afresh in place of the thread, and count those dropped."""
+    return rewrite(storage, thread_id, partial(extract, storage, codec, thread_id, choose))
+
+
+def rewrite(
+    storage: Storage, thread_id: str, read: Callable[[], tuple[Head | None, Extract | None]]
+) -> int:
+    """Store what `read` takes from a thread in its place, and count the checkpoints dropped."""
     for _ in range(_TRIES):
-        head, taken = extract(storage, codec, thread_id, choose)
-        if head is None or taken is None or not taken.dropped:
+        head, taken = read()
+        if head is None or taken is None or not taken.is_changed():
             return 0
-        new = head._replace(key=random_id(), stamp=random_id(), checkpoint_id=taken.head_id)
-        if taken.head_id != head.checkpoint_id:
-            new = new._replace(status=taken.status)
-        if _commit(storage, thread_id, head, new, taken.batch):
+        if _commit(storage, thread_id, head, taken.new_head(head), taken.batch):
             return taken.dropped
     raise ThreadConflictError(
         f"Thread {thread_id!r} is being written to, so nothing was deleted from it. "

@@ -94,10 +94,21 @@ class _Export:
         self.report.losses += [
             Loss(thread_id, place, reason) for (_, reason), place in losses.items()
         ]
+        self.report.losses += self._unexported_metadata(ours)
         if is_dead:
             self._forget_deletion(ours)
             self.report.deleted += not ours.index
         return bool(ours.index)
+
+    def _unexported_metadata(self, ours: OurThread) -> list[Loss]:
+        """Name the server's metadata for a thread that none of its checkpoints carries."""
+        served = self._storage.server_metadata([ours.id]).get(ours.id, {})
+        carried = ours.head.described(ours.id) if ours.head else {}
+        return [
+            Loss(ours.id, f"thread metadata[{name!r}]", "LangGraph's tables have no place for it")
+            for name, value in served.items()
+            if (name, value) not in carried.items()
+        ]
 
     def _forget_deletion(self, ours: OurThread) -> None:
         """Once the deleted thread is gone from beside ours, let its id be imported again."""

@@ -120,14 +120,16 @@ class PostgresStorage(SqlStorage):
         stored: bool = self.query(_CALL, (thread_id, *expected, *new, *arrays))[0][0]
         return stored
 
-    def _delete(self, thread_id: str, remember: bool) -> None:
+    def _delete(self, thread_id: str, others: Sequence[str], remember: bool) -> None:
 
         def delete(session: Any) -> None:
             def query(sql: str, *parameters: Any) -> list[Any]:
                 rows: list[Any] = session.query(self._written_out(sql), parameters)
                 return rows
 
-            # The head goes first: that waits for a commit in progress, and refuses any later one.
+            for table in others:
+                query(f"DELETE FROM @{table} WHERE thread_id = ?", thread_id)
+            # The head goes next: that waits for a commit in progress, and refuses any later one.
             for (key,) in query(
                 "DELETE FROM @threads WHERE thread_id = ? RETURNING key", thread_id
             ):

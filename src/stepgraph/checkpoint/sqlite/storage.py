@@ -97,8 +97,10 @@ class SqliteStorage(SqlStorage):
 
         return self.database.write(store)
 
-    def _delete(self, thread_id: str, remember: bool) -> None:
+    def _delete(self, thread_id: str, others: Sequence[str], remember: bool) -> None:
         def delete(cursor: Cursor) -> None:
+            for table in others:
+                cursor.execute(f"DELETE FROM stepgraph_{table} WHERE thread_id = ?", (thread_id,))
             if head := self.head(thread_id):
                 _drop(cursor, head.key)
             if remember:

@@ -26,7 +26,7 @@ _BOTH: Final = [
         events bigint NOT NULL, cancel text, cancel_reason text, checkpoint_id text,
         request_key text, request_hash text, webhook_due bigint, webhook_tries integer NOT NULL,
         answers text NOT NULL, error text, caller text, metadata text NOT NULL,
-        kwargs text NOT NULL)""",
+        kwargs text NOT NULL, undo text)""",
     "CREATE INDEX stepgraph_server_runs_by_thread ON @server_runs (thread_id, place)",
     """CREATE INDEX stepgraph_server_runs_open ON @server_runs (thread_id, place)
         WHERE status IN ('pending', 'running')""",

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from time import time_ns
-from typing import Any, Final, NamedTuple
+from typing import Any, Final
 
+from stepgraph.checkpoint.core.sql import HEAD_COLUMNS
+from stepgraph.checkpoint.core.storage import Head
 from stepgraph.server.records.sql import Query, Where
 from stepgraph.server.records.table import Page, Table, as_time
 
@@ -68,15 +70,6 @@ class Thread:
         }
 
 
-class Head(NamedTuple):
-    """The saver's record of a thread. A checkpoint or a claim changes `stamp`."""
-
-    stamp: int
-    checkpoint_id: str | None
-    status: str
-    updated: int
-
-
 THREAD_ROWS: Final = Table("@server_threads", ThreadRow, json=["metadata"])
 
 _SAVED_STATUS: Final = (
@@ -127,9 +120,7 @@ def count(query: Query, where: Where) -> int:
 
 def head(query: Query, thread_id: str) -> Head | None:
     """Return the saver's record of a thread, if it has checkpoints."""
-    rows = query(
-        "SELECT stamp, checkpoint_id, status, updated FROM @threads WHERE thread_id = ?", thread_id
-    )
+    rows = query(f"SELECT {HEAD_COLUMNS} FROM @threads WHERE thread_id = ?", thread_id)
     return Head(*rows[0]) if rows else None
 
 
@@ -180,9 +171,3 @@ def expired(query: Query, limit: int) -> list[str]:
         limit,
     )
     return [thread_id for (thread_id,) in rows]
-
-
-def delete(query: Query, thread_id: str) -> None:
-    """Delete the server's records of a thread, with its runs and crons."""
-    for table in ("threads", "runs", "crons"):
-        query(f"DELETE FROM @server_{table} WHERE thread_id = ?", thread_id)

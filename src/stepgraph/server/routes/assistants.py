@@ -114,6 +114,7 @@ async def delete_assistant(
     found, server = await _changeable(caller, assistant_id, "delete", {}), caller.server
     if delete_threads:
         scope = await caller.scope("threads", "search", {"metadata": {}})
+        await server.find_all_threads()
         where = Where().metadata({"assistant_id": found.assistant_id}, *scope)
         page = Page("created", limits.PAGE_SIZE)
         while theirs := await server.sql.read(threads.search, where, page):

@@ -217,7 +217,7 @@ async def cancel_run(
     wait: bool = False,
     action: CancelAction = "interrupt",
 ) -> Response:
-    """Stop a run. `rollback` also deletes it and its checkpoints."""
+    """Stop a run. `rollback` also deletes it, and puts its thread back as it was."""
     run = await caller.run(thread_id, run_id, "update", {"action": action})
     if action == "rollback" and not run.is_open:
         raise Refusal(409, f"Run {run_id!r} has ended, so it cannot be rolled back.")

@@ -9,13 +9,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, Final
 
+from stepgraph.checkpoint.core.storage import Head
 from stepgraph.constants import CONF
 from stepgraph.engine.answers import is_id_map
 from stepgraph.errors import ThreadConflictError
 from stepgraph.server.errors import Refusal
 from stepgraph.server.graphs import Graph
 from stepgraph.server.records.runs import Queued, Run
-from stepgraph.server.records.threads import Head
 
 _BREAKPOINT: Final = "breakpoint:"
 

@@ -9,6 +9,7 @@ from typing import Any, Final
 from uuid import uuid4
 
 from stepgraph._json import dumps
+from stepgraph.checkpoint.core.storage import Head
 from stepgraph.constants import CONF
 from stepgraph.server import limits, signals
 from stepgraph.server.access import Access, allows
@@ -20,7 +21,7 @@ from stepgraph.server.records.assistants import Assistant
 from stepgraph.server.records.runs import RUNS, Run
 from stepgraph.server.records.sql import Query, Where
 from stepgraph.server.records.table import SECOND
-from stepgraph.server.records.threads import OPEN, Head, ThreadRow
+from stepgraph.server.records.threads import OPEN, ThreadRow
 from stepgraph.server.runs import approvals, inputs
 from stepgraph.server.services import Server
 
@@ -175,7 +176,7 @@ async def _authorize(access: Access, run: Run, request: RunCreate, is_stateless:
     config = run.kwargs["config"]
     ids = {name: config[CONF][name] for name in ("run_id", "graph_id", "assistant_id")}
     config["metadata"] = without_internal_keys(config.get("metadata", {}) | run.metadata) | ids
-    thread = None if is_stateless else await access.server.sql.read(threads.get, run.thread_id)
+    thread = None if is_stateless else await access.server.find_thread(run.thread_id)
     if thread is not None:
         scope += await access.reach("threads", run.thread_id, "read", None)
         if not allows(scope, thread.metadata):

@@ -10,10 +10,10 @@ from collections.abc import Collection
 from typing import Any, cast
 
 from stepgraph.checkpoint import Saver
+from stepgraph.checkpoint.core.storage import Head
 from stepgraph.constants import CONF, START
 from stepgraph.server.graphs import Graph
 from stepgraph.server.records.runs import Ending, Run
-from stepgraph.server.records.threads import Head
 from stepgraph.types import StateSnapshot
 
 

@@ -8,12 +8,13 @@ from contextvars import Context
 from dataclasses import dataclass
 from time import monotonic, time_ns
 
+from stepgraph.checkpoint.core.rollback import roll_back
 from stepgraph.errors import StorageError
 from stepgraph.runtime import RunControl
 from stepgraph.server import limits, metrics, signals
 from stepgraph.server.logs import about, logger
 from stepgraph.server.records import runs
-from stepgraph.server.records.runs import RUNS, Ending, Run
+from stepgraph.server.records.runs import Ending, Run
 from stepgraph.server.records.sql import Query, Where
 from stepgraph.server.records.table import SECOND
 from stepgraph.server.runs.execution import execute
@@ -101,8 +102,11 @@ class Worker:
             logger.warning("run was taken over or deleted", extra=about(**facts))
             return has_more
         if ended.is_open:
-            await server.saver.adelete_for_runs([run.run_id])
-            await server.sql.write(RUNS.delete, run_id=run.run_id)
+            saver = server.saver
+            await saver._call(
+                roll_back, saver._storage, saver._codec(), run.thread_id, run.run_id, run.undo
+            )
+            await server.sql.write(runs.forget, run)
         status, seconds = "rolled_back" if ended.is_open else ended.status, monotonic() - started
         await recorder.done(ended.error)
         server.signals.send(signals.ended(run.run_id))
