@@ -353,7 +353,7 @@ def _(scene, difference):
     target = scene.ours.target
     if scene.ours.kind != "none" or scene.ours.config == THREAD or scene.ours.is_past:
         return False
-    has_run = any(t.result is not None or t.interrupts or t.error for t in target.tasks)
+    has_run = any(t.result is not None or t.interrupts or t.error or t.state for t in target.tasks)
     return has_run and target.metadata["source"] in ("update", "fork")
 
 

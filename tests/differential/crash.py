@@ -7,7 +7,7 @@ from threading import Lock
 
 from stepgraph.checkpoint.memory import InMemorySaver
 from stepgraph.checkpoint.sqlite import SqliteSaver
-from tests.differential.cases import nodes_of
+from tests.differential.cases import labelled, nodes_of
 from tests.differential.finish import Unfinished, call, finish, resumable
 from tests.differential.play import Player
 
@@ -130,6 +130,8 @@ def _finished(visits):
 
 def _was_over(case, visit, life):
     """Tell whether a visit's result must have been stored before the death."""
+    if visit.has_siblings and any(n == visit.name and e.hands_off for n, e in labelled(case.graph)):
+        return False  # a documented limit: a handoff is stored only when its whole step has ended
     if case.driver == "async":  # on its clock, storing takes no time
         return visit.ended < life.died_at
     # In threads, only the start of a later step proves it.
