@@ -113,11 +113,14 @@ def _fault(case, durability, alone, life):
     if life.values != alone.values:
         return f"the thread ended with {life.values!r}, and not {alone.values}."
     expected, done = _finished(alone.before), _finished(life.before + life.after)
-    if missing := expected - done:
+    if missing := expected.keys() - done.keys():
         return f"{list(missing)} never ran."
     graphs = [node.graph for node in nodes_of(case.graph) if node.graph]
     if durability != "sync" or any(graph.checkpointer is False for graph in graphs):
         return None  # these are allowed to lose finished work
+    visits = alone.before + life.before + life.after
+    if case.driver == "mixed" and any(v.ending == "Planned" and v.has_siblings for v in visits):
+        return None  # crash or no crash, `ainvoke` does not wait for a failed node's sync siblings
     in_flight = _finished(each for each in life.before if not _was_over(case, each, life))
     if extra := done - expected - in_flight:
         return f"{list(extra)} ran again."
