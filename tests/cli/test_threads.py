@@ -38,6 +38,13 @@ def test_threads_are_found_by_status_and_metadata_in_pages(cli, run):
     assert "KEY=VALUE" in cli("threads", "--metadata", "odd").err
 
 
+def test_a_typed_number_finds_metadata_that_is_text_too(cli, run):
+    for thread, value in ("number", "42"), ("text", '"42"'), ("other", '"43"'):
+        run("failing", thread, "-i", "{}", "--config", f'{{"metadata": {{"customer": {value}}}}}')
+    found = cli("threads", "--json", "--metadata", "customer=42").lines
+    assert [each["thread_id"] for each in found] == ["text", "number"]
+
+
 def test_history_draws_a_fork_beside_the_way_to_the_head(cli, run):
     run("failing", "t", "-i", "{}")
     start = cli("history", "t", "--json").lines[1]["id"]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 import warnings
 from contextlib import redirect_stdout
+from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING, Annotated, Any, Final, Literal
 
@@ -70,12 +71,23 @@ def threads(
         )
 
 
+@dataclass(frozen=True, eq=False)
+class _Typed:
+    """A value as typed, where nothing tells the number 42 from the text. It equals either."""
+
+    text: str
+    value: Any
+
+    def __eq__(self, other: object) -> bool:
+        return other in (self.text, self.value)
+
+
 def metadata_pair(text: str) -> tuple[str, Any]:
     """Read one `--metadata KEY=VALUE`."""
     key, equals, value = text.partition("=")
     if not equals:
         raise Failure(f"--metadata takes KEY=VALUE, not {text!r}.")
-    return key, read_loosely("--metadata", value)
+    return key, _Typed(value, read_loosely("--metadata", value))
 
 
 def _print_threads(page: list[ThreadInfo]) -> None:
