@@ -1,7 +1,7 @@
 """Timing one workload, in a process that has only one engine.
 
 Workloads are LangGraph programs. The process that measures stepgraph answers their imports with
-`compat.install()`, so both engines run the very same code, and neither shares a heap with the other.
+`compat.install()`, so both engines run the very same code, each with a heap of its own.
 """
 
 import asyncio

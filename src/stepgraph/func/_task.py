@@ -33,8 +33,6 @@ if TYPE_CHECKING:
         def __await__(self) -> Generator[Any, None, T]: ...
 
 
-
-
 def as_node(
     func: Callable[..., Any], name: str, timeout: TimeoutPolicy | None, kind: str, **options: Any
 ) -> RunnableCallable:
