@@ -6,7 +6,7 @@ from stepgraph.checkpoint import open_saver
 
 
 def everything(server, client, thread):
-    """The thread's status and questions, and each checkpoint of each namespace with its tasks' writes."""
+    """The thread's status and questions, and every checkpoint with its tasks' writes."""
     with open_saver(server.db) as saver:
         saved = list(saver.list({"configurable": {"thread_id": thread}}))
         stored = saver.get_thread(thread)
