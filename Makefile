@@ -1,7 +1,7 @@
 # Every target sets up what it needs in .venv. Only Python 3.11+ and make must be installed.
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
+INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python
 
 .PHONY: demo studio test lint bench
 
