@@ -1,7 +1,9 @@
 # Every target sets up what it needs in .venv. Only Python 3.11+ and make must be installed.
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
+# Or each of the many processes that tests start would compile all its imports again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo studio test lint bench
 
@@ -13,7 +15,7 @@ studio: .venv/.product
 
 # Uses the Postgres, PgBouncer, Redis, Chromium and Node.js that are installed, and names the rest.
 test: .venv/.development $(if $(shell command -v npm),tests/server/js/node_modules)
-	$(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist loadgroup --no-loadscope-reorder $(ARGS)
 
 lint: .venv/.development
 	$(BIN)/ruff check

@@ -11,6 +11,21 @@ for variable in [name for name in os.environ if name.startswith(("LANGSMITH_", "
     del os.environ[variable]
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Give each parallel process whole groups of tests, those that wait on servers first."""
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group(group_of(item)))
+    items.sort(key=lambda item: item.path.parent.name not in ("server", "studio"))
+
+
+def group_of(item):
+    """Tests that share servers stay together, so that the servers start once."""
+    folder = item.path.parent.name
+    shares = folder == "server" and {"server", "dev", "cluster"} & {*item.fixturenames}
+    return folder if shares or folder == "studio" else f"{folder}.{item.path.stem}"
+
+
 def unavailable(reason):
     if os.environ.get("CI", "").lower() == "true":
         pytest.fail(reason, pytrace=False)

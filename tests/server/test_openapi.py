@@ -17,6 +17,8 @@ from schemathesis import GenerationMode
 from tests.server.harness import PATIENCE, Server, together
 
 EXAMPLES = int(os.environ.get("STEPGRAPH_TEST_EXAMPLES", "4"))
+# This stream never ends, and is read until the timeout.
+ENDLESS = "/threads/{thread_id}/stream"
 
 
 @pytest.fixture
@@ -85,7 +87,8 @@ def test_no_request_gets_a_500(servers):
                         aim(case, ids)
                     if isinstance(case.body, dict) and case.path.endswith(("/wait", "/stream")):
                         case.body.pop("after_seconds", None)  # The answer would be years away.
-                    reply = case.call(base_url=server.url, session=session, timeout=PATIENCE)
+                    seconds = 5 if case.path == ENDLESS else PATIENCE
+                    reply = case.call(base_url=server.url, session=session, timeout=seconds)
                     assert reply.status_code < 500, (
                         f"{case.as_curl_command()}\n{server.log[-3000:]}"
                     )
