@@ -123,8 +123,11 @@ class Access:
         used = {name for name in used if not name.startswith("__") and ":" not in name}
         best, fit = None, (len(used) / 2, 0)
         for name in graphs.names:
-            async with graphs.open(name, "threads.read", self.user, {}) as graph:
-                known = {*graph.nodes, *graph.channels}
+            try:
+                async with graphs.open(name, "threads.read", self.user, {}) as graph:
+                    known = {*graph.nodes, *graph.channels}
+            except Refusal:  # A factory that needs a config must not hide the other graphs.
+                continue
             if (score := (len(used & known), -len(known))) > fit:
                 best, fit = name, score
         thread.graph_id = best

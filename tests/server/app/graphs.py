@@ -198,6 +198,10 @@ def made(config):
     return line(Echo, ("add", lambda state: {"out": state["text"] + suffix}))
 
 
+def picky(config):
+    return {"loud": echo}[config["configurable"]["voice"]]
+
+
 class Order(BaseModel):
     count: int = 0
 
