@@ -9,16 +9,16 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
+
+from msgspec import Struct
 
 from stepgraph.checkpoint.base.records import ChannelVersions, CheckpointMetadata, CheckpointTuple
 
 ThreadStatus: TypeAlias = Literal["running", "paused", "failed", "finished"]
 
 
-@dataclass(slots=True)
-class Commit:
+class Commit(Struct):
     """A new checkpoint, with its difference from the one the journal last loaded or was given.
 
     The three maps are the engine's live ones and are whole. Read only what `changed` and `ran`
@@ -42,8 +42,7 @@ class Commit:
     updated: list[str] | None
 
 
-@dataclass(slots=True)
-class TaskRecord:
+class TaskRecord(Struct):
     """What came of one task that ran from a checkpoint.
 
     A write whose channel is in `WRITES_IDX_MAP` replaces the task's earlier write of that kind.

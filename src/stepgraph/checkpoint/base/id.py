@@ -11,6 +11,7 @@ from uuid import UUID
 __all__ = ["uuid6"]
 
 _GREGORIAN_TICKS = 0x01B21DD213814000  # 100 ns ticks from 1582-10-15 to 1970-01-01
+_LAYOUT = "%08x-%04x-6%03x-%04x-%012x"
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 # Our own generator, so that `random.seed` in a user's program cannot make ids repeat.
@@ -28,8 +29,13 @@ def _is_uuid6(checkpoint_id: str) -> bool:
 
 
 def _format(ticks: int, clock_seq: int, node: int) -> str:
-    time = f"{ticks:015x}"
-    return f"{time[:8]}-{time[8:12]}-6{time[12:]}-{0x8000 | clock_seq & 0x3FFF:x}-{node:012x}"
+    return _LAYOUT % (
+        ticks >> 28,
+        ticks >> 12 & 0xFFFF,
+        ticks & 0xFFF,
+        clock_seq & 0x3FFF | 0x8000,
+        node,
+    )
 
 
 def new_checkpoint_id(step: int, after: str | None = None) -> str:

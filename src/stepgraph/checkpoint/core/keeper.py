@@ -233,8 +233,10 @@ def _run(items: list[Any], at: int, copies: list[Any], start: int) -> int:
         return 0
     longest = min(len(items) - at, len(copies) - start)
     run = 1
-    while run < longest:  # In growing blocks, so that a short run in a long list is cheap.
-        stop = min(longest, run + min(64 + 8 * run, _LARGEST_BLOCK))
+    # In growing blocks, so that a short run in a long list is cheap. One from the top seldom is.
+    least = 64 if at or start else _LARGEST_BLOCK
+    while run < longest:
+        stop = min(longest, run + min(least + 8 * run, _LARGEST_BLOCK))
         run += count_unchanged(items[at + run : at + stop], copies[start + run : start + stop])
         if run < stop:
             break

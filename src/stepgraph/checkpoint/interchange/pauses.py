@@ -14,6 +14,7 @@ from dataclasses import replace
 from typing import Any
 from uuid import UUID
 
+from msgspec import structs
 from xxhash import xxh3_128_hexdigest
 
 from stepgraph.checkpoint.base.records import WRITES_IDX_MAP
@@ -47,7 +48,9 @@ def without_additions(saved: Saved) -> Saved:
     for part in ("channel_values", "channel_versions"):
         checkpoint[part] = {k: v for k, v in checkpoint[part].items() if k not in _HIDDEN}
     tasks = [
-        replace(task, writes=[w for w in task.writes if w[0] not in (ERROR, INTERRUPT) or w[1]])
+        structs.replace(
+            task, writes=[w for w in task.writes if w[0] not in (ERROR, INTERRUPT) or w[1]]
+        )
         for task in saved.tasks
         if task.id != CLAIM_TASK_ID
     ]
@@ -103,7 +106,7 @@ class Pause:
         names = {first: node for node, first in first_names.items()}
         nodes |= {owners.get(scope, scope): names.get(node, node) for _, node, scope in children}
         new_ids = dict(_task_ids(saved, {*nodes.values()}, home))
-        tasks = [replace(task, id=new_ids.get(task.id, task.id)) for task in saved.tasks]
+        tasks = [structs.replace(task, id=new_ids.get(task.id, task.id)) for task in saved.tasks]
         parent_id = saved.parent_id if home == namespace else None
         self.checkpoints[home] = replace(saved, namespace=home, parent_id=parent_id, tasks=tasks)
 

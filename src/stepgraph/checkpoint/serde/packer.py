@@ -78,7 +78,7 @@ def _room_after(container: Any, room: int) -> int:
         elif kind not in _SCALARS:
             if kind is not dict and kind is not list:
                 return -1
-            room = _room_after(item, room)
+            room = _room_after(item, room) if item else room - 1
             if room < 0:
                 return -1
     return room
