@@ -1,5 +1,6 @@
 """Fixtures for every test: real database servers, each started on first use."""
 
+import gc
 import os
 
 import pytest
@@ -9,6 +10,12 @@ from tests import services
 # Before anything imports LangSmith, so that a developer's settings send no test run there.
 for variable in [name for name in os.environ if name.startswith(("LANGSMITH_", "LANGCHAIN_"))]:
     del os.environ[variable]
+
+gc.set_threshold(50_000)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or each full collection would walk every library that some test imports.
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import io
 import sys
 from typing import Annotated
@@ -43,6 +44,7 @@ for module in (running, serving, threads, analysis, pictures, upkeep):
 
 def main() -> None:
     """Run the command that `sys.argv` names, and exit."""
+    gc.set_threshold(50_000)  # At the default, a fifth of the start goes on finding no garbage.
     if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe on Windows cannot take every character.
         sys.stdout.reconfigure(errors="backslashreplace")
     with reported():
