@@ -154,7 +154,11 @@ class Sqlite(Database):
 
 def _open(path: str) -> sqlite3.Connection:
     return sqlite3.connect(
-        path, BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=path[:5] == "file:"
+        path,
+        timeout=BUSY_SECONDS,
+        isolation_level=None,
+        check_same_thread=False,
+        uri=path[:5] == "file:",
     )
 
 
