@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import select
+import signal
 import subprocess
 import sys
 import time
@@ -74,6 +75,8 @@ class Terminal:
     """A process whose input and output are a pseudo-terminal."""
 
     def __init__(self, *arguments):
+        # A shell's background job ignores Ctrl-C, and its children would inherit that.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         self.fd, theirs = pty.openpty()
         self.process = subprocess.Popen(
             [*COMMAND, *map(str, arguments)],

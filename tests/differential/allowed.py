@@ -63,8 +63,9 @@ RULES = []
 WORD = re.compile(r"\w+")
 RACE = "Which siblings of a failed node finish"
 LATE_JOIN = "A join that is stored in the background"
+EARLY_JOIN = 'A join in a step that pauses under `durability="exit"`'
 LOST_FAILURE = "A failure beside a handoff"
-BY_CHANCE = {LATE_JOIN, LOST_FAILURE}  # no case shows these every time
+BY_CHANCE = {LATE_JOIN, EARLY_JOIN, LOST_FAILURE}  # no case shows these every time
 
 
 def allowed(name, *, parts_threads=False):
@@ -273,7 +274,7 @@ def _(scene, difference):
     return is_nested and scene.earlier
 
 
-@allowed('A join in a step that pauses under `durability="exit"`', parts_threads=True)
+@allowed(EARLY_JOIN, parts_threads=True)
 def _(scene, difference):
     is_longer = difference.path[-1] == "next" and len(difference.theirs) > len(difference.ours)
     has_join = any(graph.joins for graph in scene.graphs)

@@ -19,6 +19,8 @@ def plain(value):
         return {plain(key): _entry(key, value[key]) for key in sorted(value)}
     if isinstance(value, BaseException):
         return error_name(value)
+    if hasattr(value, "get_tuple"):  # A saver, whose contents are compared as histories.
+        return kind.__name__
     if hasattr(value, "_asdict"):
         return plain(value._asdict())
     if isinstance(value, list | tuple):
