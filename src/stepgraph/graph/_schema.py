@@ -9,7 +9,7 @@ from functools import partial
 from typing import Annotated, Any, NotRequired, Required, get_args, get_origin, get_type_hints
 
 from pydantic import BaseModel
-from typing_extensions import ReadOnly
+from typing_extensions import ReadOnly, is_typeddict
 
 from stepgraph.channels import BaseChannel, BinaryOperatorAggregate, DeltaChannel, LastValue
 from stepgraph.constants import ROOT
@@ -34,8 +34,13 @@ def hints_of(schema: Any) -> dict[str, Any]:
     return hints
 
 
+def declares_keys(schema: Any) -> bool:
+    """Tell whether this is a class with an annotation of its own or of a base's."""
+    return isinstance(schema, type) and any(map(inspect.get_annotations, schema.__mro__))
+
+
 def _has_keys(schema: Any) -> bool:
-    return isinstance(schema, type) and any("__annotations__" in vars(c) for c in schema.__mro__)
+    return declares_keys(schema) or is_typeddict(schema)  # An empty one is no single value.
 
 
 def channels_of(schema: Any) -> Channels:

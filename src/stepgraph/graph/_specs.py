@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple, Union, get_args, get_origin, get_ty
 from langchain_core.runnables import Runnable, RunnableLambda
 
 from stepgraph._runnable import RunnableCallable
+from stepgraph.graph._schema import declares_keys
 from stepgraph.types import CachePolicy, Command, RetryPolicy, TimeoutPolicy, TracePolicy
 
 
@@ -61,10 +62,7 @@ def annotations_of(runnable: Any) -> tuple[Any, Any]:
     else:
         first = next(iter(inspect.signature(func).parameters), "")
     taken = hints.get(first)
-    has_keys = isinstance(taken, type) and any(
-        vars(base).get("__annotations__") for base in taken.__mro__
-    )
-    return taken if has_keys else None, hints.get("return")
+    return taken if declares_keys(taken) else None, hints.get("return")
 
 
 def goto_targets(returned: Any) -> tuple[str, ...]:
