@@ -330,7 +330,7 @@ def test_a_file_of_format_1_still_replays(tmp_path, as_saved):
         ('"node":"model"', '"node":1', CorruptDataError, r"steps\[2\].tasks\[0\].node"),
         ('"AIMessage"', '"os.system"', CorruptDataError, "step 1 has a value that is not valid"),
         ('"messages":[[0,', '"messages":[[9,', CorruptDataError, "items that 'messages' does not"),
-        ('"steps": [', '"steps": ' + "[" * 10**5, CorruptDataError, "recursion"),
+        ('"steps": [', '"steps": ' + "[" * 10**5, CorruptDataError, "while decoding a JSON array"),
     ],
     ids=lambda value: str(value)[:20],
 )

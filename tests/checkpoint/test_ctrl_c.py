@@ -8,14 +8,18 @@ import pytest
 
 from tests.checkpoint.driver import Run, config, values_of
 
+# No handler runs inside these, except that 3.14 may run one as `__enter__` returns. That leaves any
+# `with lock:` locked, which the README lists as a limit.
+LOCKING = ("__exit__", "__enter__") if sys.version_info >= (3, 14) else ("__exit__",)
+
 
 def is_interrupted(function, moment):
     """Raise `KeyboardInterrupt` at one of the moments when Python may run a signal's handler."""
     moments = count()
 
     def watch(frame, event, argument):
-        is_unlocking = getattr(argument, "__name__", "") == "__exit__"
-        if event in ("call", "c_return") and not is_unlocking and next(moments) == moment:
+        is_locking = getattr(argument, "__name__", "") in LOCKING
+        if event in ("call", "c_return") and not is_locking and next(moments) == moment:
             raise KeyboardInterrupt
 
     try:
