@@ -4,6 +4,7 @@ A rule is given a call and one difference in what it did, and tells whether it e
 """
 
 import re
+import sys
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -65,7 +66,9 @@ RACE = "Which siblings of a failed node finish"
 LATE_JOIN = "A join that is stored in the background"
 EARLY_JOIN = 'A join in a step that pauses under `durability="exit"`'
 LOST_FAILURE = "A failure beside a handoff"
-BY_CHANCE = {LATE_JOIN, EARLY_JOIN, LOST_FAILURE}  # no case shows these every time
+BY_CHANCE = {LATE_JOIN, LOST_FAILURE}  # no case shows these every time
+if sys.version_info >= (3, 13):  # LangGraph seldom shows this one there.
+    BY_CHANCE.add(EARLY_JOIN)
 
 
 def allowed(name, *, parts_threads=False):

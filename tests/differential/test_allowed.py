@@ -74,6 +74,9 @@ EXAMPLES = {
         GO,
         GO,
     ),
+    'A join in a step that pauses under `durability="exit"`': case(
+        graph(Node("a", edges=("p", "c")), ASKS, "c", "d", joins=((("a", "c"), "d"),)), EXIT
+    ),
     "An async router after a handoff": case(
         graph(Node("a", routes=((),), graph=graph(Node("p", hands_off=True))))
     ),
