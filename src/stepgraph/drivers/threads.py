@@ -7,7 +7,6 @@ an unbounded one never gives a thread back. Here each lane is bounded, and idle 
 from __future__ import annotations
 
 import asyncio
-import os
 from collections import deque
 from collections.abc import Callable, Generator
 from concurrent.futures import Future
@@ -17,6 +16,8 @@ from queue import Empty, SimpleQueue
 from threading import Lock, Thread
 from typing import Any, TypeVar
 
+from stepgraph._forking import after_fork
+
 T = TypeVar("T")
 
 DEFAULT_CONCURRENCY = 64
@@ -24,7 +25,7 @@ _IDLE_SECONDS = 0.1
 
 # The inboxes of idle threads. Whoever removes an inbox from here owns its thread.
 _idle: list[SimpleQueue[Callable[[], None]]] = []
-os.register_at_fork(after_in_child=_idle.clear)
+after_fork(_idle.clear)
 
 
 def _serve(work: Callable[[], None]) -> None:

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-import os
 from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
+
+from stepgraph._forking import after_fork
 
 if TYPE_CHECKING:
     from stepgraph.engine.run import Run
 
 _RUNS: WeakValueDictionary[int, Run] = WeakValueDictionary()
-os.register_at_fork(after_in_child=_RUNS.clear)
+after_fork(_RUNS.clear)
 
 
 def enlist(run: Run) -> None:

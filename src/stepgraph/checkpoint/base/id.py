@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from datetime import UTC, datetime, timedelta
-from os import register_at_fork
 from random import Random
 from time import time_ns
 from uuid import UUID
+
+from stepgraph._forking import after_fork
 
 __all__ = ["uuid6"]
 
@@ -16,7 +17,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 # Our own generator, so that `random.seed` in a user's program cannot make ids repeat.
 _random = Random()
-register_at_fork(after_in_child=_random.seed)
+after_fork(_random.seed)
 _last_ticks = 0
 
 

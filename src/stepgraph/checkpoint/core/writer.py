@@ -6,12 +6,12 @@ import json
 from asyncio import wrap_future
 from collections.abc import Callable, Collection, Mapping
 from contextlib import ExitStack, suppress
-from os import register_at_fork
 from random import Random
 from threading import Lock
 from time import time_ns
 from typing import Any, Final, TypeAlias
 
+from stepgraph._forking import after_fork
 from stepgraph.checkpoint.core.format import seal_segment
 from stepgraph.checkpoint.core.storage import CHECKPOINT_SLOT, Batch, Head, Storage
 from stepgraph.checkpoint.journal import ThreadStatus
@@ -23,7 +23,7 @@ _NOT_OF_THE_THREAD: Final = frozenset({"source", "step", "parents"})
 
 # Our own generator, so that `random.seed` in a user's program cannot make stamps repeat.
 _random = Random()
-register_at_fork(after_in_child=_random.seed)
+after_fork(_random.seed)
 
 
 def random_id() -> int:
