@@ -16,7 +16,7 @@ from contextlib import suppress
 from enum import Enum
 from functools import lru_cache
 from importlib import import_module
-from types import NoneType, UnionType
+from types import BuiltinFunctionType, NoneType, UnionType
 from typing import Any, Literal, TypeAlias
 from weakref import WeakKeyDictionary, WeakSet, WeakValueDictionary
 
@@ -27,7 +27,7 @@ from stepgraph.checkpoint.serde.wire import DATACLASS, ENUM, MODEL, MODEL_V1, NA
 Allowed: TypeAlias = Iterable[tuple[str, ...] | type] | Literal[True] | None
 
 _BUILTINS = (str, int, float, bytes, list, dict, tuple, set, frozenset)
-_IMMUTABLE_TYPE = 1 << 8  # In `__flags__`: the class is written in C.
+_IMMUTABLE_TYPE = 1 << 8  # A bit of `__flags__`, which only classes written in C can have.
 _MAX_NAMES = 10_000
 _VALUE_MODULES = ("datetime", "decimal", "uuid")
 UNIONS = (typing.Union, UnionType)
@@ -41,9 +41,28 @@ _in_schema: WeakSet[type] = WeakSet()
 _walked: WeakSet[Any] = WeakSet()
 
 
+def _is_native(kind: type) -> bool:
+    """Tell whether `kind` is written in C, so that its instances hold state we cannot see."""
+    new = vars(kind).get("__new__")
+    own_allocator = isinstance(new, BuiltinFunctionType) and new.__self__ is kind
+    return own_allocator or bool(kind.__flags__ & _IMMUTABLE_TYPE)
+
+
 def _native_bases(kind: type) -> list[type]:
-    bases = (base for base in kind.__mro__[:-1] if base is not typing.Generic)
-    return [base for base in bases if base.__flags__ & _IMMUTABLE_TYPE]
+    return [base for base in kind.__mro__[:-1] if base is not typing.Generic and _is_native(base)]
+
+
+def is_struct_sequence(kind: type) -> bool:
+    """Tell whether `kind` is a named tuple written in C, such as `time.struct_time`."""
+    has_constructor = "__new__" in vars(kind) and _is_native(kind)
+    return has_constructor and kind.__base__ is tuple and "n_sequence_fields" in vars(kind)
+
+
+def _is_named_tuple(kind: Any) -> bool:
+    # A subclass may add a computed field to `_fields`, as `platform.uname_result` does. Its
+    # names then no longer describe its items.
+    declared = [base._fields for base in kind.__mro__ if "_field_defaults" in vars(base)]
+    return bool(declared) and kind._fields == declared[0]
 
 
 def builtin_base(kind: type) -> type | None:
@@ -61,8 +80,10 @@ def family(kind: type) -> int | None:
         return MODEL
     if getattr(sys.modules.get("pydantic.v1.main"), "BaseModel", None) in kind.__mro__:
         return MODEL_V1
+    if is_struct_sequence(kind):
+        return SUBCLASS
     base = builtin_base(kind)
-    if base is tuple and hasattr(kind, "_field_defaults"):
+    if base is tuple and _is_named_tuple(kind):
         return NAMED_TUPLE
     if base is not None:
         return None if hasattr(kind, "__required_keys__") else SUBCLASS  # A TypedDict is no type.
@@ -234,7 +255,7 @@ class Trust:
         if found is None:
             return self._make(recipe) if recipe else None
         if not isinstance(found, type):
-            if callable(found):
+            if callable(found) and name == plain:  # A numbered name never led to its class.
                 raise ValueError(f"it names {display_name(name)}, a callable, which is never run")
             return None
         return found if family(found) is not None and self._permits(found) else None
@@ -242,7 +263,7 @@ class Trust:
     def _permits(self, kind: type) -> bool:
         names = (_plain_name(kind), f"{kind.__module__}:{kind.__name__}")
         listed = any(name in self.listed for name in names) if self.listed else False
-        return not self.strict or listed or kind in _in_schema
+        return not self.strict or listed or kind in _in_schema or is_struct_sequence(kind)
 
     def _look_up(self, name: str, plain: str) -> Any:
         if name != plain:

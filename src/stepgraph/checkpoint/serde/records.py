@@ -105,8 +105,12 @@ def _build_enum(kind: Any, stored: dict[str, Any]) -> Any:
 
 
 def _subclass_splitter(kind: Any) -> Split:
-    base, name = known.builtin_base(kind), known.namer(kind)
-    content = _CONTENT[base]
+    name = known.namer(kind)
+    if known.is_struct_sequence(kind):
+        # `__reduce__` gives the constructor's arguments: the items, and the fields that have
+        # only a name, such as `tm_zone`.
+        return lambda value: (SUBCLASS, [name(), {"value": (*value,)}, value.__reduce__()[1][1]])
+    content = _CONTENT[known.builtin_base(kind)]
 
     def split(instance: Any) -> tuple[int, Sequence[Any]]:
         held = attributes(instance)
@@ -131,8 +135,11 @@ _CONTENT: dict[Any, Callable[[Any], Any]] = {
 
 
 def _build_subclass(kind: Any, stored: dict[str, Any], held: Any) -> Any:
-    base: Any = known.builtin_base(kind)
     content = stored["value"]
+    if known.is_struct_sequence(kind):
+        # Another platform or Python may lack some of the named fields.
+        return kind(expect(content, tuple), {n: v for n, v in held.items() if hasattr(kind, n)})
+    base: Any = known.builtin_base(kind)
     if type(content) is not base:
         raise Misfit(f"it is no longer a {type(content).__name__}")
     instance = base.__new__(kind, content)

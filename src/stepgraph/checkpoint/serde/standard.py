@@ -11,7 +11,7 @@ from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from fractions import Fraction
 from importlib import import_module
-from operator import attrgetter, methodcaller
+from operator import attrgetter
 from pathlib import PosixPath, PurePosixPath, PureWindowsPath, WindowsPath
 from types import MappingProxyType
 from typing import Any, NamedTuple
@@ -41,6 +41,25 @@ def _of_one(home: type | str, kind: type, part: Callable[[Any], Any] | None = No
     """A type that its constructor makes from one value of type `kind`."""
     take = part or kind
     return _Codec(home, lambda value: (take(value),), lambda one: _load(home)(expect(one, kind)))
+
+
+def _checked(codec: _Codec) -> _Codec:
+    """Refuse a value that its type's constructor, which validates, would not accept again."""
+
+    def parts(value: Any) -> Sequence[Any]:
+        found = codec.parts(value)
+        try:
+            codec.build(*found)
+        except Exception as error:
+            raise Refusal(f"it could not be rebuilt ({error})") from error
+        return found
+
+    return codec._replace(parts=parts)
+
+
+def _of_secret(home: str) -> _Codec:
+    # A secret's constructor takes anything: `SecretStr(os.getenv("KEY"))` may hold `None`.
+    return _Codec(home, lambda secret: (secret.get_secret_value(),), lambda one: _load(home)(one))
 
 
 def _of_items(kind: type) -> _Codec:
@@ -96,7 +115,6 @@ def pattern(text: str | bytes, flags: int = 0) -> re.Pattern[Any]:
 _DAY = ("year", "month", "day")
 _CLOCK = ("hour", "minute", "second", "microsecond", "tzinfo", "fold")
 _ITEM = ("namespace", "key", "value", "created_at", "updated_at")
-_secret = methodcaller("get_secret_value")
 
 _CODECS: dict[int, _Codec] = {
     10: _of_items(tuple),
@@ -123,7 +141,7 @@ _CODECS: dict[int, _Codec] = {
     27: _of_keywords(time, *_CLOCK),
     28: _of_arguments(timedelta, "days", "seconds", "microseconds"),
     29: _Codec(timezone, lambda zone: zone.__getinitargs__(), timezone),
-    30: _of_one(ZoneInfo, str, _zone_key),
+    30: _checked(_of_one(ZoneInfo, str, _zone_key)),
     31: _of_one("pydantic_core:TzInfo", int, lambda tz: int(tz.utcoffset(None).total_seconds())),
     32: _of_one(PosixPath, str),
     33: _of_one(WindowsPath, str),
@@ -135,25 +153,25 @@ _CODECS: dict[int, _Codec] = {
     39: _of_one(ipaddress.IPv6Network, str),
     40: _of_one(ipaddress.IPv4Interface, str),
     41: _of_one(ipaddress.IPv6Interface, str),
-    42: _of_one("pydantic.types:SecretStr", str, _secret),
-    43: _of_one("pydantic.types:SecretBytes", bytes, _secret),
-    44: _of_one("pydantic.v1.types:SecretStr", str, _secret),
-    45: _of_one("pydantic.v1.types:SecretBytes", bytes, _secret),
-    46: _of_one("pydantic.networks:AnyUrl", str),
-    47: _of_one("pydantic.networks:AnyHttpUrl", str),
-    48: _of_one("pydantic.networks:HttpUrl", str),
+    42: _of_secret("pydantic.types:SecretStr"),
+    43: _of_secret("pydantic.types:SecretBytes"),
+    44: _of_secret("pydantic.v1.types:SecretStr"),
+    45: _of_secret("pydantic.v1.types:SecretBytes"),
+    46: _checked(_of_one("pydantic.networks:AnyUrl", str)),
+    47: _checked(_of_one("pydantic.networks:AnyHttpUrl", str)),
+    48: _checked(_of_one("pydantic.networks:HttpUrl", str)),
     49: _Codec("numpy:ndarray", arrays.array_parts, arrays.build_array),
     50: _Codec("numpy:generic", arrays.scalar_parts, arrays.build_scalar),
     51: _of_one("langchain_core.messages.base:TextAccessor", str, str.__str__),
     52: _of_pairs("langchain_core.runnables.utils:AddableDict"),
-    53: _of_keywords(Send, "node", "arg", "timeout"),
+    53: _checked(_of_keywords(Send, "node", "arg", "timeout")),
     54: _of_keywords(Command, "graph", "update", "resume", "goto"),
     55: _of_keywords(Interrupt, "value", "id", "response_schema"),
     56: _Codec(Overwrite, lambda overwrite: (overwrite.value,), Overwrite),
     57: _of_keywords(TimeoutPolicy, "run_timeout", "idle_timeout", "refresh_on"),
     58: _Codec(_DeltaSnapshot, tuple, _DeltaSnapshot),
-    59: _of_keywords("stepgraph.store.base:Item", *_ITEM),
-    60: _of_keywords("stepgraph.store.base:SearchItem", *_ITEM, "score"),
+    59: _checked(_of_keywords("stepgraph.store.base:Item", *_ITEM)),
+    60: _checked(_of_keywords("stepgraph.store.base:SearchItem", *_ITEM, "score")),
 }
 
 BUILDERS: dict[int, Build] = {tag: codec.build for tag, codec in _CODECS.items()}
