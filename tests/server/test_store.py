@@ -1,6 +1,8 @@
 from uuid import uuid4
 
-from tests.server.harness import refused
+import pytest
+
+from tests.server.harness import Server, refused
 
 
 def keys(found):
@@ -20,12 +22,18 @@ def test_items_are_stored_found_and_deleted(client):
         client.store.put_item([], "x", {})
 
 
-def test_the_configs_index_searches_by_meaning(client):
-    top = uuid4().hex
-    for key, text in ("pet", "a cat"), ("money", "a tax"):
-        client.store.put_item([top], key, {"text": text})
-    assert keys(client.store.search_items([top], query="cat")) == ["pet", "money"]
-    assert keys(client.store.search_items([top], query="tax")) == ["money", "pet"]
+@pytest.mark.parametrize("kind", ["sqlite", "postgres"])
+def test_the_configs_index_searches_by_meaning(kind, request, tmp_path):
+    """The index has a config to itself, so that no other test of the server needs pgvector."""
+    db = tmp_path / "a.db" if kind == "sqlite" else request.getfixturevalue("pgvector_url")
+    with (
+        Server("serve", "--config", "indexed.json", "--db", db) as server,
+        server.client() as client,
+    ):
+        for key, text in ("pet", "a cat"), ("money", "a tax"):
+            client.store.put_item(["notes"], key, {"text": text})
+        assert keys(client.store.search_items(["notes"], query="cat")) == ["pet", "money"]
+        assert keys(client.store.search_items(["notes"], query="tax")) == ["money", "pet"]
 
 
 def test_graphs_and_clients_share_the_store(client, thread):
