@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import signal
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
+from stepgraph._questions import Question, describe_question
 from stepgraph.cli.failures import Failure
 from stepgraph.cli.output import brief, safe, say, whole
 from stepgraph.cli.reading import read_loosely
@@ -13,60 +14,47 @@ if TYPE_CHECKING:
     from stepgraph.types import Interrupt
 
 
-class _Choice(NamedTuple):
-    name: str
-    answer: Any
-    label: str = ""
-    description: str = ""
-
-
-def show(question: Interrupt) -> None:
+def show(interrupt: Interrupt) -> None:
     """Print a question with its choices, or the form of its answer."""
-    value, choices = question.value, _choices(question)
-    details = dict(value) if isinstance(value, dict) else {"question": value}
-    if choices:
-        details.pop("options", None)
-        details.pop("review_configs", None)
-    title = next((key for key in ("question", "message") if key in details), None)
-    say(("? ", "bold yellow"), (whole(details.pop(title)) if title else "Your answer", "bold"))
-    for key, item in details.items():
+    question = describe_question(interrupt.value, interrupt.response_schema)
+    details = question.details
+    heading = "Your answer" if isinstance(details, dict | None) else whole(details)
+    say(("? ", "bold yellow"), (question.prompt or heading, "bold"))
+    for key, item in details.items() if isinstance(details, dict) else ():
         say((f"  {key}: ", "dim"), whole(item))
-    for number, choice in enumerate(choices, 1):
+    for number, choice in enumerate(question.choices, 1):
         about = ". ".join(filter(None, (choice.label, choice.description)))
-        say(f"  {number}) {choice.name}", (about and f"  {about}", "dim"))
+        say(f"  {number}) {whole(choice.name)}", (about and f"  {about}", "dim"))
     if fields := _fields(question):
         form = ", ".join(f'"{name}": {_kind(schema)}' for name, schema in fields.items())
         say(("  answer: ", "dim"), f"{{{form}}}")
 
 
-def answer_to(question: Interrupt, text: str, *, by_number: bool = False) -> Any:
+def answer_to(interrupt: Interrupt, text: str, *, by_number: bool = False) -> Any:
     """Return the answer that `text` stands for. `by_number` lets 1 mean the first choice."""
-    choices = _choices(question)
-    if not choices or text.lstrip().startswith(("{", "[")):
-        return _typed(_schema(question), text)
-    word = text.strip().casefold()
+    question = describe_question(interrupt.value, interrupt.response_schema)
+    if not question.choices or text.lstrip().startswith(("{", "[")):
+        return _typed(question.schema, text)
+    word, choices = text.strip().casefold(), [(whole(each.name), each) for each in question.choices]
+    # An exact name wins over one in other letter case or a label, and those over a number.
     matching = [
-        *(each for each in choices if each.name == text),
-        *(
-            each
-            for each in choices
-            if word in (each.name.casefold(), each.label.casefold() or None)
-        ),
-        *(each for number, each in enumerate(choices, 1) if by_number and word == str(number)),
+        *(each for name, each in choices if name == text),
+        *(c for name, c in choices if word in (name.casefold(), c.label.casefold() or None)),
+        *(each for number, (_, each) in enumerate(choices, 1) if by_number and word == str(number)),
     ]
     if not matching:
-        raise Failure(f"{text!r} is not one of: {', '.join(each.name for each in choices)}.")
+        raise Failure(f"{text!r} is not one of: {', '.join(name for name, _ in choices)}.")
     return matching[0].answer
 
 
-def ask(question: Interrupt) -> Any:
+def ask(interrupt: Interrupt) -> Any:
     """Ask at the terminal until there is an answer. `EOFError` means that none will come."""
-    fields = _fields(question)
-    required = _schema(question).get("required", ())
+    question = describe_question(interrupt.value, interrupt.response_schema)
+    fields, required = _fields(question), question.schema.get("required", ())
     while True:
         try:
             if not fields:
-                return answer_to(question, _line("> ", is_required=True), by_number=True)
+                return answer_to(interrupt, _line("> ", is_required=True), by_number=True)
             texts = {
                 name: _line(f"{name} ({_kind(schema)}): ", is_required=name in required)
                 for name, schema in fields.items()
@@ -103,12 +91,8 @@ def _typed(schema: dict[str, Any], text: str) -> Any:
     return text if is_text else read_loosely("The answer", text)
 
 
-def _schema(question: Interrupt) -> dict[str, Any]:
-    return question.response_schema if isinstance(question.response_schema, dict) else {}
-
-
-def _fields(question: Interrupt) -> dict[str, dict[str, Any]]:
-    declared = {} if _choices(question) else _schema(question).get("properties", {})
+def _fields(question: Question) -> dict[str, dict[str, Any]]:
+    declared = {} if question.choices else question.schema.get("properties", {})
     return {name: each if isinstance(each, dict) else {} for name, each in declared.items()}
 
 
@@ -116,24 +100,3 @@ def _kind(schema: dict[str, Any]) -> str:
     if "enum" in schema:
         return " | ".join(map(brief, schema["enum"]))
     return " | ".join(str(each.get("type", "JSON")) for each in schema.get("anyOf", [schema]))
-
-
-def _choices(question: Interrupt) -> list[_Choice]:
-    value = question.value if isinstance(question.value, dict) else {}
-    if isinstance(value.get("action_requests"), list) and "review_configs" in value:
-        # LangChain's tool approvals. Editing a call, or deciding each apart, takes JSON.
-        count, reviews = len(value["action_requests"]), value["review_configs"]
-        return [
-            _Choice(kind, {"decisions": [{"type": kind}] * count})
-            for kind in ("approve", "reject")
-            if all(kind in each["allowed_decisions"] for each in reviews)
-        ]
-    options = value.get("options", _schema(question).get("enum"))
-    return [_choice(each) for each in options] if isinstance(options, list | tuple) else []
-
-
-def _choice(option: Any) -> _Choice:
-    if not isinstance(option, dict) or "id" not in option:
-        return _Choice(whole(option), option)
-    label, description = (str(option.get(key) or "") for key in ("label", "description"))
-    return _Choice(whole(option["id"]), option["id"], label, description)

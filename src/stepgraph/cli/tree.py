@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from stepgraph.cli.output import Part, brief
 
 if TYPE_CHECKING:
+    from stepgraph._task_status import TaskStatus
     from stepgraph.checkpoint import CheckpointHeader
-    from stepgraph.cli.stored import NodeRun
 
 
 def branches(
@@ -47,9 +47,9 @@ def branches(
             push(header.id, margin)
 
 
-def describe(runs: Sequence[NodeRun]) -> Iterator[Part]:
+def describe(runs: Sequence[TaskStatus]) -> Iterator[Part]:
     """Yield the text for a step's nodes. Of several like runs, the longest is given."""
-    groups: dict[tuple[str, str, str | None], list[NodeRun]] = {}
+    groups: dict[tuple[str, str, str | None], list[TaskStatus]] = {}
     for run in runs:
         groups.setdefault((run.node, run.status, run.error), []).append(run)
     for number, ((node, status, error), alike) in enumerate(groups.items()):

@@ -3,12 +3,13 @@ import { skipToken, useMutation, useQuery, useQueryClient } from "@tanstack/reac
 import { type Json, same } from "../json";
 import { call, get, HttpError, path, post } from "./http";
 import { fetchPreviews, POLL_MS, THREAD_FIELDS } from "./queries";
-import type { Run, State, Thread } from "./types";
+import type { Described, Run, State, Thread } from "./types";
 
 export interface Snapshot {
   id: string;
   thread: Thread;
   state: State;
+  questions: Record<string, Described>;
   assistant: string | undefined;
   lastRun: Run | undefined;
   activeRun: Run | undefined;
@@ -23,13 +24,14 @@ async function fetchSnapshot(id: string, known: Snapshot | undefined): Promise<S
   // The runs come first, so that a run seen to have ended has all its steps in the state.
   const runs = await get<Run[]>(path`threads/${id}/runs?limit=100`);
   const state = await get<State>(path`threads/${id}/state`);
+  const preview = (await fetchPreviews([id]))[id];
   // A thread that the library or the command line made has no runs, and names no graph.
-  const named =
-    runs[0]?.assistant_id ?? thread.metadata.assistant_id ?? (await fetchPreviews([id]))[id]?.graph;
+  const named = runs[0]?.assistant_id ?? thread.metadata.assistant_id ?? preview?.graph;
   return {
     id,
     thread,
     state,
+    questions: preview?.questions ?? {},
     assistant: typeof named === "string" ? named : undefined,
     lastRun: runs[0],
     activeRun:

@@ -33,6 +33,13 @@ export interface Interrupt {
   response_schema?: Schema | null;
 }
 
+/** An interrupt's value, as the server splits it. */
+export interface Described {
+  prompt: string | null;
+  details: Json;
+  choices: { name: Json; answer: Json; label: string; description: string }[];
+}
+
 export type ThreadStatus = "idle" | "busy" | "interrupted" | "error";
 
 export interface Thread {
@@ -46,7 +53,8 @@ export interface Thread {
 export interface Preview {
   graph: string | null;
   summary: string;
-  interrupts: Interrupt[];
+  /** The open questions, by interrupt id. */
+  questions: Record<string, Described>;
 }
 
 export type ListedThread = Thread & Partial<Preview>;
@@ -94,6 +102,8 @@ export interface Task {
   id: string;
   node: string;
   status: "finished" | "paused" | "failed" | "cancelled";
+  /** Whether it failed and its error handler ran in its place. */
+  was_handled: boolean;
   /** In seconds. */
   duration: number | null;
   error: string | null;

@@ -14,7 +14,6 @@ import { clip, count, shortId } from "../ui/format";
 import { List } from "../ui/List";
 import { Page } from "../ui/Page";
 import { Value } from "../ui/Value";
-import { kindOf, promptOf } from "./kinds";
 import { Questions } from "./Questions";
 
 export const PAUSED = { status: "interrupted" };
@@ -22,10 +21,10 @@ export const PAUSED = { status: "interrupted" };
 const addressOf = (thread: Thread) => to("inbox", { thread: thread.thread_id });
 
 function summaryOf(thread: ListedThread): string {
-  const [first, ...others] = thread.interrupts ?? [];
+  const [first, ...others] = Object.values(thread.questions ?? {});
   if (!first) return "Stopped before a step";
-  const { prompt, details } = promptOf(first.value, kindOf(first));
-  const summary = clip(prompt ?? (asText(details) || "Waiting for an answer"), 160);
+  const { prompt, details } = first;
+  const summary = clip(prompt ?? (asText(details ?? "") || "Waiting for an answer"), 160);
   return others.length ? `${summary} (and ${others.length} more)` : summary;
 }
 

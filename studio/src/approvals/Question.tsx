@@ -1,6 +1,6 @@
 import { CirclePause } from "lucide-react";
 import { useState } from "react";
-import type { Interrupt, Schema } from "../api/types";
+import type { Described, Interrupt, Schema } from "../api/types";
 import type { Json } from "../json";
 import { Button } from "../ui/basics";
 import { Editor, Form, JsonInput } from "../ui/Editor";
@@ -14,11 +14,17 @@ interface Answering {
 }
 
 export function Question(
-  props: Answering & { interrupt: Interrupt; node: string; isDisabled: boolean; isHidden: boolean },
+  props: Answering & {
+    interrupt: Interrupt;
+    described: Described | undefined;
+    node: string;
+    isDisabled: boolean;
+    isHidden: boolean;
+  },
 ) {
   const { interrupt, onAnswer } = props;
-  const kind = kindOf(interrupt);
-  const { prompt, details } = promptOf(interrupt.value, kind);
+  const kind = kindOf(interrupt, props.described);
+  const { prompt, details } = promptOf(props.described, kind);
   return (
     <fieldset
       className="question stack"

@@ -14,9 +14,13 @@ import { same } from "../json";
 import { Button, Notice, Problem } from "../ui/basics";
 import { Question } from "./Question";
 
-const questionsOf = ({ state }: Snapshot) =>
+const questionsOf = ({ state, questions }: Snapshot) =>
   state.tasks.flatMap((task) =>
-    task.interrupts.map((interrupt) => ({ interrupt, node: task.name })),
+    task.interrupts.map((interrupt) => ({
+      interrupt,
+      described: questions[interrupt.id],
+      node: task.name,
+    })),
   );
 
 export function Questions({ snapshot }: { snapshot: Snapshot }) {
@@ -78,10 +82,10 @@ export function Questions({ snapshot }: { snapshot: Snapshot }) {
           action={goOn("Continue", Play)}
         />
       )}
-      {shown.map(({ interrupt, node }) => (
+      {shown.map(({ interrupt, described, node }) => (
         <Question
           key={interrupt.id}
-          {...{ interrupt, node }}
+          {...{ interrupt, described, node }}
           isDisabled={isBusy}
           isHidden={!!activeRun}
           onAnswer={(answer) => resume.mutate({ command: { resume: { [interrupt.id]: answer } } })}

@@ -1,5 +1,5 @@
 // Reads what an interrupt asks for, and so how it can be answered.
-import type { Interrupt, Schema } from "../api/types";
+import type { Described, Interrupt, Schema } from "../api/types";
 import { asText, isObject, type Json, type JsonObject } from "../json";
 import { choiceLabel } from "../ui/Editor";
 import { tally } from "../ui/format";
@@ -112,42 +112,27 @@ function toolsIn({ value, response_schema }: Interrupt): Kind | undefined {
   );
 }
 
-function asOption(option: Json): Option | undefined {
-  if (Array.isArray(option)) return undefined;
-  if (!isObject(option)) return { answer: option, label: choiceLabel(option) };
-  if (option.id === undefined) return undefined;
-  const description = option.description ? asText(option.description) : undefined;
-  return { answer: option.id, label: asText(option.label ?? option.id), description };
-}
-
-export function kindOf(interrupt: Interrupt): Kind {
+export function kindOf(interrupt: Interrupt, described: Described | undefined): Kind {
   const tools = toolsIn(interrupt);
   if (tools) return tools;
-  const { value, response_schema } = interrupt;
-  const schema = response_schema && resolve(response_schema);
-  // A button sends one option, which a schema for an object or a list would refuse.
-  const offered =
-    isObject(value) && !schema?.properties && schema?.type !== "array" && value.options;
-  const choices = offered || schema?.enum || (schema?.type === "boolean" && [true, false]);
-  const options = Array.isArray(choices) ? choices.map(asOption) : [];
-  if (options.length && options.every((option) => !!option)) return { kind: "options", options };
-  return response_schema ? { kind: "form", schema: response_schema } : { kind: "free" };
+  const schema = interrupt.response_schema;
+  const options: Option[] =
+    schema?.type === "boolean" && !described?.choices.length
+      ? [true, false].map((answer) => ({ answer, label: choiceLabel(answer) }))
+      : (described?.choices ?? []).map((each) => ({
+          ...each,
+          label: each.label || choiceLabel(each.name),
+        }));
+  if (options.length) return { kind: "options", options };
+  return schema ? { kind: "form", schema } : { kind: "free" };
 }
 
-const PROMPT_KEYS = ["question", "prompt", "message", "title", "description"];
-
-/** Splits an interrupt's value into the sentence it asks, if it has one, and the rest. */
-export function promptOf(value: Json, kind: Kind): { prompt?: string; details?: Json } {
+/** The sentence that a question asks, if it has one, and the rest of its value. */
+export function promptOf(
+  described: Described | undefined,
+  kind: Kind,
+): { prompt?: string; details?: Json } {
   if (kind.kind === "tools")
     return { prompt: `Run ${tally(kind.actions.map(({ name }) => name))}?` };
-  if (typeof value === "string") return { prompt: value };
-  if (!isObject(value)) return { details: value ?? undefined };
-  const key = PROMPT_KEYS.find((each) => typeof value[each] === "string");
-  const rest = Object.entries(value).filter(
-    ([name]) => name !== key && !(name === "options" && kind.kind === "options"),
-  );
-  return {
-    prompt: key && asText(value[key]),
-    details: rest.length ? Object.fromEntries(rest) : undefined,
-  };
+  return { prompt: described?.prompt ?? undefined, details: described?.details ?? undefined };
 }

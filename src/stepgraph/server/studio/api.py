@@ -100,9 +100,8 @@ async def fork(thread_id: Id, body: Fork, caller: Caller) -> Response:
     """Save an edit as a child of a checkpoint, from which each of the step's branches goes on."""
     thread = await caller.thread(thread_id, "update")
     refuse_if_busy(thread)
-    writers = await to_thread(
-        Steps(caller.server.saver, thread_id, "").stand_ins, body.checkpoint_id
-    )
+    steps = Steps(caller.server.saver, thread_id, "")
+    writers = await to_thread(steps.edit_nodes, body.checkpoint_id)
     async with caller.graph_of_thread(thread) as graph:
         known = [name for name in writers if name in graph.nodes]
     first, *others = [body.as_node] if body.as_node or not known else known

@@ -9,17 +9,17 @@ from stepgraph.graph.message import add_messages
 from stepgraph.pregel import Pregel
 from stepgraph.server.graphs import Graph
 
-_DEEPEST: Final = 8
+_MAX_DEPTH: Final = 8
 
 
-def outline_of(graph: Graph, around: tuple[Graph, ...] = ()) -> dict[str, Any]:
+def outline_of(graph: Graph, outer: tuple[Graph, ...] = ()) -> dict[str, Any]:
     """Describe nodes and edges, and how the keys that have a reducer take a write."""
-    drawn, around = graph.get_graph(), (*around, graph)
+    drawn, outer = graph.get_graph(), (*outer, graph)
     inner = {
-        name: outline_of(subgraph, around)
+        name: outline_of(subgraph, outer)
         for name, subgraph in graph.get_subgraphs()
         # A remote graph would have to be asked over the network, and a graph may call itself.
-        if isinstance(subgraph, Pregel) and subgraph not in around and len(around) < _DEEPEST
+        if isinstance(subgraph, Pregel) and subgraph not in outer and len(outer) < _MAX_DEPTH
     }
     return {
         "nodes": [{"name": name, "inner": inner.get(name)} for name in drawn.nodes],

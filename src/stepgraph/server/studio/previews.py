@@ -8,6 +8,7 @@ from typing import Any, Final
 
 from langchain_core.messages import BaseMessage
 
+from stepgraph._questions import describe_question
 from stepgraph.constants import CONF
 from stepgraph.errors import CorruptDataError
 from stepgraph.server.access import Access
@@ -19,12 +20,13 @@ _WIDTH: Final = 200
 
 async def preview_of(caller: Access, thread: Thread) -> dict[str, Any]:
     """Describe a thread. One that is damaged, or whose graph is not served, is still listed."""
-    preview: dict[str, Any] = {"graph": None, "summary": "", "interrupts": []}
+    preview: dict[str, Any] = {"graph": None, "summary": "", "questions": {}}
     with suppress(Refusal, CorruptDataError):
         preview["graph"] = await caller.graph_name(thread)
         async with caller.graph_of_thread(thread) as graph:
             state = await graph.aget_state({CONF: {"thread_id": thread.thread_id}})
-        preview |= {"summary": _summary(state.values)[:_WIDTH], "interrupts": state.interrupts}
+        questions = {q.id: describe_question(q.value, q.response_schema) for q in state.interrupts}
+        preview |= {"summary": _summary(state.values)[:_WIDTH], "questions": questions}
     return preview
 
 

@@ -8,13 +8,12 @@ from typing import Any, Final
 from langchain_core.runnables import RunnableConfig
 
 from stepgraph import analysis
+from stepgraph._task_status import task_status
 from stepgraph.checkpoint import CheckpointHeader, Saver, TaskInfo
-from stepgraph.constants import CONF, ERROR_SOURCE, INTERRUPT, PUSH, RESUME
+from stepgraph.constants import CONF, PUSH
 from stepgraph.server.errors import not_found
 
 BRANCH_LENGTH: Final = 200
-
-_NO_RESULT: Final = {INTERRUPT, RESUME, ERROR_SOURCE}
 
 
 class Steps:
@@ -40,10 +39,8 @@ class Steps:
         """Describe a checkpoint, or the latest, after its nearest ancestors."""
         steps: list[dict[str, Any]] = []
         wanted = checkpoint_id
-        while len(steps) < BRANCH_LENGTH:
-            header = self._header(wanted)
-            if header is None:  # A parent may have been pruned.
-                break
+        # A parent may have been pruned, and then has no header.
+        while len(steps) < BRANCH_LENGTH and (header := self._header(wanted)):
             steps.append(self._describe(header))
             wanted = header.parent_id
             if wanted is None or (to_input and header.metadata.get("source") == "input"):
@@ -67,54 +64,44 @@ class Steps:
         )
         return {key: {"author": each.author, "items": each.items} for key, each in keys.items()}
 
-    def stand_ins(self, checkpoint_id: str) -> list[str]:
+    def edit_nodes(self, checkpoint_id: str) -> list[str]:
         """Name the nodes that an edit here must be written as, if the engine cannot infer them.
 
-        It infers one node, never one that a `Send` started, and so would lose or repeat work.
+        The engine infers a single node, and never one that a `Send` started. After any other
+        step its guess would lose or repeat work.
         """
-        tasks = self._makers(header) if (header := self._header(checkpoint_id)) else []
+        tasks = self._producers(header) if (header := self._header(checkpoint_id)) else []
         is_inferred = len(tasks) == 1 and not tasks[0].path.startswith(f"~{PUSH}")
         return [] if is_inferred else list(dict.fromkeys(task.node for task in tasks))
 
     def _header(self, checkpoint_id: str | None) -> CheckpointHeader | None:
         return next(iter(self._saver.list_headers(self.config(checkpoint_id), limit=1)), None)
 
-    def _makers(self, header: CheckpointHeader) -> list[TaskInfo]:
+    def _producers(self, header: CheckpointHeader) -> list[TaskInfo]:
+        """Return the tasks whose writes made a checkpoint, and those whose handlers' did."""
         source = header.metadata.get("source")
         if not header.parent_id or source not in ("loop", "update"):
             return []
-        finished = (task for task in self._tasks_from(header.parent_id) if _has_result(task))
-        return [task for task in finished if task.node and (source == "loop" or _is_edit(task))]
+        done = (task for task in self._tasks_from(header.parent_id) if _is_done(task))
+        return [task for task in done if task.node and (source == "loop" or _is_edit(task))]
 
     def _describe(self, header: CheckpointHeader) -> dict[str, Any]:
         begun = [task for task in self._tasks_from(header.id) if task.node and not _is_edit(task)]
-        stopped = [] if all(map(_has_result, begun)) else begun
         return {
             "id": header.id,
             "parent_id": header.parent_id,
             "created_at": header.created_at,
             "step": header.metadata.get("step"),
             "source": header.metadata.get("source"),
-            "tasks": [_task(task) for task in self._makers(header)],
-            "stopped": [_task(task) for task in stopped],
+            "tasks": [task_status(task) for task in self._producers(header)],
+            "stopped": [] if all(map(_is_done, begun)) else [task_status(task) for task in begun],
         }
 
 
-def _has_result(task: TaskInfo) -> bool:
-    return any(channel not in _NO_RESULT for channel, _ in task.writes)
+def _is_done(task: TaskInfo) -> bool:
+    return (status := task_status(task)).status == "finished" or status.was_handled
 
 
 def _is_edit(task: TaskInfo) -> bool:
-    """An edit is stored beside the tasks that really ran, as a task that took no time."""
-    return task.duration is None and _has_result(task)
-
-
-def _task(task: TaskInfo) -> dict[str, Any]:
-    error = repr(task.error) if isinstance(task.error, BaseException) else task.error
-    status = "paused" if error is None else "failed"
-    if _has_result(task):
-        status = "finished"
-    elif str(error).startswith("CancelledError("):  # With its run, or because a sibling failed.
-        status = "cancelled"
-    shown = {"id": task.id, "node": task.node, "status": status, "duration": task.duration}
-    return shown | {"error": error if status == "failed" else None}
+    """An edit is stored beside the tasks that really ran, as a finished task with no duration."""
+    return task.duration is None and _is_done(task)
