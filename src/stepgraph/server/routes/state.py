@@ -1,6 +1,6 @@
 """A thread's state and history."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import AsyncGenerator, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Annotated, Any
 
@@ -15,6 +15,7 @@ from stepgraph.server.errors import Refusal, not_found
 from stepgraph.server.graphs import user_keys
 from stepgraph.server.models import HistoryRead, Id, StateEdit, StateRead, StateUpdate, Superstep
 from stepgraph.server.records.threads import Thread
+from stepgraph.server.routes.arrays import JsonArray
 from stepgraph.server.routes.base import Json, new_router, selected
 from stepgraph.server.runs import inputs
 from stepgraph.types import StateSnapshot
@@ -94,12 +95,17 @@ async def read_history(thread_id: Id, body: HistoryRead, caller: Caller) -> Resp
     if thread.checkpoint_id is None:
         return Json([])
     before = _config(thread, body.before.given()) if body.before else None
-    async with caller.graph_of_thread(thread) as graph:
-        with _naming_subgraph(place):
-            states = graph.aget_state_history(
-                _config(thread, place), filter=body.metadata, before=before, limit=body.limit
-            )
-            return Json([_shown(state, body.select) async for state in states])
+
+    async def states() -> AsyncGenerator[Any]:
+        async with caller.graph_of_thread(thread) as graph:
+            with _naming_subgraph(place):
+                async for state in graph.aget_state_history(
+                    _config(thread, place), filter=body.metadata, before=before, limit=body.limit
+                ):
+                    yield _shown(state, body.select)
+
+    # Each state is whole, so the history of a long chat is far larger than its stored bytes.
+    return JsonArray(states())
 
 
 def refuse_if_busy(thread: Thread) -> None:
