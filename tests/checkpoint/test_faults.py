@@ -7,9 +7,10 @@ from itertools import groupby
 import pytest
 
 from stepgraph.checkpoint import open_saver
+from stepgraph.errors import StorageError
 from tests.checkpoint import scenarios
 from tests.checkpoint.conftest import url_of
-from tests.checkpoint.driver import config, values_of, wait_until
+from tests.checkpoint.driver import Run, config, values_of, wait_until
 from tests.checkpoint.scenarios import Child, Effects, in_step
 
 
@@ -102,3 +103,12 @@ def count_in_parent_and_child(url):
 @pytest.mark.parametrize("url", ["postgres", "redis"], indirect=True)
 def test_a_saver_that_was_used_before_a_fork_works_on_both_sides(url):
     assert Child(count_in_parent_and_child, url).result() == [20, 20]
+
+
+def test_a_database_knows_its_own_errors_from_those_of_another(url):
+    with open_saver(url) as other, open_saver(url) as saver:
+        saver.close()
+        with pytest.raises(StorageError) as raised:
+            Run(saver)
+        assert saver._storage.database.raised(raised.value)
+        assert not other._storage.database.raised(raised.value)

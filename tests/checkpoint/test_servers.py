@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack
 from datetime import timedelta
 from time import sleep
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -271,3 +272,15 @@ def test_a_full_redis_refuses_a_step_whole(redis_server, redis_url):
         finally:
             redis_server.execute("CONFIG", "SET", "maxmemory", 0)
         assert saver.list_threads() == []
+
+
+def test_a_postgres_url_may_list_several_hosts(postgres_url):
+    parts = urlsplit(postgres_url)
+    user, at, host = parts.netloc.rpartition("@")
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        hosts = f"{user}{at}127.0.0.1:{deaf.getsockname()[1]},{host}"
+        url = parts._replace(netloc=hosts, query="target_session_attrs=read-write").geturl()
+        with open_saver(url) as saver:
+            Run(saver).step(n=1)
+            assert values_of(saver) == {"n": 1}

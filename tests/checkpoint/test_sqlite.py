@@ -12,6 +12,7 @@ from stepgraph.checkpoint import open_saver
 from stepgraph.checkpoint.sqlite import SqliteSaver
 from stepgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from stepgraph.errors import StorageError, ThreadConflictError
+from stepgraph.store.sqlite import SqliteStore
 from tests.checkpoint.driver import Run, config, values_of
 
 
@@ -139,3 +140,13 @@ async def test_an_aiosqlite_connection(path):
         await saver.setup()
         Run(saver).step(n=1)
         assert (await saver.aget(config()))["channel_values"] == {"n": 1}
+
+
+def test_a_sqlite_that_is_too_old_is_refused_at_once(path, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 31, 1))
+    open_saver(path).close()
+    with pytest.raises(StorageError, match=r"SqliteStore needs SQLite 3\.35.*has 3\.31\.1"):
+        SqliteStore(path)
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 22, 0))
+    with pytest.raises(StorageError, match=r"needs SQLite 3\.24"):
+        open_saver(path)

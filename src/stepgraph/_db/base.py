@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from types import ModuleType
 from typing import Any, Self, TypeVar
 
-from stepgraph.errors import FormatVersionError
+from stepgraph.errors import FormatVersionError, StorageError
 
 T = TypeVar("T")
 
@@ -75,6 +75,15 @@ class Database(Closing):
         """Wait for the calls in flight and end the worker threads."""
         if workers := self._workers.pop(os.getpid(), None):
             workers.shutdown()
+
+    def raised(self, error: BaseException) -> bool:
+        """Tell a failure of this very database from one of another, such as a node's own."""
+        return vars(error).get("_database_id") == id(self)
+
+    def mark(self, error: StorageError) -> StorageError:
+        """Record on an error that it is this database's, and return it."""
+        vars(error)["_database_id"] = id(self)  # Not the object, so that the error can be pickled.
+        return error
 
     def check_format(self, component: str, found: int, newest: int) -> None:
         """Refuse data in a format that is newer than the newest this code knows."""

@@ -60,14 +60,18 @@ class _Own(Connections):
     ) -> None:
         super().__init__(settings)
         self._connect = connect or partial(psycopg.connect, **{**_DEFAULTS, **settings})
-        self._slots = threading.Semaphore(size or CONNECTIONS)
-        # By process id, because a forked child must not speak on its parent's sockets.
+        self._size = size or CONNECTIONS
+        # Both are by process id, because a forked child must not use its parent's sockets, nor wait
+        # for connections that the parent's threads had borrowed.
+        self._slots: dict[int, threading.Semaphore] = {}
         self._idle: dict[int, list[Connection[Any]]] = {}
+        self._first_pid = os.getpid()
 
     @contextmanager
     def lend(self) -> Iterator[Connection[Any]]:
-        with self._slots:
-            idle = self._idle.setdefault(os.getpid(), [])
+        pid = os.getpid()
+        with self._slots.get(pid) or self._slots.setdefault(pid, threading.Semaphore(self._size)):
+            idle = self._idle.setdefault(pid, [])
             try:
                 connection = idle.pop()
             except IndexError:
@@ -88,7 +92,7 @@ class _Own(Connections):
 
 
 class _Borrowed(_Own):
-    """Lends the user's connection, and others like it if that has dropped or is pipelining."""
+    """Lends the user's connection, or others like it if that is lost, pipelining or a parent's."""
 
     def __init__(self, connection: Connection[Any]) -> None:
         super().__init__(_settings_of(connection))
@@ -98,7 +102,8 @@ class _Borrowed(_Own):
 
     @contextmanager
     def lend(self) -> Iterator[Connection[Any]]:
-        if self._connection.broken or self._connection.pgconn.pipeline_status:
+        is_forked = os.getpid() != self._first_pid
+        if is_forked or self._connection.broken or self._connection.pgconn.pipeline_status:
             with super().lend() as connection:
                 yield connection
         else:
@@ -106,19 +111,23 @@ class _Borrowed(_Own):
                 yield self._connection
 
 
-class _Pooled(Connections):
-    """Lends from the user's sync pool."""
+class _Pooled(_Own):
+    """Lends from the user's sync pool, or in a forked child opens connections as that would."""
 
     def __init__(self, pool: Any) -> None:
-        super().__init__(_settings_of_pool(pool))
+        super().__init__(_settings_of_pool(pool), partial(_connect_like, pool))
         self._pool = pool
 
     @contextmanager
     def lend(self) -> Iterator[Connection[Any]]:
-        if self._pool.closed:
+        if os.getpid() != self._first_pid:
+            with super().lend() as connection:
+                yield connection
+        elif self._pool.closed:
             raise psycopg.InterfaceError("its connection pool is not open")
-        with self._pool.connection() as connection, _autocommit(connection):
-            yield connection
+        else:
+            with self._pool.connection() as connection, _autocommit(connection):
+                yield connection
 
 
 def connections_from(source: Any, pool_config: Mapping[str, Any]) -> Connections:
@@ -170,7 +179,7 @@ def _current_schema(connection: Connection[Any] | AsyncConnection[Any]) -> str |
 
 
 def _connect_like(pool: Any) -> Connection[Any]:
-    """Open a connection as an async pool would, with its hooks, and give it a blocking face."""
+    """Open a sync connection with the settings and hooks of a sync or async pool."""
 
     async def resolve(setting: Any) -> Any:
         value = setting() if callable(setting) else setting
@@ -178,12 +187,13 @@ def _connect_like(pool: Any) -> Connection[Any]:
 
     async def connect() -> Any:
         conninfo, kwargs = await resolve(pool.conninfo), await resolve(pool.kwargs)
-        opened = await pool.connection_class.connect(conninfo, **(kwargs or {}))
+        opened = await resolve(partial(pool.connection_class.connect, conninfo, **(kwargs or {})))
         if pool._configure:
-            await pool._configure(opened)
+            await resolve(partial(pool._configure, opened))
         return opened
 
     def connect_on_new_loop() -> Any:
+        # psycopg cannot use the proactor loop, which is the default on Windows.
         with asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner:
             return runner.run(connect())
 

@@ -40,7 +40,9 @@ class Server(Database):
 
     def _check_open(self) -> None:
         if self._closed:
-            raise StorageError(f"{self.name} was closed. Use it inside its `with` block.")
+            raise self.mark(
+                StorageError(f"{self.name} was closed. Use it inside its `with` block.")
+            )
 
     def _describe(self, error: Exception) -> str:
         cause = " ".join(str(error).split()) or type(error).__name__
@@ -76,8 +78,9 @@ class Retries:
                 return
             message += f" (gave up after {server.retry_seconds:g} s)"
         if self.in_doubt and transient:
-            raise OutcomeUnknownError(f"{message}. The last request may have run.") from error
-        raise StorageError(message) from error
+            unknown = OutcomeUnknownError(f"{message}. The last request may have run.")
+            raise server.mark(unknown) from error
+        raise server.mark(StorageError(message)) from error
 
 
 def unreadable_address(kind: str, example: str) -> StorageError:

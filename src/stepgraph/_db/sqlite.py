@@ -7,16 +7,28 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
+from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 from weakref import WeakValueDictionary
 
+from stepgraph._db import forks
 from stepgraph._db.base import Database
 from stepgraph.errors import CorruptDataError, StorageError
 
 T = TypeVar("T")
 
 BUSY_SECONDS = 30.0
+
+OLDEST = (3, 24)  # Added `ON CONFLICT`, which is the newest thing that savers and caches use.
+WITH_RETURNING = (3, 35)  # Added `RETURNING`, which stores and the server use.
+
+_SETTINGS: dict[str, Any] = {
+    "timeout": BUSY_SECONDS,
+    "isolation_level": None,
+    "check_same_thread": False,
+    "uri": True,  # Applies only to a name that starts with `file:`.
+}
 
 # A path, a `sqlite3.Connection` or an `aiosqlite.Connection`.
 SqliteSource: TypeAlias = "str | os.PathLike[str] | sqlite3.Connection | Any"
@@ -37,28 +49,83 @@ class Sqlite(Database):
 
     Attributes:
         path: The file, or `":memory:"`.
-        connection: For settings and extensions. Statements go through `write` and `query`.
+        connection: Statements go through `write` and `query`, and settings through `configure`.
     """
 
     def __init__(self, source: SqliteSource) -> None:
         self.path = os.fspath(source) if isinstance(source, str | os.PathLike) else ""
         if "://" in self.path and not self.path.startswith("file:"):  # It may hold a password.
             raise StorageError("SQLite takes a path. Give a URL to open_saver or open_store.")
+        require_version(OLDEST, "stepgraph")
+        with forks.fork_lock:
+            try:
+                self.path = self.path or _path_of(source)
+                self._owned = not isinstance(source, sqlite3.Connection)
+                if self._owned and not self.path.startswith("file:"):
+                    _refuse_if_inherited(self.path)
+                self.connection: sqlite3.Connection = (
+                    sqlite3.connect(self.path, **_SETTINGS) if self._owned else source  # type: ignore[assignment]
+                )
+            except _ERRORS as error:
+                raise _explain(self.path, error) from error
+            super().__init__(f"SQLite database {self.path!r}", threads=1)
+            self._lock = _LOCKS.setdefault(id(self.connection), threading.RLock())
+            self._is_writing = False
+            self._is_forked = False  # If so, the next call reconnects first.
+            self._configurers: list[Callable[[sqlite3.Connection], object]] = []
+            try:
+                self._file = _path_of(self.connection)
+                _refuse_if_inherited(self._file)
+                self._reopens = self._owned and self._file != ":memory:"
+                self._prepare()
+            except (StorageError, *_ERRORS) as error:
+                self.close()
+                if isinstance(error, StorageError):
+                    raise
+                raise _explain(self.path, error) from error
+            forks.watch(self)
+
+    def configure(self, configurer: Callable[[sqlite3.Connection], object]) -> None:
+        """Add functions or extensions to the connection, now and whenever a fork reopens it."""
+        with self._lock:
+            self._configurers.append(configurer)
+            if not self._is_forked:
+                configurer(self.connection)
+
+    def suspend(self) -> None:
+        """Before a fork: wait for the call in progress, and close the connection if it is ours."""
+        self._lock.acquire()
+        if self._reopens and not self._is_writing:
+            self.connection.close()
+            self._is_forked = True
+
+    def resume(self, in_child: bool) -> None:
+        """After a fork: the parent reconnects at once, and a child only if it uses the database."""
         try:
-            self.path = self.path or _path_of(source)
-            self.connection = source if isinstance(source, sqlite3.Connection) else _open(self.path)
-        except _ERRORS as error:
-            raise _explain(self.path, error) from error
-        super().__init__(f"SQLite database {self.path!r}", threads=1)
-        self._owned = self.connection is not source
-        self._lock = _LOCKS.setdefault(id(self.connection), threading.RLock())
+            if in_child:
+                self._is_forked = self._reopens or not self._owned
+            elif self._is_forked:
+                with suppress(StorageError, *_ERRORS):  # The next call tries again, and reports it.
+                    self._reconnect()
+        finally:
+            self._lock.release()
+
+    def _reconnect(self) -> None:
+        _refuse_if_inherited(self._file)
+        if self._reopens:
+            # By its absolute path, as the working directory may have changed. The same object is
+            # initialized again because the program may hold it, as `saver.conn`.
+            options = self.path.partition("?")[2] if self.path.startswith("file:") else ""
+            uri = f"{Path(self._file).as_uri()}?{options}"
+            sqlite3.Connection.__init__(self.connection, uri, **_SETTINGS)
+            self._prepare()
+        self._is_forked = False
+
+    def _prepare(self) -> None:
         self._cursor = _plain_cursor(self.connection)
-        self._is_writing = False
-        try:
-            self._use_wal()
-        except _ERRORS as error:
-            self.close()
-            raise _explain(self.path, error) from error
+        self._use_wal()
+        for configurer in self._configurers:
+            configurer(self.connection)
 
     def write(self, work: Callable[[sqlite3.Cursor], T]) -> T:
         """Call `work` with the write lock held, and commit, or roll back if it raises.
@@ -66,9 +133,11 @@ class Sqlite(Database):
         A `write` or `query` inside it joins the transaction. This is no context manager, because
         Ctrl-C can keep one that is written in Python from exiting.
         """
-        connection, cursor = self.connection, self._cursor
         with self._lock:
             try:
+                if self._is_forked:
+                    self._reconnect()
+                connection, cursor = self.connection, self._cursor
                 if self._is_writing:
                     return work(cursor)
                 if connection.in_transaction:  # The owner's, which our rollback must not undo.
@@ -86,15 +155,17 @@ class Sqlite(Database):
                     if getattr(connection, "autocommit", None) is False:  # It expects one open.
                         cursor.execute("BEGIN")
             except _ERRORS as error:
-                raise _explain(self.path, error) from error
+                raise self.mark(_explain(self.path, error)) from error
 
     def query(self, sql: str, parameters: Sequence[Any] | Mapping[str, Any] = ()) -> list[Any]:
         """Return the rows of one statement that needs no transaction: a read, or `VACUUM`."""
         with self._lock:
             try:
+                if self._is_forked:
+                    self._reconnect()
                 return self._cursor.execute(sql, parameters).fetchall()
             except _ERRORS as error:
-                raise _explain(self.path, error) from error
+                raise self.mark(_explain(self.path, error)) from error
 
     def columns(self, table: str) -> set[str]:
         """Return the names of a table's columns: none if there is no such table."""
@@ -124,6 +195,7 @@ class Sqlite(Database):
         super().close()
         if self._owned:
             with self._lock:
+                self._reopens = self._is_forked = False
                 self.connection.close()
 
     def _format(self, component: str, newest: int) -> int:
@@ -152,14 +224,23 @@ class Sqlite(Database):
                     time.sleep(0.002)
 
 
-def _open(path: str) -> sqlite3.Connection:
-    return sqlite3.connect(
-        path,
-        timeout=BUSY_SECONDS,
-        isolation_level=None,
-        check_same_thread=False,
-        uri=path[:5] == "file:",
-    )
+def require_version(oldest: tuple[int, int], user: str) -> None:
+    """Refuse to go on if the SQLite library that Python uses is older than `oldest`."""
+    if sqlite3.sqlite_version_info < oldest:
+        raise StorageError(
+            f"{user} needs SQLite {oldest[0]}.{oldest[1]} or newer, and this Python has "
+            f"{'.'.join(map(str, sqlite3.sqlite_version_info))}. Upgrade the system's SQLite, or "
+            "use a Python that brings its own, as those from uv and conda do."
+        )
+
+
+def _refuse_if_inherited(path: str) -> None:
+    if forks.is_inherited(path):
+        raise StorageError(
+            f"SQLite database {path!r} cannot be used in this process, which was forked while a "
+            "sqlite3 connection to it was open: SQLite could lose what it writes. Give stepgraph "
+            "the file's path in place of a connection, or connect only after the fork."
+        )
 
 
 def _plain_cursor(connection: sqlite3.Connection) -> sqlite3.Cursor:

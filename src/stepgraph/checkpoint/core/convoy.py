@@ -7,6 +7,7 @@ from concurrent.futures import Future
 from threading import Lock
 from typing import Final, Generic, TypeVar
 
+from stepgraph._db import forks
 from stepgraph._db.base import Database
 
 T = TypeVar("T")
@@ -26,6 +27,15 @@ class Convoy(Generic[T]):
         self._carry = carry
         self._lock = Lock()
         self._boarding: tuple[dict[T, None], Future[None]] | None = None
+        forks.watch(self)
+
+    def suspend(self) -> None:
+        """Before a fork there is nothing to do."""
+
+    def resume(self, in_child: bool) -> None:
+        """A forked child has no worker for the flushes that its parent had queued."""
+        if in_child:
+            self._lock, self._boarding = Lock(), None
 
     def join(self, passenger: T) -> Future[None]:
         """Return a future, which cannot be cancelled, of a call of `carry` that has not begun."""

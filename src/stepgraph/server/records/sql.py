@@ -15,7 +15,7 @@ from typing import Any, Concatenate, Final, ParamSpec, Protocol, TypeVar
 import orjson
 
 from stepgraph._db.postgres import Postgres, Session
-from stepgraph._db.sqlite import Sqlite
+from stepgraph._db.sqlite import WITH_RETURNING, Sqlite, require_version
 from stepgraph._json import dumps
 from stepgraph.server.records.batches import Batcher
 
@@ -124,7 +124,8 @@ class SqliteSql(Sql):
 
     def __init__(self, database: Sqlite) -> None:
         super().__init__(database)
-        database.connection.create_function("holds", 2, _holds, deterministic=True)
+        require_version(WITH_RETURNING, "The server")
+        database.configure(lambda c: c.create_function("holds", 2, _holds, deterministic=True))
         self._batcher = Batcher(database)
 
     def query(self, sql: str, /, *parameters: Any) -> list[Any]:

@@ -13,7 +13,7 @@ from importlib.util import find_spec
 from typing import Any, Self
 
 from stepgraph._db.base import import_extra
-from stepgraph._db.sqlite import Sqlite, SqliteSource
+from stepgraph._db.sqlite import WITH_RETURNING, Sqlite, SqliteSource, require_version
 from stepgraph.store._filters import Condition
 from stepgraph.store._sql import Deserializer, Sql, SqlStore
 from stepgraph.store._vectors import INCOMPARABLE, Cosine, Vector
@@ -66,12 +66,13 @@ class SqliteStore(SqlStore):
         index: IndexConfig | None = None,
         ttl: TTLConfig | None = None,
     ) -> None:
+        require_version(WITH_RETURNING, "SqliteStore")
         super().__init__(Sqlite(conn), "", deserializer, index, ttl)
-        connection = self._db.connection
-        self.conn = connection if isinstance(conn, str | os.PathLike) else conn
-        connection.create_function("stepgraph_passes", 2, _passes, deterministic=True)
-        self._has_sqlite_vec = bool(index) and _load_sqlite_vec(connection)
-        connection.create_function("stepgraph_cosine", 2, _cosine, deterministic=True)
+        self.conn = self._db.connection if isinstance(conn, str | os.PathLike) else conn
+        self._db.configure(_add_functions)
+        self._has_sqlite_vec = bool(index) and _can_load_sqlite_vec(self._db.connection)
+        if self._has_sqlite_vec:
+            self._db.configure(_load_sqlite_vec)
 
     @classmethod
     def from_conn_string(
@@ -115,16 +116,22 @@ class SqliteStore(SqlStore):
         return vector.tobytes()
 
 
-def _load_sqlite_vec(connection: sqlite3.Connection) -> bool:
+def _add_functions(connection: sqlite3.Connection) -> None:
+    connection.create_function("stepgraph_passes", 2, _passes, deterministic=True)
+    connection.create_function("stepgraph_cosine", 2, _cosine, deterministic=True)
+
+
+def _can_load_sqlite_vec(connection: sqlite3.Connection) -> bool:
     """Many builds of Python, such as macOS's and pyenv's, cannot load extensions at all."""
-    if not hasattr(connection, "enable_load_extension") or not find_spec("sqlite_vec"):
-        return False
+    return hasattr(connection, "enable_load_extension") and bool(find_spec("sqlite_vec"))
+
+
+def _load_sqlite_vec(connection: sqlite3.Connection) -> None:
     connection.enable_load_extension(True)
     try:
         import_extra("sqlite_vec", "vector").load(connection)
     finally:
         connection.enable_load_extension(False)
-    return True
 
 
 def _passes(value: str, tests: str) -> bool:
