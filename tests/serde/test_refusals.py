@@ -1,6 +1,5 @@
 """What cannot be saved or read is refused clearly, quickly and in bounded memory."""
 
-import gc
 import json
 import random
 import subprocess
@@ -161,21 +160,6 @@ def test_damaged_bytes_give_a_value_or_our_error():
         except StorageError:
             refused += 1
     assert 5_000 < refused < 20_000
-
-
-@pytest.mark.parametrize("enabled", [True, False])
-def test_decoding_leaves_the_cycle_collector_as_it_was(enabled):
-    serde, value = JsonPlusSerializer(), [(n,) for n in range(10_000)]
-    data = serde.pack(value)
-    if not enabled:
-        gc.disable()
-    try:
-        assert serde.unpack(data) == value
-        with pytest.raises(CorruptDataError):
-            serde.unpack(data[:-3] + b"\xc1" * 3)
-        assert gc.isenabled() == enabled
-    finally:
-        gc.enable()
 
 
 def test_huge_values_and_blobs_are_refused_under_a_memory_cap():

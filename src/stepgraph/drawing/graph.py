@@ -1,4 +1,4 @@
-"""LangChain's drawable graph, drawn on this machine and with its names kept as text."""
+"""LangChain's drawable graph, with local rendering and with node names escaped."""
 
 from __future__ import annotations
 

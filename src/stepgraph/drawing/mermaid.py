@@ -1,4 +1,4 @@
-"""Mermaid source from LangChain's writer, which would read a name as Mermaid or as HTML."""
+"""Mermaid source from LangChain's writer, with names escaped so that they stay plain text."""
 
 from __future__ import annotations
 

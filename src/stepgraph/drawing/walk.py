@@ -17,11 +17,11 @@ from stepgraph.channels.named_barrier_value import NamedBarrierValue
 from stepgraph.constants import END, START
 from stepgraph.engine.plan import Plan, PregelNode
 
-# A loop of plain edges never stops, so a walk ends here unless it is still finding new nodes.
+# A cycle of plain edges never ends. After this many steps, stop once a step finds no new node.
 _STEPS: Final = 250
 
 
-class _Signal(NamedTuple):
+class _Write(NamedTuple):
     """A write that a node may make."""
 
     source: str
@@ -56,7 +56,7 @@ class _Walk:
         self.plan = plan
         self.edges: dict[tuple[str, str], Edge] = {}
         self.visited: set[str] = set()
-        self.writers: dict[str, dict[_Signal, None]] = {}
+        self.writers: dict[str, dict[_Write, None]] = {}
         self.waiting: dict[str, BaseChannel] = {}
 
     def run(self, due: list[str]) -> list[str]:
@@ -64,58 +64,60 @@ class _Walk:
         step = 0
         while True:
             known = len(self.visited)
-            opened = self._write([signal for name in due for signal in self._signals(name)])
-            following = self._wake(opened) or self._wake(self._release(), after=due)
+            opened = self._apply([write for name in due for write in self._writes_of(name)])
+            following = self._trigger(opened) or self._trigger(self._release_deferred(), after=due)
             if not following or (step >= _STEPS and len(self.visited) == known):
                 return due
             due, step = following, step + 1
 
-    def _signals(self, name: str) -> list[_Signal]:
+    def _writes_of(self, name: str) -> list[_Write]:
         node, chosen = self.plan.nodes[name], []
         for target, text in () if name in self.visited else _choices(node):
             label = None if text == target else text
             if target == END:
                 self._add(Edge(name, END, label, conditional=True))
             elif target in self.plan.jumps:
-                chosen.append(_Signal(name, *self.plan.jumps[target], label, is_conditional=True))
+                chosen.append(_Write(name, *self.plan.jumps[target], label, is_conditional=True))
         self.visited.add(name)
-        taken = {signal.channel for signal in chosen}
+        taken = {write.channel for write in chosen}
         plain = [*node.edges, *((channel, None) for channel in node.writes_to)]
-        return [*chosen, *(_Signal(name, *write) for write in plain if write[0] not in taken)]
+        return [*chosen, *(_Write(name, *write) for write in plain if write[0] not in taken)]
 
-    def _write(self, signals: list[_Signal]) -> set[str]:
+    def _apply(self, writes: list[_Write]) -> set[str]:
         """Return the channels that are open after these writes."""
-        for signal in signals:
-            self.writers.setdefault(signal.channel, {})[signal] = None
-            channel = self.plan.channels.get(signal.channel)
+        for write in writes:
+            self.writers.setdefault(write.channel, {})[write] = None
+            channel = self.plan.channels.get(write.channel)
             if isinstance(channel, NamedBarrierValue | LastValueAfterFinish):
-                self.waiting.setdefault(signal.channel, channel.copy()).update([signal.value])
-        written = {signal.channel for signal in signals}
+                self.waiting.setdefault(write.channel, channel.copy()).update([write.value])
+        written = {write.channel for write in writes}
         return {c for c in written if c not in self.waiting or self.waiting[c].is_available()}
 
-    def _release(self) -> set[str]:
+    def _release_deferred(self) -> set[str]:
         return {name for name, channel in self.waiting.items() if channel.finish()}
 
-    def _wake(self, opened: set[str], after: Sequence[str] = ()) -> list[str]:
+    def _trigger(self, opened: set[str], after: Sequence[str] = ()) -> list[str]:
         """Return the nodes that the channels start. Deferred ones start `after` these."""
         for channel in opened:
             self.waiting.pop(channel, None)
-        woken = sorted({name for each in opened for name in self.plan.woken_by.get(each, ())})
-        for target in woken:
+        triggered = sorted({name for each in opened for name in self.plan.woken_by.get(each, ())})
+        for target in triggered:
             triggers = self.plan.nodes[target].triggers
-            signals = [signal for each in triggers for signal in self.writers.get(each, ())]
-            for signal in signals:
-                self._add(Edge(signal.source, target, signal.label, signal.is_conditional))
-            if not any(signal.source in after for signal in signals):
+            writes = [write for each in triggers for write in self.writers.get(each, ())]
+            for write in writes:
+                self._add(Edge(write.source, target, write.label, write.is_conditional))
+            if not any(write.source in after for write in writes):
                 for source in after:
                     self._add(Edge(source, target, conditional=True))
-        return woken
+        return triggered
 
     def _add(self, edge: Edge) -> None:
         """Keep one edge between two nodes: a plain one, or else the label that sorts first."""
         pair = edge.source, edge.target
-        rivals = self.edges.get(pair, edge), edge
-        self.edges[pair] = min(rivals, key=lambda each: (each.conditional, str(each.data or "")))
+        candidates = self.edges.get(pair, edge), edge
+        self.edges[pair] = min(
+            candidates, key=lambda each: (each.conditional, str(each.data or ""))
+        )
 
 
 def _choices(node: PregelNode) -> Iterator[tuple[str, str | None]]:

@@ -22,7 +22,7 @@ from stepgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from stepgraph.checkpoint.serde.fields import UnknownObject
 from stepgraph.checkpoint.serde.foreign import ARGUMENTS, KEYWORDS, ONE_ARGUMENT
 from stepgraph.checkpoint.serde.jsonplus import JsonPlusSerializer, pack
-from stepgraph.checkpoint.serde.known import Trust, family
+from stepgraph.checkpoint.serde.known import ClassResolver, family
 from stepgraph.constants import INTERRUPT
 from stepgraph.types import Command, Interrupt, Overwrite, Send, TimeoutPolicy
 
@@ -59,7 +59,7 @@ class _Carrier(JsonPlusSerializer):
 
     _shares_models = True
 
-    def _instances(self, trust: Trust) -> wire.Build:
+    def _instances(self, resolver: ClassResolver) -> wire.Build:
         return unpacker.as_fields
 
 

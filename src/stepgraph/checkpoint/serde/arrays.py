@@ -1,4 +1,4 @@
-"""numpy's arrays and scalars. numpy is imported only when one is met."""
+"""numpy's arrays and scalars. numpy is imported only when a value needs it."""
 
 from math import prod
 from typing import Any

@@ -1,9 +1,10 @@
 """Telling whether a value was edited in place since it was saved.
 
-`==` would miss a change of type, such as `1` to `True`, so a copy is an encoding. Most values are
-plain data or messages of plain data, and for those ormsgpack makes one in a single call: told to
-convert nothing, it hands back every type it does not hold exactly. Its one blind spot is that it
-writes `bytes`, `bytearray` and `memoryview` alike; a value with any of them is packed instead.
+Values are compared by their encodings, because `==` would miss a change of type such as `1` to
+`True`. Most values are plain data, or messages that hold plain data. ormsgpack encodes those in one
+call, and with its passthrough options it raises for any type that it would have converted. Other
+values go through our own, slower packer. So do values with binary data, because ormsgpack encodes
+`bytes`, `bytearray` and `memoryview` alike.
 """
 
 from __future__ import annotations
@@ -38,7 +39,7 @@ _extra_of = attrgetter("__pydantic_extra__")
 
 
 def private_copy(value: Any) -> Any:
-    """Return an opaque record of `value` as it is now. A scalar or a text is its own."""
+    """Return a snapshot of `value` for `unchanged`. An immutable scalar is its own snapshot."""
     kind = type(value)
     if kind in _IMMUTABLE:
         return value
@@ -52,14 +53,15 @@ def private_copy(value: Any) -> Any:
         data = packb(plain, None, _CONVERT_NOTHING)
     except TypeError:
         return _packed(value)
-    # Binary data starts with one of these three bytes, but so may part of a text or a number.
+    # These bytes are MessagePack's markers for binary data. They also occur inside text and
+    # numbers, so finding one only means that the value has to be searched.
     if (0xC4 in data or 0xC5 in data or 0xC6 in data) and _holds_binary(plain):
         return _packed(value)
     return kind, given, data
 
 
 def unchanged(value: Any, copy: Any) -> bool:
-    """Tell whether `value` equals, with the same type at every depth, the one `copy` is of."""
+    """Tell whether `value` still matches the snapshot `copy`, in content and in every type."""
     if type(copy) is not tuple:
         if type(copy) is list:
             return bool(copy) and _packed(value) == copy
@@ -81,14 +83,14 @@ def unchanged(value: Any, copy: Any) -> bool:
 
 
 def count_unchanged(values: list[Any], copies: list[Any]) -> int:
-    """Return how many of `values`, from the first on, are unchanged from as many `copies`."""
+    """Return the length of the longest prefix of `values` that matches `copies`."""
     if all(map(is_, values, copies)) or (len(values) > _FEW and _match_together(values, copies)):
         return len(values)
     return [*map(unchanged, values, copies), False].index(False)
 
 
 def _match_together(values: Sequence[Any], copies: list[Any]) -> bool:
-    """Compare all messages, or all plain containers, in one encoding. `False` proves nothing."""
+    """Compare a whole list in one call. After `False`, the items must be compared one by one."""
     if {*map(type, copies)} != {tuple}:
         return False
     kinds, givens, encodings = zip(*copies, strict=True)

@@ -1,4 +1,4 @@
-"""Fitting stored fields to a class, which may have changed since or may not be at hand."""
+"""Matches stored fields to a class, which may have changed since or may be unavailable."""
 
 from __future__ import annotations
 
@@ -14,15 +14,15 @@ __all__ = ["UnknownObject"]
 
 
 class Absent:
-    """Stands for a field that the saved instance did not have, unlike one its class gained."""
+    """Marks a declared field that was unset on the saved instance. It stays unset on loading."""
 
 
-class Misfit(Exception):
+class ClassMismatch(Exception):
     """The class cannot be made from the stored fields. The text says why."""
 
 
 class UnknownObject(dict[str, Any]):
-    """The fields of a stored object whose class is not at hand.
+    """The fields of a stored object whose class is not available in this process.
 
     Saved again, with any edits, it still names that class: a program that has the class gets an
     instance.
@@ -53,7 +53,7 @@ def split_unknown(value: UnknownObject) -> tuple[int, list[Any]]:
 
 @lru_cache(maxsize=1024)
 def _descriptors(kind: type) -> tuple[dict[str, MemberDescriptorType], frozenset[str]]:
-    """Return a class's slots, and the names that Python itself keeps in its instances."""
+    """Return a class's slots, and the attributes not to save: cached properties and the like."""
     members = {name: m for base in reversed(kind.__mro__) for name, m in vars(base).items()}
     slots = {name: m for name, m in members.items() if type(m) is MemberDescriptorType}
     cached = [name for name, member in members.items() if isinstance(member, cached_property)]
@@ -61,7 +61,7 @@ def _descriptors(kind: type) -> tuple[dict[str, MemberDescriptorType], frozenset
 
 
 def attributes(instance: Any) -> dict[str, Any]:
-    """Return what an instance holds in its `__dict__` and slots, but for cached results."""
+    """Return what an instance holds in its `__dict__` and slots, except cached results."""
     state: Any = object.__getstate__(instance)
     held = {**(state[0] or {}), **state[1]} if type(state) is tuple else state or {}
     return uncached(type(instance), held)
@@ -82,11 +82,11 @@ def set_attributes(instance: Any, values: Mapping[str, Any]) -> Any:
         elif hasattr(instance, "__dict__"):
             instance.__dict__[name] = value
         else:
-            raise Misfit(f"it can no longer hold the attribute {name!r}")
+            raise ClassMismatch(f"it can no longer hold the attribute {name!r}")
     return instance
 
 
-def separate(held: dict[str, Any], declared: Collection[str]) -> tuple[dict[str, Any], ...]:
+def split_declared(held: dict[str, Any], declared: Collection[str]) -> tuple[dict[str, Any], ...]:
     """Return the declared fields among what an instance holds, and the rest."""
     if [*held] == [*declared]:
         return held, {}
@@ -94,7 +94,7 @@ def separate(held: dict[str, Any], declared: Collection[str]) -> tuple[dict[str,
     return fields, {name: value for name, value in held.items() if name not in fields}
 
 
-def fit(
+def match_fields(
     kind: type,
     stored: dict[str, Any],
     declared: Collection[str],
@@ -111,7 +111,7 @@ def fit(
     for name in declared:
         value = stored[name] if name in stored else default(name, fields)
         if value is Absent:
-            raise Misfit(f"it has gained the field {name!r}, which has no default")
+            raise ClassMismatch(f"it has gained the field {name!r}, which has no default")
         if type(value) is not Absent:
             fields[name] = value
     if lost := [name for name in stored if name not in declared]:

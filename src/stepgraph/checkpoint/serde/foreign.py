@@ -25,7 +25,7 @@ from msgspec.msgpack import Decoder
 
 from stepgraph.checkpoint.serde import arrays, known, messages, records, standard
 from stepgraph.checkpoint.serde.base import UnreadableValueError
-from stepgraph.checkpoint.serde.fields import Misfit
+from stepgraph.checkpoint.serde.fields import ClassMismatch
 from stepgraph.checkpoint.serde.types import _DeltaSnapshot
 from stepgraph.checkpoint.serde.wire import (
     DATACLASS,
@@ -196,11 +196,11 @@ def json_decoder(instance: Instance) -> Callable[[Any], Any]:
     return lambda data: json.loads(bytes(data), object_hook=revive)
 
 
-def build(trust: known.Trust, kind: Any, fields: dict[str, Any], code: int) -> Any:
+def build(resolver: known.ClassResolver, kind: Any, fields: dict[str, Any], code: int) -> Any:
     """Make an instance of one of the program's classes from what LangGraph kept of it.
 
     LangGraph drops what a constructor computes and flattens nested models to dicts, and counts on
-    the constructor to restore them. That is run only for a class the program has vouched for.
+    the constructor to restore them. The constructor is run only for a trusted class.
     """
     family = known.family(kind)
     if family == ENUM and code == ONE_ARGUMENT:
@@ -209,13 +209,13 @@ def build(trust: known.Trust, kind: Any, fields: dict[str, Any], code: int) -> A
         name = next((m.name for m in kind if m.value in (value, as_tuple)), None)
         return records.build(ENUM, kind, {"name": name, "value": value})
     if code in (ONE_ARGUMENT, ARGUMENTS) or family not in _HAVE_FIELDS:
-        raise Misfit("it is now another kind of class")
+        raise ClassMismatch("it is now another kind of class")
     if family == MODEL and kind.__pydantic_root_model__ and list(fields) != ["root"]:
         fields = {"root": fields}
-    if trust.vouches_for(kind):
+    if resolver.is_trusted(kind):
         with suppress(TypeError, ValueError):
             return kind(**_by_alias(kind, fields) if family == MODEL else fields)
-    return _fill(trust, kind, fields)
+    return _fill(resolver, kind, fields)
 
 
 _HAVE_FIELDS = (DATACLASS, MODEL, MODEL_V1, NAMED_TUPLE)
@@ -229,35 +229,37 @@ def _by_alias(kind: Any, fields: dict[str, Any]) -> dict[str, Any]:
     return {aliases.get(name, name): value for name, value in fields.items()}
 
 
-def _fill(trust: known.Trust, kind: Any, fields: dict[str, Any]) -> Any:
+def _fill(resolver: known.ClassResolver, kind: Any, fields: dict[str, Any]) -> Any:
     hints, family = known.field_types(kind), known.family(kind)
     computed = getattr(kind, "__pydantic_computed_fields__", ())
-    restored = {n: _restore(trust, hints.get(n), v) for n, v in fields.items() if n not in computed}
+    restored = {
+        n: _restore(resolver, hints.get(n), v) for n, v in fields.items() if n not in computed
+    }
     assert family is not None
     return records.build(family, kind, restored)
 
 
-def _restore(trust: known.Trust, hint: Any, value: Any) -> Any:
+def _restore(resolver: known.ClassResolver, hint: Any, value: Any) -> Any:
     """Give flattened objects and tuples back the types that their annotation states."""
     origin, arguments = typing.get_origin(hint), typing.get_args(hint)
     if type(value) not in (dict, list):
         return value
     if origin is typing.Annotated:
-        return _restore(trust, arguments[0], value)
+        return _restore(resolver, arguments[0], value)
     if origin in known.UNIONS:
         fitting = (option for option in arguments if _fits(option, value))
-        return _restore(trust, next(fitting, None), value)
+        return _restore(resolver, next(fitting, None), value)
     if not _fits(hint, value):
         return value
     if type(value) is list:
         fixed = origin is tuple and len(arguments) == len(value) and ... not in arguments
         hints = arguments if fixed else [arguments[0] if arguments else None] * len(value)
-        items = [_restore(trust, *pair) for pair in zip(hints, value, strict=True)]
+        items = [_restore(resolver, *pair) for pair in zip(hints, value, strict=True)]
         return tuple(items) if (origin or hint) is tuple else items
     if origin is not None:
-        return {key: _restore(trust, arguments[-1], item) for key, item in value.items()}
-    with suppress(Misfit):
-        return _fill(trust, hint, value)
+        return {key: _restore(resolver, arguments[-1], item) for key, item in value.items()}
+    with suppress(ClassMismatch):
+        return _fill(resolver, hint, value)
     return value
 
 

@@ -14,9 +14,9 @@ from msgspec.msgpack import Decoder
 from stepgraph.checkpoint.serde import foreign, packer, unpacker
 from stepgraph.checkpoint.serde.base import SerializerProtocol, UnreadableValueError
 from stepgraph.checkpoint.serde.fields import UnknownObject
-from stepgraph.checkpoint.serde.known import Allowed, Trust
+from stepgraph.checkpoint.serde.known import Allowed, ClassResolver
 from stepgraph.checkpoint.serde.packer import pack as pack
-from stepgraph.checkpoint.serde.unpacker import UnknownClassWarning, checked
+from stepgraph.checkpoint.serde.unpacker import UnknownClassWarning, decode_or_raise
 from stepgraph.checkpoint.serde.wire import FOREIGN, FORMAT, Build
 from stepgraph.errors import FormatVersionError
 
@@ -56,10 +56,12 @@ class JsonPlusSerializer(SerializerProtocol):
         self.pickle_fallback = pickle_fallback
         if allowed_msgpack_modules is _UNSET:
             setting = os.environ.get("LANGGRAPH_STRICT_MSGPACK", "")
-            self._trust = Trust(None, strict=setting.lower() in ("1", "true", "yes"))
+            self._resolver = ClassResolver(None, strict=setting.lower() in ("1", "true", "yes"))
         else:
-            self._trust = Trust(allowed_msgpack_modules, strict=allowed_msgpack_modules is not True)
-        self._json_trust = self._trust.widened(allowed_json_modules)
+            self._resolver = ClassResolver(
+                allowed_msgpack_modules, strict=allowed_msgpack_modules is not True
+            )
+        self._json_resolver = self._resolver.widened(allowed_json_modules)
         self._ext_hook = __unpack_ext_hook__
 
     def __getstate__(self) -> dict[str, Any]:
@@ -70,8 +72,8 @@ class JsonPlusSerializer(SerializerProtocol):
         """Return a serializer like this one that also rebuilds the given classes."""
         extra = list(extra_allowlist)
         widened = copy.copy(self)
-        widened._trust = self._trust.widened(extra)
-        widened._json_trust = self._json_trust.widened(extra)
+        widened._resolver = self._resolver.widened(extra)
+        widened._json_resolver = self._json_resolver.widened(extra)
         return widened
 
     def pack(self, obj: Any) -> bytes:
@@ -80,7 +82,7 @@ class JsonPlusSerializer(SerializerProtocol):
 
     def unpack(self, data: bytes) -> Any:
         """Rebuild what `pack` was given, or raise `CorruptDataError`."""
-        return checked(self._decode, data)
+        return decode_or_raise(self._decode, data)
 
     def dumps_typed(self, obj: Any) -> tuple[str, bytes]:
         """Return the name of our format, and `pack(obj)`."""
@@ -90,18 +92,20 @@ class JsonPlusSerializer(SerializerProtocol):
         """Rebuild a value from what `dumps_typed` returned, here or in LangGraph."""
         name, blob = data
         if name == FORMAT_NAME:
-            return checked(self._decode, blob)
+            return decode_or_raise(self._decode, blob)
         if name == "msgpack":
-            return checked(self._decode_langgraph, blob)
+            return decode_or_raise(self._decode_langgraph, blob)
         if name == "null":
             return None
         if name in ("bytes", "bytearray"):
             return bytes(blob) if name == "bytes" else bytearray(blob)
         if name == "json":
-            instance = partial(self._instances(self._json_trust), FOREIGN)
-            return checked(foreign.json_decoder(instance), blob, skim=False)
+            instance = partial(self._instances(self._json_resolver), FOREIGN)
+            return decode_or_raise(foreign.json_decoder(instance), blob, skim=False)
         if name == "pickle":
-            return checked(partial(unpacker.unpickle, self.pickle_fallback), blob, skim=False)
+            return decode_or_raise(
+                partial(unpacker.unpickle, self.pickle_fallback), blob, skim=False
+            )
         if "+" in name:
             raise UnreadableValueError(
                 f"A stored value is encrypted ({name!r}). Give the saver the EncryptedSerializer "
@@ -117,19 +121,19 @@ class JsonPlusSerializer(SerializerProtocol):
             "that wrote it, as serde=."
         )
 
-    def _instances(self, trust: Trust) -> Build:
-        return partial(unpacker.instance, trust)
+    def _instances(self, resolver: ClassResolver) -> Build:
+        return partial(unpacker.instance, resolver)
 
     @cached_property
     def _decode(self) -> Callable[[Any], Any]:
-        instances = self._instances(self._trust)
+        instances = self._instances(self._resolver)
         return unpacker.decoder(unpacker.builders(instances, pickles=self.pickle_fallback))
 
     @cached_property
     def _decode_langgraph(self) -> Callable[[Any], Any]:
         if hook := self._ext_hook:
             return Decoder(ext_hook=lambda code, data: hook(code, bytes(data))).decode
-        instance = partial(self._instances(self._trust), FOREIGN)
+        instance = partial(self._instances(self._resolver), FOREIGN)
         return foreign.msgpack_decoder(instance, shares_models=self._shares_models)
 
 

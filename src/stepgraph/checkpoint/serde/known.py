@@ -1,7 +1,8 @@
 """Which classes stored data may name, and how a name finds its class.
 
 A class is stored as `module:QualifiedName`. One that this name does not lead to, such as a class
-made inside a function, also gets a number, `#2`, which tells it from its namesakes in this process.
+made inside a function, also gets a number such as `#2`. The number distinguishes it from other
+classes of the same name in this process.
 """
 
 from __future__ import annotations
@@ -33,12 +34,14 @@ _VALUE_MODULES = ("datetime", "decimal", "uuid")
 UNIONS = (typing.Union, UnionType)
 
 _lock = threading.Lock()
-_names: WeakKeyDictionary[type, str] = WeakKeyDictionary()
-_namesakes: Counter[str] = Counter()
-_numbered: WeakValueDictionary[str, type] = WeakValueDictionary()
-_latest: dict[str, type] = {}  # By name without a number. It keeps a function's classes alive.
-_in_schema: WeakSet[type] = WeakSet()
-_walked: WeakSet[Any] = WeakSet()
+_names: WeakKeyDictionary[type, str] = WeakKeyDictionary()  # The stored name of each class.
+_name_counts: Counter[str] = Counter()  # The last number given out for each name.
+_numbered: WeakValueDictionary[str, type] = WeakValueDictionary()  # Classes by numbered name.
+# The class last saved or registered under each name. The references are strong, so that a class
+# made inside a function can still be loaded after that function has returned.
+_latest: dict[str, type] = {}
+_in_schema: WeakSet[type] = WeakSet()  # Classes that a state schema can hold.
+_walked: WeakSet[Any] = WeakSet()  # Schemas that are registered already.
 
 
 def _is_native(kind: type) -> bool:
@@ -66,7 +69,7 @@ def _is_named_tuple(kind: Any) -> bool:
 
 
 def builtin_base(kind: type) -> type | None:
-    """Return the built-in type that `kind` extends, if Python code is all it adds."""
+    """Return the built-in type that `kind` extends, if its other bases are all plain Python."""
     bases = _native_bases(kind)
     return bases[0] if len(bases) == 1 and bases[0] in _BUILTINS and bases[0] is not kind else None
 
@@ -108,8 +111,8 @@ def _name(kind: type) -> str:
         if kind not in _names:
             name = _plain_name(kind)
             if imported(name) is not kind:
-                _namesakes[name] += 1
-                name = f"{name}#{_namesakes[name]}"
+                _name_counts[name] += 1
+                name = f"{name}#{_name_counts[name]}"
             _names[kind] = name
         return _names[kind]
 
@@ -122,13 +125,13 @@ def _remember(kind: type, name: str) -> None:
         _latest.pop(plain, None)
         _latest[plain] = kind
         if len(_latest) > _MAX_NAMES:
-            _namesakes.pop(oldest := next(iter(_latest)), None)
+            _name_counts.pop(oldest := next(iter(_latest)), None)
             del _latest[oldest]
 
 
-def namer(kind: type) -> Callable[[], Any]:
+def name_getter(kind: type) -> Callable[[], Any]:
     """Return a function that gives the name to store for `kind`, and notes that it was saved."""
-    name, recipe = _name(kind), _recipe(kind)
+    name, recipe = _name(kind), _describe_type(kind)
     stored = [name, recipe] if isinstance(recipe, list) else name
     plain, _, number = name.partition("#")
 
@@ -140,15 +143,15 @@ def namer(kind: type) -> Callable[[], Any]:
     return saved
 
 
-def _recipe(hint: Any) -> Any:
+def _describe_type(hint: Any) -> Any:
     """Describe a type, so that another process can make `Page[Order]` from `Page` and `Order`."""
     generic = getattr(hint, "__pydantic_generic_metadata__", None) or {}
     origin = generic.get("origin") or typing.get_origin(hint)
     if origin is None:
         return _plain_name(hint) if isinstance(hint, type) else None
     arguments = generic.get("args") or typing.get_args(hint)
-    head = "|" if origin in UNIONS else _recipe(origin)
-    return [head, *map(_recipe, arguments)]
+    head = "|" if origin in UNIONS else _describe_type(origin)
+    return [head, *map(_describe_type, arguments)]
 
 
 def register_schema(schema: Any) -> None:
@@ -214,13 +217,13 @@ def field_types(kind: Any) -> dict[str, Any]:
     return hints
 
 
-class Trust:
+class ClassResolver:
     """Finds the class for a stored name, among those that one serializer may rebuild.
 
     Attributes:
         strict: Only classes in a schema, or listed, are found.
         imports_any: Any module that the data names may be imported.
-        listed: The classes that the user allowed, by name. `None` stands for one yet to import.
+        listed: The classes that the user allowed, by name. `None` if given only by name.
     """
 
     def __init__(self, allowed: Allowed, *, strict: bool) -> None:
@@ -235,14 +238,14 @@ class Trust:
             else:
                 raise TypeError(f"Allow a class, or a (module, name) tuple, not {entry!r}.")
 
-    def widened(self, allowed: Allowed) -> Trust:
-        """Return a trust that also finds the classes in `allowed`."""
-        wider = Trust(allowed, strict=self.strict and allowed is not True)
+    def widened(self, allowed: Allowed) -> ClassResolver:
+        """Return a resolver that also finds the classes in `allowed`."""
+        wider = ClassResolver(allowed, strict=self.strict and allowed is not True)
         wider.imports_any |= self.imports_any
         wider.listed = self.listed | wider.listed
         return wider
 
-    def vouches_for(self, kind: type) -> bool:
+    def is_trusted(self, kind: type) -> bool:
         """Tell whether the program chose `kind` for its state, rather than just imported it."""
         name = _plain_name(kind)
         return self.imports_any or name in self.listed or _latest.get(name) is kind
@@ -275,10 +278,12 @@ class Trust:
             with suppress(ImportError):
                 import_module(module)
         found = imported(plain)
-        return found if found is not None else _latest.get(plain) or _relative(module, path)
+        return (
+            found if found is not None else _latest.get(plain) or _find_by_short_name(module, path)
+        )
 
     def _make(self, recipe: Any) -> Any:
-        """Follow a `_recipe`. An argument that cannot be found becomes `Any`."""
+        """Follow a `_describe_type`. An argument that cannot be found becomes `Any`."""
         if type(recipe) is str:
             found = imported(recipe)
             simple = found in (*_BUILTINS, bool, Any) or recipe.partition(":")[0] in _VALUE_MODULES
@@ -296,7 +301,7 @@ class Trust:
             return origin
 
 
-def _relative(module: str, path: str) -> type | None:
+def _find_by_short_name(module: str, path: str) -> type | None:
     """Find a class that LangGraph stored by its last name, or whose script is now a module."""
     for kind in reversed(list(_latest.values())):
         if path in (kind.__qualname__, kind.__name__) and (

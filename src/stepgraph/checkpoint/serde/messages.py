@@ -1,7 +1,7 @@
 """LangChain's messages and documents, which are most of what agents store.
 
-Each class has its own tag. The parts are: which fields were set, the text, the id, and then only
-the fields that differ from their defaults and any extra ones.
+Each class has its own tag. The parts are: which fields were set explicitly, the text, the id, the
+fields that differ from their defaults, and any extra fields. The last two are omitted if empty.
 """
 
 from __future__ import annotations

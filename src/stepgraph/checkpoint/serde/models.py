@@ -10,7 +10,13 @@ from pydantic import BaseModel
 from pydantic_core import PydanticUndefined
 
 from stepgraph.checkpoint.serde import known
-from stepgraph.checkpoint.serde.fields import Absent, fit, separate, set_attributes, uncached
+from stepgraph.checkpoint.serde.fields import (
+    Absent,
+    match_fields,
+    set_attributes,
+    split_declared,
+    uncached,
+)
 from stepgraph.checkpoint.serde.wire import MODEL, MODEL_V1, Split, expect
 
 # Calling a slot's own setter is twice as fast as `object.__setattr__`.
@@ -32,13 +38,13 @@ def texts(names: Any) -> list[str]:
 
 def splitter(kind: Any) -> Split:
     """Return how to take apart a v2 model of class `kind`."""
-    declared, name = kind.__pydantic_fields__.keys(), known.namer(kind)
+    declared, name = kind.__pydantic_fields__.keys(), known.name_getter(kind)
 
     def split(model: Any) -> tuple[int, Sequence[Any]]:
         fields, given = model.__dict__, model.__pydantic_fields_set__
         others: dict[str, Any] = {}
         if fields.keys() != declared:
-            fields, others = separate(uncached(kind, fields), declared)
+            fields, others = split_declared(uncached(kind, fields), declared)
         # A RootModel keeps these two on its class.
         extra, private = model.__pydantic_extra__, model.__pydantic_private__
         parts = [name(), fields, None if given == declared else sorted(given)]
@@ -71,7 +77,7 @@ def build(
     if kind.model_config.get("extra") == "allow":
         extra = {name: stored[name] for name in stored if name not in declared} | (extra or {})
         stored = {name: stored[name] for name in stored if name in declared}
-    fields = fit(kind, stored, declared, default)
+    fields = match_fields(kind, stored, declared, default)
     if stored.keys() != declared.keys():
         fields_set &= {*fields, *(extra or ())}
     if kind.__private_attributes__:
@@ -104,10 +110,10 @@ def _private_defaults(kind: Any, stored: Any) -> dict[str, Any]:
 
 def splitter_v1(kind: Any) -> Split:
     """Return how to take apart a v1 model of class `kind`."""
-    name = known.namer(kind)
+    name = known.name_getter(kind)
 
     def split(model: Any) -> tuple[int, Sequence[Any]]:
-        fields, extra = separate(uncached(kind, model.__dict__), kind.__fields__)
+        fields, extra = split_declared(uncached(kind, model.__dict__), kind.__fields__)
         private = {n: getattr(model, n) for n in kind.__private_attributes__ if hasattr(model, n)}
         return MODEL_V1, [name(), fields, sorted(model.__fields_set__), extra, private]
 
@@ -123,7 +129,7 @@ def build_v1(
         field = kind.__fields__[name]
         return Absent if field.required else field.get_default()
 
-    fields = fit(kind, stored, kind.__fields__, default) | (extra or {})
+    fields = match_fields(kind, stored, kind.__fields__, default) | (extra or {})
     model = object.__new__(kind)
     object.__setattr__(model, "__dict__", fields)
     fields_set = fields.keys() & (stored if given is None else texts(given))

@@ -35,7 +35,7 @@ _encode = Encoder().encode
 _SCALARS = frozenset({type(None), bool, int, float})
 _TOO_LARGE = f"the value is larger than the limit of {MAX_BYTES >> 20} MiB"
 _SMALL = 64
-_HEAVY = 16_384
+_LARGE = 16_384
 _MAX_SPLITTERS = 1024
 
 _splitters: dict[type, Split] = {}
@@ -57,37 +57,37 @@ def _splitter(kind: type) -> Split:
     return split
 
 
-def _room_after(container: Any, room: int) -> int:
-    """Return `room` less the items in a list or dict of plain data; negative for anything else.
+def _budget_after(container: Any, budget: int) -> int:
+    """Return `budget` less the items in a list or dict of plain data; negative for anything else.
 
-    This is the short cut for small values: they need no lowering and are far from any limit.
+    This is the fast path for small values: they need no lowering and are far from any limit.
     """
-    room -= len(container) + 1
-    if room < 0:
+    budget -= len(container) + 1
+    if budget < 0:
         return -1
     if type(container) is dict:
         for key in container:
-            if type(key) is not str or len(key) > _HEAVY:
+            if type(key) is not str or len(key) > _LARGE:
                 return -1
         container = container.values()
     for item in container:
         kind = type(item)
         if kind is str:
-            if len(item) > _HEAVY:
+            if len(item) > _LARGE:
                 return -1
         elif kind not in _SCALARS:
             if kind is not dict and kind is not list:
                 return -1
-            room = _room_after(item, room) if item else room - 1
-            if room < 0:
+            budget = _budget_after(item, budget) if item else budget - 1
+            if budget < 0:
                 return -1
-    return room
+    return budget
 
 
 class _Lowering:
-    """One pass over one value. It takes all text and integers to be ones MessagePack holds."""
+    """One pass over one value. It assumes that MessagePack can hold every string and integer."""
 
-    __slots__ = ("heavy", "pickles", "size")
+    __slots__ = ("memo", "pickles", "size")
 
     text: ClassVar[type | None] = str
     scalars: ClassVar = _SCALARS
@@ -95,9 +95,9 @@ class _Lowering:
     def __init__(self, pickles: bool) -> None:
         self.pickles = pickles
         self.size = 0
-        # A large part that is met again is not walked again, so a small value whose parts are
-        # shared until it is huge reaches the limit at once.
-        self.heavy: dict[tuple[int, int], tuple[Any, Any, int]] = {}
+        # Results for large parts, by id and depth. A value that refers to the same part many
+        # times over can expand exponentially; with this memo it reaches MAX_BYTES quickly.
+        self.memo: dict[tuple[int, int], tuple[Any, Any, int]] = {}
 
     def lower(self, value: Any, depth: int) -> Any:
         before = self.size
@@ -105,8 +105,8 @@ class _Lowering:
         text: Any
         kind, text, scalars = type(value), self.text, self.scalars
         try:
-            if self.heavy and (id(value), depth) in self.heavy:
-                _, lowered, size = self.heavy[id(value), depth]
+            if self.memo and (id(value), depth) in self.memo:
+                _, lowered, size = self.memo[id(value), depth]
             elif depth > MAX_DEPTH:
                 raise Refusal(f"the value is nested deeper than the limit of {MAX_DEPTH} levels")
             elif kind is list:
@@ -148,17 +148,17 @@ class _Lowering:
             else:
                 lowered, size = self.other(value, depth), 0
             self.size = size = self.size + size
-            if size - before > _HEAVY:
-                self.heavy[id(value), depth] = value, lowered, size - before
+            if size - before > _LARGE:
+                self.memo[id(value), depth] = value, lowered, size - before
             if size > MAX_BYTES:
                 raise Refusal(_TOO_LARGE)
         except Refusal as refusal:
-            refusal.trail.append(value)
+            refusal.path.append(value)
             raise
         return lowered
 
     def extension(self, tag: int, parts: Sequence[Any], depth: int) -> Ext:
-        if self.text and depth < MAX_DEPTH - _SMALL and _room_after(parts, _SMALL) >= 0:
+        if self.text and depth < MAX_DEPTH - _SMALL and _budget_after(parts, _SMALL) >= 0:
             data = _encode(parts)
             self.size += len(data)
             return Ext(tag, data)
@@ -169,7 +169,7 @@ class _Lowering:
         try:
             tag, parts = (_splitters.get(kind) or _splitter(kind))(value)
         except Refusal:
-            if isinstance(value, BaseException):  # The one loss that is accepted.
+            if isinstance(value, BaseException):  # Saved as text, as in LangGraph.
                 return self.lower(repr(value), depth)
             if not self.pickles:
                 raise
@@ -180,7 +180,7 @@ class _Lowering:
         return self.extension(tag, parts, depth)
 
 
-class _CarefulLowering(_Lowering):
+class _FullLowering(_Lowering):
     """The slower pass for a value with a lone surrogate or an integer beyond 64 bits."""
 
     __slots__ = ()
@@ -209,12 +209,12 @@ def pack(value: Any, pickles: bool = False) -> bytes:
         try:
             kind = type(value)
             container = kind is dict or kind is list
-            if _room_after(value, _SMALL) >= 0 if container else kind is str or kind in _SCALARS:
+            if _budget_after(value, _SMALL) >= 0 if container else kind is str or kind in _SCALARS:
                 data = _encode(value)
             else:
                 data = _encode(_Lowering(pickles).lower(value, 1))
         except (OverflowError, UnicodeEncodeError):
-            data = _encode(_CarefulLowering(pickles).lower(value, 1))
+            data = _encode(_FullLowering(pickles).lower(value, 1))
         if len(data) > MAX_BYTES:
             raise Refusal(_TOO_LARGE)
     except Refusal as refusal:

@@ -13,11 +13,11 @@ from typing import Any
 from stepgraph.checkpoint.serde import known, models
 from stepgraph.checkpoint.serde.fields import (
     Absent,
-    Misfit,
+    ClassMismatch,
     attributes,
-    fit,
-    separate,
+    match_fields,
     set_attributes,
+    split_declared,
 )
 from stepgraph.checkpoint.serde.wire import (
     DATACLASS,
@@ -38,10 +38,10 @@ def _dataclass_fields(kind: Any) -> dict[str, dataclasses.Field[Any]]:
 
 
 def _dataclass_splitter(kind: Any) -> Split:
-    declared, name = _dataclass_fields(kind), known.namer(kind)
+    declared, name = _dataclass_fields(kind), known.name_getter(kind)
 
     def split(instance: Any) -> tuple[int, Sequence[Any]]:
-        fields, others = separate(attributes(instance), declared)
+        fields, others = split_declared(attributes(instance), declared)
         return DATACLASS, [name(), fields, others] if others else [name(), fields]
 
     return split
@@ -56,12 +56,12 @@ def _build_dataclass(kind: Any, stored: dict[str, Any], others: Any = None) -> A
             return field.default_factory()
         return Absent if field.default is dataclasses.MISSING else field.default
 
-    fields = fit(kind, stored, declared, default)
+    fields = match_fields(kind, stored, declared, default)
     return set_attributes(object.__new__(kind), fields | others if others else fields)
 
 
 def _named_tuple_splitter(kind: Any) -> Split:
-    name = known.namer(kind)
+    name = known.name_getter(kind)
 
     def split(instance: Any) -> tuple[int, Sequence[Any]]:
         parts = [name(), dict(zip(kind._fields, tuple.__iter__(instance), strict=True))]
@@ -72,17 +72,19 @@ def _named_tuple_splitter(kind: Any) -> Split:
 
 
 def _build_named_tuple(kind: Any, stored: dict[str, Any], others: Any = None) -> Any:
-    fields = fit(kind, stored, kind._fields, lambda name, _: kind._field_defaults.get(name, Absent))
+    fields = match_fields(
+        kind, stored, kind._fields, lambda name, _: kind._field_defaults.get(name, Absent)
+    )
     if len(fields) != len(kind._fields):
         raise ValueError("a named tuple lacks an item")
     return set_attributes(tuple.__new__(kind, fields.values()), others or {})
 
 
 def _enum_splitter(kind: Any) -> Split:
-    name = known.namer(kind)
+    name = known.name_getter(kind)
 
     def split(member: Any) -> tuple[int, Sequence[Any]]:
-        # The name finds the member. The value, which can be anything, only outlives a renaming.
+        # A member is found by name. A simple value is stored too, to find a renamed member.
         value = member._value_ if type(member._value_) in (str, int, float) else None
         return ENUM, [name(), {"name": member._name_, "value": value}]
 
@@ -101,11 +103,11 @@ def _build_enum(kind: Any, stored: dict[str, Any]) -> Any:
         for member in kind:
             if member._value_ == value:
                 return member
-    raise Misfit(f"it no longer has the member {name or value!r}")
+    raise ClassMismatch(f"it no longer has the member {name or value!r}")
 
 
 def _subclass_splitter(kind: Any) -> Split:
-    name = known.namer(kind)
+    name = known.name_getter(kind)
     if known.is_struct_sequence(kind):
         # `__reduce__` gives the constructor's arguments: the items, and the fields that have
         # only a name, such as `tm_zone`.
@@ -141,7 +143,7 @@ def _build_subclass(kind: Any, stored: dict[str, Any], held: Any) -> Any:
         return kind(expect(content, tuple), {n: v for n, v in held.items() if hasattr(kind, n)})
     base: Any = known.builtin_base(kind)
     if type(content) is not base:
-        raise Misfit(f"it is no longer a {type(content).__name__}")
+        raise ClassMismatch(f"it is no longer a {type(content).__name__}")
     instance = base.__new__(kind, content)
     if isinstance(content, list | dict | set):
         base.__init__(instance, content)
@@ -180,6 +182,6 @@ def build(tag: int, kind: type, stored: dict[str, Any], *rest: Any) -> Any:
     family = known.family(kind)
     if family == tag:
         return BUILDERS[tag](kind, stored, *rest)
-    if family in _HAVE_FIELDS and tag in _HAVE_FIELDS:  # Say, a dataclass that became a model.
+    if family in _HAVE_FIELDS and tag in _HAVE_FIELDS:  # Such as a dataclass, now a model.
         return BUILDERS[family](kind, stored)
-    raise Misfit("it is now another kind of class")
+    raise ClassMismatch("it is now another kind of class")

@@ -40,8 +40,8 @@ def explain(value: Any, refusal: Refusal) -> UnsavableValueError:
     """Return the error for a refusal met while packing `value`."""
     steps, reason = [], refusal.reason
     culprit, visited = value, {id(value)}
-    # The trail also has the lists and dicts that values were split into. No step leads to those.
-    for distance, part in reversed([*enumerate(refusal.trail[:-1])]):
+    # The path also holds the temporary lists and dicts of the packer. They are skipped.
+    for distance, part in reversed([*enumerate(refusal.path[:-1])]):
         found = next(((t, key) for t, key, child in _children(culprit) if child is part), None)
         if found is None and distance:
             continue

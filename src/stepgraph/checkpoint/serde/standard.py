@@ -25,7 +25,7 @@ from stepgraph.types import Command, Interrupt, Overwrite, Send, TimeoutPolicy
 
 
 class _Codec(NamedTuple):
-    home: type | str  # A string, `module:name`, spares importing a module the program never uses.
+    home: type | str  # The type, or `module:name` so that the module is imported only if used.
     parts: Callable[[Any], Sequence[Any]]
     build: Build
 

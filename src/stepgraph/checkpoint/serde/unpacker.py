@@ -1,12 +1,11 @@
 """Reads format 1, and turns whatever is wrong with stored bytes into one error.
 
-msgspec does the reading because it counts nesting across extensions against Python's own limit,
-and lends their payloads without copying them: damaged data can exhaust neither stack nor memory.
+msgspec does the decoding. It counts nested extensions against Python's recursion limit and passes
+their payloads as views, not copies, so damaged data cannot exhaust the stack or the memory.
 """
 
 from __future__ import annotations
 
-import gc
 import pickle
 import warnings
 from collections.abc import Callable
@@ -19,17 +18,17 @@ from msgspec.msgpack import Decoder
 from stepgraph.checkpoint.serde import foreign, messages, records, standard, wire
 from stepgraph.checkpoint.serde.base import UnreadableValueError
 from stepgraph.checkpoint.serde.event_hooks import emit_serde_event
-from stepgraph.checkpoint.serde.fields import Absent, Misfit, UnknownObject
-from stepgraph.checkpoint.serde.known import Trust, display_name
+from stepgraph.checkpoint.serde.fields import Absent, ClassMismatch, UnknownObject
+from stepgraph.checkpoint.serde.known import ClassResolver, display_name
 from stepgraph.checkpoint.serde.wire import MAX_BYTES, Build, expect
 from stepgraph.errors import CorruptDataError, StorageError
 from stepgraph.warnings import GraphWarning
 
-# Decoding allocates an array by the length it claims. Skimming first allocates nothing, and shows
-# that the lengths are true. Short data cannot claim much.
-_skim = Decoder(Raw).decode
+# The decoder allocates a list of the length that the data declares, which damage can make huge.
+# Decoding to `Raw` first checks those lengths and allocates nothing. Data of up to _SHORT bytes
+# skips the check, to save time on small values.
+_check_lengths = Decoder(Raw).decode
 _SHORT = 2048
-_LONG = 16 * 2**10
 
 
 def decoder(builders: dict[int, Build]) -> Callable[[Any], Any]:
@@ -37,28 +36,26 @@ def decoder(builders: dict[int, Build]) -> Callable[[Any], Any]:
 
     def extension(tag: int, data: memoryview) -> Any:
         if len(data) > _SHORT:
-            _skim(data)
+            _check_lengths(data)
         return table[tag](*decode_parts(data))
 
     def unknown(tag: int, *_: Any) -> Any:
         raise ValueError(f"it has an extension, {tag}, that format {wire.FORMAT} does not")
 
-    # Tags are signed bytes, so the negative ones index the far half.
+    # Tags are signed bytes. A negative one indexes from the end, and finds `unknown` there.
     table = [builders.get(tag) or partial(unknown, tag) for tag in range(256)]
     decode_parts = Decoder(tuple, ext_hook=extension).decode
     return Decoder(ext_hook=extension).decode
 
 
-def checked(decode: Callable[[Any], Any], data: bytes, *, skim: bool = True) -> Any:
+def decode_or_raise(decode: Callable[[Any], Any], data: bytes, *, skim: bool = True) -> Any:
     """Return `decode(data)`. Whatever is wrong with the data raises `CorruptDataError`."""
     try:
         if len(data) > _SHORT:
             if len(data) > MAX_BYTES:
                 raise ValueError(f"it is larger than the limit of {MAX_BYTES >> 20} MiB")
             if skim:
-                _skim(data)
-            if len(data) > _LONG and gc.isenabled():
-                return _without_collections(decode, data)
+                _check_lengths(data)
         return decode(data)
     except (StorageError, Warning):
         raise
@@ -67,18 +64,6 @@ def checked(decode: Callable[[Any], Any], data: bytes, *, skim: bool = True) -> 
     except Exception as error:
         cause = str(error)[:300] or type(error).__name__
         raise CorruptDataError(f"A stored value cannot be read: {cause}.") from error
-
-
-def _without_collections(decode: Callable[[Any], Any], data: bytes) -> Any:
-    """Pause the cycle collector, which would find no garbage in what is being built.
-
-    It would age those objects instead, and so pass over the whole heap every few loads.
-    """
-    gc.disable()
-    try:
-        return decode(data)
-    finally:
-        gc.enable()
 
 
 def unpickle(allowed: bool, data: bytes) -> Any:
@@ -99,26 +84,28 @@ def as_fields(tag: int, name: Any, stored: dict[str, Any], *rest: Any) -> Unknow
     return unknown
 
 
-def instance(trust: Trust, tag: int, name: Any, stored: dict[str, Any], *rest: Any) -> Any:
+def instance(
+    resolver: ClassResolver, tag: int, name: Any, stored: dict[str, Any], *rest: Any
+) -> Any:
     """Rebuild an instance of one of the program's classes, or else return its fields."""
     expect(stored, dict)
-    kind = trust.find(name)
+    kind = resolver.find(name)
     try:
         if kind is None:
-            raise Misfit(
+            raise ClassMismatch(
                 "it is not in a state's schema or in allowed_msgpack_modules"
-                if trust.strict
+                if resolver.strict
                 else "it is not an imported dataclass, pydantic model, enum or named tuple"
             )
         if tag == wire.FOREIGN:
-            return foreign.build(trust, kind, stored, *rest)
+            return foreign.build(resolver, kind, stored, *rest)
         return records.build(tag, kind, stored, *rest)
-    except Misfit as misfit:
+    except ClassMismatch as mismatch:
         unknown = as_fields(tag, name, stored, *rest)
         module, _, last = unknown.type_name.rpartition(".")
         emit_serde_event({"kind": "msgpack_blocked", "module": module, "name": last})
         warnings.warn(
-            f"A stored {unknown.type_name} came back as a dict of its fields, because {misfit}. "
+            f"A stored {unknown.type_name} came back as a dict of its fields, because {mismatch}. "
             "Saving it again keeps its type.",
             UnknownClassWarning,
             stacklevel=2,

@@ -9,15 +9,15 @@ from typing import Any, Final, TypeAlias
 FORMAT: Final = 1
 
 MAX_BYTES: Final = 256 * 2**20
-ITEM_BYTES: Final = 8  # What an item of a container counts for against MAX_BYTES, at least.
+ITEM_BYTES: Final = 8  # Each item of a container counts as at least this much towards MAX_BYTES.
 MAX_DEPTH: Final = 256
 
 Split: TypeAlias = Callable[[Any], tuple[int, Sequence[Any]]]
-"""Takes a value apart: its tag and its parts."""
+"""Encodes one layer of a value: returns its extension tag and its parts."""
 Build: TypeAlias = Callable[..., Any]
-"""Puts the parts together again. They may be damaged: it raises rather than trusts them."""
+"""Rebuilds a value from its parts. It must check them, because stored data can be damaged."""
 
-# Tags 0-9 stretch MessagePack's own types, 10-63 are in `standard`, and 96-127 in `messages`.
+# Tags 0-9 extend MessagePack's own types, 10-63 are in `standard`, and 96-127 in `messages`.
 BIG_INT: Final = 0
 SURROGATES: Final = 1
 PAIRS: Final = 2
@@ -31,15 +31,15 @@ MODEL_V1: Final = 66
 ENUM: Final = 67
 NAMED_TUPLE: Final = 68
 SUBCLASS: Final = 69
-FOREIGN: Final = 70  # Written by LangGraph, and carried over while its class was not at hand.
+FOREIGN: Final = 70  # Read from LangGraph's format while its class was unavailable, and saved.
 
 
 class Refusal(Exception):
-    """Part of a value cannot be saved. `trail` gathers that part and what holds it, outwards."""
+    """Part of a value cannot be saved. `path` lists that part, then each container around it."""
 
     def __init__(self, reason: str) -> None:
         self.reason = reason
-        self.trail: list[Any] = []
+        self.path: list[Any] = []
 
 
 def expect(value: Any, *kinds: type) -> Any:
@@ -50,7 +50,7 @@ def expect(value: Any, *kinds: type) -> Any:
 
 
 def flatten(mapping: Any) -> list[Any]:
-    """Return a mapping's keys and values in turn."""
+    """Return `[key, value, key, value, ...]` for a mapping."""
     return [part for pair in mapping.items() for part in pair]
 
 
