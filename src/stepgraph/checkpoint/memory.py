@@ -4,9 +4,13 @@ from __future__ import annotations
 
 import heapq
 from bisect import bisect_left, bisect_right
-from collections.abc import Collection
+from collections import defaultdict
+from collections.abc import Callable, Collection
+from contextlib import AbstractContextManager, ExitStack
+from functools import cached_property
 from threading import Lock
 from typing import Any
+from weakref import WeakValueDictionary
 
 from stepgraph.checkpoint.core.saver import Saver
 from stepgraph.checkpoint.core.storage import (
@@ -17,15 +21,23 @@ from stepgraph.checkpoint.core.storage import (
     RowKey,
     Storage,
 )
+from stepgraph.checkpoint.memory_views import View, blobs_view, storage_view, writes_view
+from stepgraph.checkpoint.persistent_dict import PersistentDict
 from stepgraph.checkpoint.serde.base import SerializerProtocol
+from stepgraph.errors import StorageError
 
-__all__ = ["InMemorySaver", "MemorySaver"]
+__all__ = ["InMemorySaver", "MemorySaver", "PersistentDict"]
 
 
 class _Thread:
-    """What is filed under one key. Its lists are sorted."""
+    """One stored thread. Its lists are sorted.
 
-    __slots__ = ("checkpoint_ids", "rows", "run_ids", "segments", "slots")
+    Users pickle savers and `PersistentDict`s, so later versions must keep this name and its slots.
+    """
+
+    __slots__ = ("__weakref__", "checkpoint_ids", "head", "rows", "run_ids", "segments", "slots")
+
+    head: Head
 
     def __init__(self) -> None:
         self.rows: dict[RowKey, bytes] = {}
@@ -39,39 +51,59 @@ _NOTHING = _Thread()
 
 
 class _MemoryStorage(Storage):
-    def __init__(self) -> None:
-        self._heads: dict[str, Head] = {}
-        self._threads: dict[int, _Thread] = {}
+    """Keeps everything in `by_id`, which its owner may fill or empty at any time."""
+
+    def __init__(self, by_id: dict[str, _Thread]) -> None:
+        self.by_id = by_id
+        # A caller learns a key only from a head, so a thread is entered when its head is read.
+        self._threads = WeakValueDictionary[int, _Thread]()
         self._lock = Lock()
 
     def __getstate__(self) -> tuple[Any, ...]:
-        return self._heads, self._threads
+        return (dict(self.by_id),)
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        self._heads, self._threads = state
-        self._lock = Lock()
+        if len(state) == 2:  # The first release kept heads by id, and the rest by key.
+            heads, threads = state
+            for head in heads.values():
+                threads[head.key].head = head
+            state = ({thread_id: threads[head.key] for thread_id, head in heads.items()},)
+        _MemoryStorage.__init__(self, *state)
+
+    def _head_of(self, thread: _Thread) -> Head:
+        if type(thread) is not _Thread:
+            raise StorageError(
+                "The dict from the InMemorySaver's factory holds entries that stepgraph did not "
+                "write. If it was loaded from a file that LangGraph saved, use another file."
+            )
+        if self._threads.get(thread.head.key) is not thread:
+            self._threads[thread.head.key] = thread
+        return thread.head
 
     def head(self, thread_id: str) -> Head | None:
         with self._lock:
-            return self._heads.get(thread_id)
+            thread = self.by_id.get(thread_id)
+            return None if thread is None else self._head_of(thread)
 
     def commit(self, thread_id: str, old: Head | None, new: Head, batch: Batch) -> bool:
         with self._lock:
-            now = self._heads.get(thread_id)
+            thread = self.by_id.get(thread_id)
+            now = thread.head if thread else None
             if now is not old and (now is None or old is None or now.stamp != old.stamp):
                 return False
-            if now is not None and now.key != new.key and now != old:
-                return False
+            if thread is None or thread.head.key != new.key:
+                if now != old:
+                    return False
+                thread = self._threads[new.key] = _Thread()
             try:
-                self._store(thread_id, now, new, batch)
+                self._store(thread_id, thread, new, batch)
             except BaseException:  # Such as Ctrl-C, which must not leave half of a step.
-                self._store(thread_id, now, new, batch)
+                self._store(thread_id, thread, new, batch)
                 raise
             return True
 
-    def _store(self, thread_id: str, old: Head | None, new: Head, batch: Batch) -> None:
+    def _store(self, thread_id: str, thread: _Thread, new: Head, batch: Batch) -> None:
         """Apply a commit. Doing so again completes it, and does no harm."""
-        thread = self._threads.get(new.key) or self._threads.setdefault(new.key, _Thread())
         thread.rows |= batch.rows
         for row in batch.rows:
             lists: Any = thread.slots if row[2] else thread.checkpoint_ids
@@ -84,14 +116,22 @@ class _MemoryStorage(Storage):
             thread.segments |= batch.segments
         if batch.run_ids:
             thread.run_ids.update(batch.run_ids)
-        self._heads[thread_id] = new
-        if old is not None and old.key != new.key:
-            self._threads.pop(old.key, None)
+        thread.head = new
+        self.by_id[thread_id] = thread
 
     def delete(self, thread_id: str) -> None:
         with self._lock:
-            if head := self._heads.pop(thread_id, None):
-                del self._threads[head.key]
+            self.by_id.pop(thread_id, None)
+
+    def delete_tasks(self, thread_id: str, namespace: str, checkpoint_id: str) -> None:
+        """Delete the rows of the tasks that ran from a checkpoint."""
+        with self._lock:
+            thread = self.by_id.get(thread_id, _NOTHING)
+            slots = thread.slots.get(namespace, [])
+            found = _between(slots, namespace, checkpoint_id, checkpoint_id)
+            for row in slots[found]:
+                del thread.rows[row]
+            del slots[found]
 
     def row(self, key: int, row: RowKey) -> bytes | None:
         return self._threads.get(key, _NOTHING).rows.get(row)
@@ -114,9 +154,8 @@ class _MemoryStorage(Storage):
         with self._lock:
             thread = self._threads.get(key, _NOTHING)
             slots = thread.slots.get(namespace, [])
-            start = bisect_left(slots, (namespace, oldest))
-            stop = bisect_left(slots, (namespace, newest + "\0"))
-            return [(row[1], row[2], thread.rows[row]) for row in slots[start:stop]]
+            found = slots[_between(slots, namespace, oldest, newest)]
+            return [(row[1], row[2], thread.rows[row]) for row in found]
 
     def segments(self, key: int, ids: Collection[int]) -> dict[int, bytes]:
         stored = self._threads.get(key, _NOTHING).segments
@@ -131,7 +170,7 @@ class _MemoryStorage(Storage):
         self, status: str | None, after: Position | None, newest_first: bool, limit: int
     ) -> list[tuple[str, Head]]:
         with self._lock:
-            heads = self._heads.copy()
+            heads = {name: self._head_of(thread) for name, thread in self.by_id.items()}
         places = [(h.created, name) for name, h in heads.items() if status in (None, h.status)]
         if after is not None:
             places = [each for each in places if (each < after if newest_first else each > after)]
@@ -140,15 +179,69 @@ class _MemoryStorage(Storage):
 
     def threads_of_run(self, run_id: str) -> list[str]:
         with self._lock:
-            heads = self._heads.items()
-            return [name for name, head in heads if run_id in self._threads[head.key].run_ids]
+            return [name for name, thread in self.by_id.items() if run_id in thread.run_ids]
+
+
+def _between(slots: list[RowKey], namespace: str, oldest: str, newest: str) -> slice:
+    start = bisect_left(slots, (namespace, oldest))
+    return slice(start, bisect_left(slots, (namespace, newest + "\0")))
+
+
+class _ViewAttribute:
+    """Like a property, except that a subclass may assign an attribute of its own in its place."""
+
+    def __init__(self, make: Callable[[InMemorySaver], View]) -> None:
+        self._make = make
+
+    def __get__(self, saver: InMemorySaver | None, owner: type) -> Any:
+        if saver is None:
+            return self
+        view = self._make(saver)
+        for name in ("load", "sync", "close"):  # Those of a `PersistentDict`.
+            if method := getattr(saver._storage.by_id, name, None):
+                setattr(view, name, method)
+        return view
 
 
 class InMemorySaver(Saver):
-    """Keeps threads until the process ends, encoded as any other saver would store them."""
+    """Keeps threads until the process ends, encoded as any other saver would store them.
 
-    def __init__(self, *, serde: SerializerProtocol | None = None) -> None:
-        super().__init__(_MemoryStorage(), serde)
+    Args:
+        factory: Called once, to make the dict that holds the threads. If that is a context manager,
+            such as a `PersistentDict`, it is exited when the saver is closed.
+
+    Attributes:
+        storage: Checkpoints by thread id, namespace and id. Deleting an entry deletes them.
+        writes: Tasks' writes by `(thread id, namespace, checkpoint id)`. Entries can be deleted.
+        blobs: Values by `(thread id, namespace, channel, version)`. They go with their checkpoints.
+    """
+
+    _storage: _MemoryStorage
+
+    storage = _ViewAttribute(storage_view)
+    writes = _ViewAttribute(lambda saver: writes_view(saver, saver._storage.delete_tasks))
+    blobs = _ViewAttribute(blobs_view)
+
+    def __init__(
+        self,
+        *,
+        serde: SerializerProtocol | None = None,
+        factory: Callable[..., dict[Any, Any]] = defaultdict,
+    ) -> None:
+        threads = factory(dict)
+        super().__init__(_MemoryStorage(threads), serde)
+        if isinstance(threads, AbstractContextManager):
+            self.stack.enter_context(threads)
+
+    @cached_property
+    def stack(self) -> ExitStack:
+        """What `close` unwinds. A subclass may add its own cleanup."""
+        return ExitStack()
+
+    def close(self) -> None:
+        """Unwind `stack`. With the default factory, the threads stay."""
+        if isinstance(self.stack, ExitStack):
+            self.stack.close()
 
 
 MemorySaver = InMemorySaver
