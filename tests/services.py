@@ -7,7 +7,6 @@ Each is a context manager that keeps its files in a temporary folder:
 """
 
 import os
-import pwd
 import shutil
 import signal
 import socket
@@ -62,7 +61,9 @@ class Service:
         self.port = free_port()
         self.process = None
         self.account = {}
-        if self.refuses_root and os.geteuid() == 0:
+        if self.refuses_root and hasattr(os, "geteuid") and os.geteuid() == 0:
+            import pwd
+
             nobody = pwd.getpwnam("nobody")
             self.account = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
 

@@ -48,4 +48,5 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe on Windows cannot take every character.
         sys.stdout.reconfigure(errors="backslashreplace")
     with reported():
-        app(prog_name="stepgraph")
+        # On Windows, Typer would expand `*`, `?` and `%NAME%` inside a message or JSON input.
+        app(prog_name="stepgraph", windows_expand_args=False)

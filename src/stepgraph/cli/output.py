@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import shlex
+import subprocess
 import sys
 from functools import cache
 from typing import TYPE_CHECKING, Any, Final, TextIO
@@ -47,6 +49,11 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def command_line(*words: str) -> str:
+    """Join words into a command that can be pasted into this system's shell."""
+    return subprocess.list2cmdline(words) if sys.platform == "win32" else shlex.join(words)
+
+
 @cache
 def console(*, stderr: bool = False) -> Console:
     """Return a Rich console that reads no markup or emoji codes in what it is given."""
@@ -59,7 +66,7 @@ def say(*parts: Part, end: str = "\n", stderr: bool = False) -> None:
     """Print the parts, made safe, with nothing between them and no wrapping."""
     out = console(stderr=stderr)
     styled = [(part, "") if isinstance(part, str) else part for part in parts]
-    is_coloured = out.is_terminal and not out.no_color
+    is_coloured = out.is_terminal and not (out.no_color or out.legacy_windows)
     texts = (
         out.get_style(style).render(safe(text)) if style and is_coloured else safe(text)
         for text, style in styled

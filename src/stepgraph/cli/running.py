@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import re
 import secrets
-import shlex
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack, redirect_stdout
@@ -25,7 +24,7 @@ from stepgraph.cli.options import (
     open_db,
     open_items,
 )
-from stepgraph.cli.output import say
+from stepgraph.cli.output import command_line, say
 from stepgraph.cli.reading import read_json, read_object
 
 if TYPE_CHECKING:
@@ -155,7 +154,7 @@ def _command_line(graph: str, db: str, sync: bool, **options: str | None) -> str
     if db != os.environ.get("STEPGRAPH_DB", DEFAULT_DB):
         options["db"] = "URL" if re.search(r"password|://.*:.*@", db, re.I | re.S) else db
     given = (part for key, value in options.items() if value for part in (f"--{key}", value))
-    return shlex.join(["stepgraph", "run", graph, *given, *(["--sync"] if sync else [])])
+    return command_line("stepgraph", "run", graph, *given, *(["--sync"] if sync else []))
 
 
 def execute(

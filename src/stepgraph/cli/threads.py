@@ -23,7 +23,7 @@ from stepgraph.cli.options import (
     find_thread,
     open_db,
 )
-from stepgraph.cli.output import brief, print_json, say, whole
+from stepgraph.cli.output import brief, command_line, print_json, say, whole
 from stepgraph.cli.reading import read_loosely
 
 if TYPE_CHECKING:
@@ -54,8 +54,6 @@ def threads(
     json: Json = False,
 ) -> None:
     """List threads, newest first."""
-    import shlex
-
     wanted = dict(map(metadata_pair, metadata or ()))
     with open_db(db) as saver:
         found = saver.list_threads(status=status, metadata=wanted, limit=limit + 1, cursor=cursor)
@@ -66,9 +64,8 @@ def threads(
     else:
         _print_threads(page)
     if len(found) > limit:
-        say(
-            (f"For the next page, add: --cursor {shlex.quote(page[-1].cursor)}", "dim"), stderr=True
-        )
+        option = command_line("--cursor", page[-1].cursor)
+        say((f"For the next page, add: {option}", "dim"), stderr=True)
 
 
 @dataclass(frozen=True, eq=False)
