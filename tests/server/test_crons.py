@@ -1,3 +1,9 @@
+from datetime import datetime
+
+import pytest
+
+from stepgraph.server.records.crons import Cron
+from stepgraph.server.records.table import as_stored, as_time
 from tests.server.harness import refused, until
 
 EACH_SECOND = "* * * * * *"
@@ -30,3 +36,22 @@ def test_a_cron_that_could_never_run_is_refused(client):
     ]:
         with refused(422, field):
             client.crons.create("echo", **options)
+
+
+@pytest.mark.parametrize(
+    ("schedule", "zone", "start", "times"),
+    [
+        # The clocks go back at 06:00 UTC in New York, and at 01:00 UTC in Berlin.
+        ("30 1 * * *", "America/New_York", "2099-11-01", ["01 05:30", "02 06:30"]),
+        ("0,30 2 * * *", "Europe/Berlin", "2099-10-24T23:00", ["25 00:00", "25 00:30", "26 01:00"]),
+        ("30 * * * *", "America/New_York", "2099-11-01T05", ["01 05:30", "01 06:30", "01 07:30"]),
+        # They go forward at 07:00 UTC, so that there is no 02:30.
+        ("30 2 * * *", "America/New_York", "2099-03-08", ["08 07:00", "09 06:30"]),
+    ],
+)
+def test_a_cron_fires_once_when_the_clocks_change(schedule, zone, start, times):
+    after = as_stored(datetime.fromisoformat(start))
+    cron = Cron("c", "a", None, schedule, zone, None, 1, after, {}, {}, None, 0, 0)
+    for time in times:
+        cron.next_run = cron.next_time()
+        assert f"{as_time(cron.next_run):%d %H:%M}" == time

@@ -40,7 +40,7 @@ class Cron:
             raise Invalid([(["timezone"], "expected a name such as Europe/Paris")]) from None
         try:
             now = as_time(max(time_ns(), self.next_run or 0)).astimezone(zone)
-            time = as_stored(croniter(self.schedule, now).get_next(datetime))
+            time = as_stored(_next_after(self.schedule, now))
         except ValueError as error:
             raise Invalid([(["schedule"], f"not a cron expression that fires ({error})")]) from None
         return time if self.enabled and (self.end_time is None or time <= self.end_time) else None
@@ -64,6 +64,19 @@ class Cron:
             "updated_at": as_time(self.updated),
             "now": as_time(time_ns()),
         }
+
+
+def _next_after(schedule: str, now: datetime) -> datetime:
+    """Return a schedule's next time.
+
+    When the clocks go back, an hour comes twice. A schedule that names its hours fires only in the
+    first of the two, and one for every hour fires in both.
+    """
+    times = croniter(schedule, now)
+    while True:
+        time = datetime.fromtimestamp(times.get_next(float), now.tzinfo)
+        if not time.fold or times.expanded[1] == ["*"]:
+            return time
 
 
 CRONS: Final = Table("@server_crons", Cron, json=["payload", "metadata", "caller"])
