@@ -15,7 +15,9 @@ Cursor: TypeAlias = tuple[int, int]  # `Event.turn`, `Event.number`
 
 DONE: Final = "done"  # Follows the end of a run. Its data is for the thread's stream.
 
-_OVERHEAD: Final = 200  # About what an event takes in memory besides its data.
+# Upper bounds for what an event, and the list of an attempt's events, take in memory besides data.
+_OVERHEAD: Final = 256
+_ATTEMPT_OVERHEAD: Final = 1024
 
 
 class Event(NamedTuple):
@@ -50,6 +52,10 @@ class Events(Protocol):
         """Drop old events."""
 
 
+def _size(event: Event) -> int:
+    return len(event.data) + len(event.name) + _OVERHEAD
+
+
 class _Attempt:
     """The events of one turn, but for the first `dropped`."""
 
@@ -76,12 +82,13 @@ class MemoryEvents:
         attempts = self._threads.setdefault(thread_id, [])
         if not attempts or attempts[-1].turn != event.turn:
             attempts.append(_Attempt(thread_id, event))
+            self._grow(attempts[-1], _ATTEMPT_OVERHEAD)
         attempt = attempts[-1]
         attempt.events.append(event)
         attempt.used = monotonic()
         self._by_use[attempt] = None
         self._by_use.move_to_end(attempt)
-        self._grow(attempt, len(event.data) + _OVERHEAD)
+        self._grow(attempt, _size(event))
         if attempt.size > limits.EVENT_BYTES_PER_RUN:
             self._trim(attempt)
         while self._size > limits.EVENT_BYTES:
@@ -96,7 +103,7 @@ class MemoryEvents:
         """Free a quarter of the room at once, so that appending stays cheap."""
         count = 0
         while attempt.size > limits.EVENT_BYTES_PER_RUN * 0.75 and count < len(attempt.events) - 1:
-            self._grow(attempt, -len(attempt.events[count].data) - _OVERHEAD)
+            self._grow(attempt, -_size(attempt.events[count]))
             count += 1
         del attempt.events[:count]
         attempt.dropped += count
@@ -121,7 +128,7 @@ class MemoryEvents:
             start = max(number - attempt.dropped, 0) if attempt.turn == turn else 0
             for place in range(start, len(attempt.events)):
                 found.append(attempt.events[place])
-                room -= len(found[-1].data) + _OVERHEAD
+                room -= _size(found[-1])
                 if room < 0:
                     return found
         return found

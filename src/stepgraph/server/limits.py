@@ -19,3 +19,5 @@ EVENT_BYTES_PER_READ: Final = MIB // 4
 
 STATELESS_SECONDS: Final = 3600
 TAKEOVERS: Final = 10
+# How many runs that were taken over 2, 3, and 4 or more times one process executes at once.
+RUNS_AT_ONCE_BY_TAKEOVERS: Final = {2: 16, 3: 4, 4: 1}

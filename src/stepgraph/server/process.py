@@ -6,22 +6,25 @@ import asyncio
 import gc
 import logging
 import os
-import signal
+import platform
 import socket
+import subprocess
 import sys
 import threading
+import time
 import webbrowser
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Final, Literal, TypeAlias
+from typing import Any, Final, Literal, NoReturn, TypeAlias
 
 import uvicorn
 import watchfiles
 
 from stepgraph._db.address import parse_address
-from stepgraph.server import assembly, logs
+from stepgraph._forking import after_fork
+from stepgraph.server import assembly, logs, stopping
 from stepgraph.server.app import create_app
 from stepgraph.server.errors import SetupError
 from stepgraph.server.logs import about, logger
@@ -32,6 +35,10 @@ from stepgraph.server.settings import Settings
 Role: TypeAlias = Literal["dev", "serve", "worker"]
 
 _RELOADED_ON: Final = "STEPGRAPH_RELOADED_ON_PORT"
+_WANTS_RELOAD: Final = 75  # The exit status by which, on Windows, a server asks to be restarted.
+_IDLE_CHECK_SECONDS: Final = 0.05
+_BUSY_CHECK_SECONDS: Final = 0.004
+_HANDOVER_SECONDS: Final = 0.0002
 _UNFINISHED: Final = "ASGI callable returned without completing response."
 
 
@@ -81,8 +88,10 @@ class Process:
         if self._role == "worker" and parse_address(settings.db).kind != "postgres":
             raise SetupError("Workers share runs through Postgres. Give --db a postgresql:// URL.")
         targets = assembly.load_graphs(project)
-        new_loop = uvicorn.Config("", log_config=None).get_loop_factory()
-        with asyncio.Runner(loop_factory=new_loop) as runner:
+        # On Windows, subprocesses need one kind of loop and psycopg's async connections the other.
+        # The server works on both, so the project chooses, through asyncio's event loop policy.
+        fastest = uvicorn.Config("", log_config=None).get_loop_factory()
+        with asyncio.Runner(loop_factory=None if _is_windows() else fastest) as runner:
             runner.run(self._serve(project, guard, targets, open_browser))
 
     def run_reloading(self, folder: Path, *, open_browser: bool) -> None:
@@ -99,15 +108,15 @@ class Process:
             if port is None:
                 raise
             logger.exception("cannot start; waiting for another edit")
-            self._edited.wait()
+            # In short waits, since on Windows Ctrl-C does not end a wait for a lock.
+            while not (self._is_signalled or self._edited.wait(0.2)):
+                pass
         finally:
             leave.set()
             watcher.join()
         if self._edited.is_set() and not self._is_signalled:
-            # The same process, so that whoever started it can still stop it.
             environment[_RELOADED_ON] = str(self._settings.port)
-            sys.stdout.flush()
-            os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], environment)
+            _restart(environment, is_first=port is None)
 
     def _watch(self, folder: Path, leave: threading.Event) -> None:
         ordinary = watchfiles.DefaultFilter()
@@ -128,14 +137,14 @@ class Process:
     async def _serve(
         self, project: Project, guard: Any, targets: dict[str, Any], open_browser: bool
     ) -> None:
-        settings, stopping = self._settings, asyncio.Event()
+        settings, stop = self._settings, asyncio.Event()
         listener = None if settings.port is None else _listen(settings.host, settings.port)
         origins = [
             each.rstrip("/")
             for each in (*settings.origins, *project.config.http.cors.allow_origins)
         ]
         async with assembly.open_server(settings, project, guard, targets) as (server, worker):
-            self._stop_on_signals(stopping)
+            self._stop_on_signals(stop)
             facts: dict[str, Any] = {"graphs": ", ".join(targets), "db": server.sql.database.name}
             http, serving = None, []
             if listener is not None:
@@ -145,24 +154,26 @@ class Process:
                 self._settings = replace(settings, port=listener.getsockname()[1])
                 host = f"[{settings.host}]" if ":" in settings.host else settings.host
                 facts["url"] = f"http://{host}:{self._settings.port}"
+            sharing = asyncio.create_task(_share_the_gil())
             gc.freeze()  # Or each full collection would walk all that was imported.
             logger.info("ready", extra=about(**facts))
             if open_browser:
                 threading.Thread(
                     target=webbrowser.open, args=[f"{facts['url']}/studio"], daemon=True
                 ).start()
-            await stopping.wait()
+            await stop.wait()
             logger.info("draining", extra=about(seconds=settings.drain_seconds))
             await assembly.drain(server, worker)
             if http is not None:
                 http.should_exit = True
             await asyncio.gather(*serving)
+            sharing.cancel()
 
-    def _stop_on_signals(self, stopping: asyncio.Event) -> None:
+    def _stop_on_signals(self, stop: asyncio.Event) -> None:
         loop = asyncio.get_running_loop()
-        self._stop = lambda: loop.is_closed() or loop.call_soon_threadsafe(stopping.set)
+        self._stop = lambda: loop.is_closed() or loop.call_soon_threadsafe(stop.set)
         if self._edited.is_set():
-            stopping.set()
+            stop.set()
 
         def on_signal(number: int, frame: object) -> None:
             if self._is_signalled:
@@ -170,8 +181,44 @@ class Process:
             self._is_signalled = True
             self._stop()
 
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, on_signal)
+        stopping.handle_signals(on_signal)
+
+
+async def _share_the_gil() -> None:
+    """Give the other threads, the database's above all, some time while the loop is never idle.
+
+    A thread that wants the GIL forces a switch only after 5 ms in which the GIL was not released.
+    A spinning event loop releases it at every poll and has it back before that thread has woken,
+    so the thread can wait for seconds. Only a real sleep hands the GIL over.
+    """
+    interval = _IDLE_CHECK_SECONDS
+    while True:
+        used = time.thread_time()
+        await asyncio.sleep(interval)
+        is_busy = time.thread_time() - used > interval / 2
+        interval = _BUSY_CHECK_SECONDS if is_busy else _IDLE_CHECK_SECONDS
+        if is_busy:
+            time.sleep(_HANDOVER_SECONDS)
+
+
+def _is_windows() -> bool:
+    return platform.system() == "Windows"
+
+
+def _restart(environment: dict[str, str], *, is_first: bool) -> NoReturn:
+    """Run this program again, in such a way that whoever started it can still stop it."""
+    command = [sys.executable, *sys.orig_argv[1:]]
+    sys.stdout.flush()
+    if not _is_windows():
+        os.execve(sys.executable, command, environment)
+    # On Windows `exec` starts another process and ends this one, which gives the console back to
+    # the shell. So the first process stays, and runs each later server as its child.
+    if not is_first:
+        sys.exit(_WANTS_RELOAD)
+    stopping.handle_signals(lambda number, frame: None)  # The console signals the child too.
+    while (status := subprocess.call(command, env=environment)) == _WANTS_RELOAD:
+        pass
+    sys.exit(status)
 
 
 def _listen(host: str, port: int) -> socket.socket:
@@ -183,6 +230,7 @@ def _listen(host: str, port: int) -> socket.socket:
         raise SetupError(f"Cannot listen on {host}, port {port}: {reason}.") from None
     # Connections inherit it. Without it, a response in several pieces waits 40 ms for an ACK.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    after_fork(listener.close)  # A child that outlives this process must not hold the port.
     return listener
 
 

@@ -9,25 +9,29 @@ from __future__ import annotations
 
 import asyncio
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from time import monotonic, time_ns
-from typing import Final
+from typing import Any, Final
 from uuid import uuid4
 
-from dbos import DBOS
+import psycopg
+import sqlalchemy
+from dbos import DBOS, WorkflowStatus
 
 from stepgraph.checkpoint import Saver
 from stepgraph.errors import StorageError
 from stepgraph.server.cluster.fence import fenced
+from stepgraph.server.errors import SetupError
 from stepgraph.server.logs import about, logger
+from stepgraph.server.records import runs
 from stepgraph.server.records.runs import Run
-from stepgraph.server.records.sql import Query, Sql
+from stepgraph.server.records.sql import Query, Sql, Where
 from stepgraph.server.runs.dispatch import Advance
 from stepgraph.server.settings import Settings
 from stepgraph.server.signals import QUEUED, Signals
 
 _NAME: Final = "stepgraph"  # Of the application, its queue and its workflow.
-_SCHEMA: Final = "stepgraph_dbos"
 # Fixed, since a worker takes only the tickets of its own version, and ours suit any code.
 _VERSION: Final = "1"
 # Signals wake the queue at once. Polling is for those that are lost, and for delayed runs.
@@ -35,35 +39,44 @@ _POLL_SECONDS: Final = 0.25
 _TIDY_BATCH: Final = 5000
 
 _ENQUEUE: Final = f"""
-    SELECT {_SCHEMA}.enqueue_workflow(
+    SELECT {{}}.enqueue_workflow(
         '{_NAME}', '{_NAME}', ARRAY[to_json(?::text), to_json(?::bigint)], workflow_id => ?,
         app_version => '{_VERSION}', queue_partition_key => ?, delay_until_epoch_ms => ?::bigint,
         application_name => '{_NAME}')"""
-_HOLDS_TICKET: Final = f"""
-    SELECT 1 FROM {_SCHEMA}.workflow_status
-    WHERE workflow_uuid = ? AND executor_id = ? AND status = 'PENDING'"""
 _BEAT: Final = """
     INSERT INTO @server_workers VALUES (?, now() + make_interval(secs => ?))
     ON CONFLICT (id) DO UPDATE SET expires = excluded.expires"""
-_SILENT_HOLDERS: Final = f"""
-    SELECT DISTINCT executor_id FROM {_SCHEMA}.workflow_status
-    WHERE status = 'PENDING' AND queue_name = '{_NAME}'
-        AND executor_id NOT IN (SELECT id FROM @server_workers WHERE expires > now())"""
+_LIVE_WORKERS: Final = "SELECT id FROM @server_workers WHERE expires > now()"
+
+
+def _tickets(status: str | list[str], **filters: Any) -> list[WorkflowStatus]:
+    return DBOS.list_workflows(
+        name=_NAME, status=status, load_input=False, load_output=False, **filters
+    )
 
 
 class DbosDispatcher:
     """The `Dispatcher` of a cluster. With no `jobs`, this process only hands tickets in."""
 
     def __init__(
-        self, sql: Sql, signals: Signals, saver: Saver, url: str, settings: Settings, jobs: int
+        self,
+        sql: Sql,
+        signals: Signals,
+        saver: Saver,
+        connect: Callable[[], psycopg.Connection[Any]],
+        schema: str,
+        settings: Settings,
+        jobs: int,
     ) -> None:
         self._sql = sql
         self._signals = signals
         self._saver = saver
-        self._url = url
+        self._connect = connect
+        self._schema = schema
         self._lease = settings.lease_seconds
         self._jobs = jobs
         self._id = str(uuid4())
+        self._is_launched = False
         self._is_taking = False
         self._closed = threading.Event()
         # A thread, so that a node that blocks the event loop does not look like a dead process.
@@ -73,16 +86,15 @@ class DbosDispatcher:
     async def start(self, advance: Advance) -> None:
         loop = asyncio.get_running_loop()
 
-        async def work(thread_id: str, due: int, ticket: str | None) -> None:
-            await advance(
-                thread_id, due, lambda query: bool(query(_HOLDS_TICKET, ticket, self._id))
-            )
+        async def work(thread_id: str, due: int, ticket: str) -> None:
+            await advance(thread_id, due, lambda: self._holds(ticket))
 
         async def ticket(thread_id: str, due: int) -> None:
             if workflow := asyncio.current_task():
                 # When it is done, DBOS has freed the slot and the thread.
                 workflow.add_done_callback(lambda _: self._wake())
-            working = asyncio.run_coroutine_threadsafe(work(thread_id, due, DBOS.workflow_id), loop)
+            ticket_id = str(DBOS.workflow_id)
+            working = asyncio.run_coroutine_threadsafe(work(thread_id, due, ticket_id), loop)
             await asyncio.shield(asyncio.wrap_future(working))
             if not self._is_taking:  # Its run may have been drained, so it must not count as used.
                 await asyncio.Future()
@@ -94,19 +106,31 @@ class DbosDispatcher:
             self._waker = asyncio.create_task(self._wake_on_signals())
 
     def _launch(self, ticket: object) -> None:
+        engine = sqlalchemy.create_engine(
+            "postgresql+psycopg://",
+            creator=self._new_connection,
+            pool_size=5,
+            max_overflow=0,
+            pool_pre_ping=True,
+        )
         DBOS(
             config={
                 "name": _NAME,
-                "system_database_url": self._url,
-                "dbos_system_schema": _SCHEMA,
+                "system_database_engine": engine,
+                "dbos_system_schema": self._schema,
                 "application_version": _VERSION,
                 "executor_id": self._id,
-                "sys_db_pool_size": 5,
-                "sys_db_idle_transaction_timeout_sec": self._lease,
                 "use_listen_notify": False,
                 "log_level": "WARNING",
             }
         )
+        if DBOS.executor_id != self._id:  # A process has one DBOS, and the first to ask made it.
+            raise SetupError(
+                "The project calls DBOS(...), and on Postgres the server needs this process's "
+                "only DBOS instance for its queue. Run your workflows in a process of their own "
+                "and start them with DBOSClient, or serve from SQLite."
+            )
+        self._is_launched = True
         DBOS.logger.handlers.clear()
         DBOS.logger.propagate = True
         DBOS.workflow(name=_NAME, max_recovery_attempts=None)(ticket)  # type: ignore[arg-type]
@@ -122,10 +146,31 @@ class DbosDispatcher:
                 polling_interval_sec=_POLL_SECONDS,
                 on_conflict="always_update",
             )
+        self._replace_missing_tickets()
 
-    def record(self, query: Query, run: Run) -> None:
+    def _replace_missing_tickets(self) -> None:
+        """Queue the runs whose tickets are in the schema that all deployments once shared."""
+        unfinished = runs.unfinished(self._sql.query, Where())
+        queued = {each.workflow_id for each in _tickets(["DELAYED", "ENQUEUED", "PENDING"])}
+        for run in unfinished:
+            if run.run_id not in queued:
+                self.record(self._sql.query, run)
+
+    def _new_connection(self) -> psycopg.Connection[Any]:
+        connection = self._connect()
+        # A frozen worker must not keep the queue locked for longer than its lease.
+        milliseconds = int(self._lease * 1000)
+        connection.execute(f"SET idle_in_transaction_session_timeout = {milliseconds}")
+        connection.commit()
+        return connection
+
+    def _holds(self, ticket: str) -> bool:
+        return bool(_tickets("PENDING", workflow_ids=[ticket], executor_id=self._id))
+
+    def record(self, query: Query, run: Run | runs.Queued) -> None:
         not_before = run.due // 10**6 if run.due > time_ns() else None
-        query(_ENQUEUE, run.thread_id, run.due, run.run_id, run.thread_id, not_before)
+        enqueue = _ENQUEUE.format(self._schema)
+        query(enqueue, run.thread_id, run.due, run.run_id, run.thread_id, not_before)
 
     def announce(self, run: Run) -> None:
         self._signals.send(QUEUED)
@@ -161,17 +206,16 @@ class DbosDispatcher:
                     logger.warning("heartbeat failed", extra=about(error=repr(error)))
 
     def _recover(self) -> None:
-        if silent := [each for (each,) in self._sql.query(_SILENT_HOLDERS)]:
+        # Holders are read first: a worker has a lease before it takes a ticket.
+        holders = {str(each.executor_id) for each in _tickets("PENDING")}
+        if silent := sorted(holders - {each for (each,) in self._sql.query(_LIVE_WORKERS)}):
             count = len(DBOS.recover_workflows(silent))
             logger.warning("took over from silent workers", extra=about(workers=silent, runs=count))
             self._wake()
 
     def _tidy(self) -> None:
         """Delete used tickets, which DBOS would keep for ever, and the heartbeats of the dead."""
-        used = DBOS.list_workflows(
-            status="SUCCESS", limit=_TIDY_BATCH, load_input=False, load_output=False
-        )
-        if used:
+        if used := _tickets("SUCCESS", limit=_TIDY_BATCH):
             DBOS.delete_workflows([each.workflow_id for each in used])
         self._sql.query("DELETE FROM @server_workers WHERE expires < now()")
 
@@ -179,7 +223,8 @@ class DbosDispatcher:
         self._is_taking = False
         if self._waker is not None:
             self._waker.cancel()
-        await asyncio.to_thread(DBOS.destroy)
+        if self._is_launched:
+            await asyncio.to_thread(DBOS.destroy)
 
     async def close(self) -> None:
         await self.stop()

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import asyncio
-from typing import Final
+import threading
+from collections.abc import Callable
+from typing import Any
 from uuid import uuid4
 
 import psycopg
@@ -13,16 +15,17 @@ from stepgraph.server.logs import about, logger
 from stepgraph.server.records.sql import Sql
 from stepgraph.server.signals import Signals
 
-_CHANNEL: Final = "stepgraph_server"
-
 
 class PostgresSignals(Signals):
-    """Run `listen` and `tell` as tasks."""
+    """Run `listen` and `tell` as tasks. `channel` must be a plain SQL name."""
 
-    def __init__(self, sql: Sql, url: str) -> None:
+    def __init__(
+        self, sql: Sql, connect: Callable[[], psycopg.Connection[Any]], channel: str
+    ) -> None:
         super().__init__()
         self._sql = sql
-        self._url = url
+        self._connect = connect
+        self._channel = channel
         self._sender = f"{uuid4().hex[:12]} "
         self._untold: set[str] = set()
         self._has_untold = asyncio.Event()
@@ -34,7 +37,7 @@ class PostgresSignals(Signals):
 
     async def tell(self) -> None:
         """Pass this process's signals on, many in one statement."""
-        statement = f"SELECT pg_notify('{_CHANNEL}', key) FROM unnest(?::text[]) AS key"
+        statement = f"SELECT pg_notify('{self._channel}', key) FROM unnest(?::text[]) AS key"
         while await self._has_untold.wait():
             self._has_untold.clear()
             keys, self._untold = [self._sender + key for key in self._untold], set()
@@ -45,17 +48,28 @@ class PostgresSignals(Signals):
 
     async def listen(self) -> None:
         """Pass the other processes' signals on to this one's watchers."""
-        while True:
+        # In a thread, because psycopg's async connections refuse Windows' default event loop.
+        loop, stop = asyncio.get_running_loop(), threading.Event()
+        threading.Thread(target=self._receive, args=(loop, stop), daemon=True).start()
+        try:
+            await asyncio.Future()
+        finally:
+            stop.set()
+
+    def _receive(self, loop: asyncio.AbstractEventLoop, stop: threading.Event) -> None:
+        while not stop.is_set():
             try:
-                connecting = psycopg.AsyncConnection.connect(
-                    self._url, autocommit=True, connect_timeout=10, keepalives_idle=30
-                )
-                async with await connecting as connection:
-                    await connection.execute(f"LISTEN {_CHANNEL}")
-                    self.wake_all()  # For what was signalled while nobody listened.
-                    async for notice in connection.notifies():
-                        if not notice.payload.startswith(self._sender):
-                            super().send(notice.payload[len(self._sender) :])
+                with self._connect() as connection:
+                    connection.execute(f"LISTEN {self._channel}")
+                    connection.commit()
+                    loop.call_soon_threadsafe(self.wake_all)  # For signals missed until now.
+                    while not stop.is_set():
+                        for notice in connection.notifies(timeout=1):
+                            sender, _, key = notice.payload.partition(" ")
+                            if f"{sender} " != self._sender:
+                                loop.call_soon_threadsafe(super().send, key)
             except psycopg.Error as error:
                 logger.warning("signals are not heard", extra=about(error=type(error).__name__))
-            await asyncio.sleep(1)
+                stop.wait(1)
+            except RuntimeError:  # The event loop has closed.
+                return

@@ -11,6 +11,7 @@ from pydantic_core import from_json
 
 from stepgraph.checkpoint.core.rollback import Savepoint, savepoint
 from stepgraph.checkpoint.core.storage import Head
+from stepgraph.server import limits
 from stepgraph.server.records import threads
 from stepgraph.server.records.sql import Query, Where
 from stepgraph.server.records.table import Page, Table, as_time
@@ -71,6 +72,12 @@ class Run:
         """Whether it has yet to end."""
         return self.status in ("pending", "running")
 
+    @property
+    def suspicion(self) -> int:
+        """Its key in `limits.RUNS_AT_ONCE_BY_TAKEOVERS`, or 0 if it may run beside any number."""
+        reached = (each for each in limits.RUNS_AT_ONCE_BY_TAKEOVERS if each <= self.takeovers)
+        return 0 if self.cancel else max(reached, default=0)
+
     def shown(self) -> dict[str, Any]:
         """Return the run as clients see it."""
         return {
@@ -129,10 +136,11 @@ def has_unfinished(query: Query, thread_id: str) -> bool:
     return bool(query(sql, thread_id))
 
 
-def start_next(query: Query, thread_id: str, due: int) -> Run | None:
+def start_next(query: Query, thread_id: str, due: int, suspicion: int) -> Run | None:
     """Begin an attempt at a thread's next run. Call it only with the thread to yourself.
 
-    A run that says it is running has therefore lost its process, and is taken over.
+    A run that says it is running has therefore lost its process, and is taken over. If its
+    `Run.suspicion` is higher than the one that the caller has room for, it is returned as pending.
     """
     thread = THREAD_ROWS.get(query, lock=True, thread_id=thread_id)
     now = time_ns()
@@ -142,12 +150,17 @@ def start_next(query: Query, thread_id: str, due: int) -> Run | None:
     if thread is None or not found:
         return None
     run = found[0]
+    run.takeovers += run.status == "running"
+    if run.suspicion > suspicion:
+        # As a pending run, it is not blamed for a crash that happens while it waits.
+        RUNS.update(query, {"run_id": run.run_id}, status="pending", takeovers=run.takeovers)
+        return replace(run, status="pending")
     changes: dict[str, Any] = {
         "status": "running",
         "updated": now,
         "turn": thread.tick(),
         "attempt": run.attempt + 1,
-        "takeovers": run.takeovers + (run.status == "running"),
+        "takeovers": run.takeovers,
     }
     if run.began is None:
         head = threads.head(query, thread_id)

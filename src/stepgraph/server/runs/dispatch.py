@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable
+from operator import attrgetter
 from time import time_ns
 from typing import Protocol
 
@@ -17,11 +18,11 @@ from stepgraph.server.records.table import SECOND
 class Advance(Protocol):
     """Has a worker execute a thread's runs, in order, up to at least those that are `due`.
 
-    `is_mine` is asked before each run starts, in the same transaction.
+    `is_mine` is called in the transaction that starts each run, and may block.
     """
 
     def __call__(
-        self, thread_id: str, due: int, is_mine: Callable[[Query], bool] = ...
+        self, thread_id: str, due: int, is_mine: Callable[[], bool] = ...
     ) -> asyncio.Task[None]: ...
 
 
@@ -57,7 +58,7 @@ class LocalDispatcher:
 
     async def start(self, advance: Advance) -> None:
         self._advance = advance
-        for run in await self._sql.read(runs.unfinished, Where()):
+        for run in sorted(await self._sql.read(runs.unfinished, Where()), key=attrgetter("due")):
             self.announce(run)
 
     def record(self, query: Query, run: Run) -> None:

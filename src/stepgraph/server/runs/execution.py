@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from typing import Any, cast
 
 from langchain_core.runnables import RunnableConfig
@@ -50,7 +51,9 @@ async def execute(
             await _call(graph, given, _config(graph, run, place), run, recorder, control)
     except GraphDrained:
         return None
-    except (Exception, SystemExit) as error:
+    except asyncio.CancelledError:
+        raise
+    except BaseException as error:  # A node may raise anything, SystemExit included.
         if is_outage(error) and run.takeovers < 2:
             raise  # The database is away. The worker makes another attempt once it is back.
         logger.exception("run failed", extra=about(run_id=run.run_id, thread_id=run.thread_id))
@@ -59,7 +62,11 @@ async def execute(
 
 
 def _failure(error: BaseException) -> Ending:
-    described = {"error": type(error).__name__, "message": str(error)}
+    try:
+        message = str(error)
+    except Exception:  # Its class has a faulty `__str__`.
+        message = "The error's message could not be read."
+    described = {"error": type(error).__name__, "message": message}
     if isinstance(error, UnknownInterruptError | ThreadConflictError):
         return Ending("error", described)  # The thread is as someone else left it.
     return Ending("error", described, "interrupted" if is_invalid_resume(error) else "error")

@@ -35,7 +35,8 @@ class Recorder:
         """Record an event."""
         # A node's name may hold a line break, which would end the event's field.
         name = " ".join(NS_SEP.join((mode, *namespace)).splitlines()).replace("\0", "")
-        data = dumps(value)
+        # Copied, because an encoder's result can keep a buffer of kilobytes behind a few bytes.
+        data = bytes(memoryview(dumps(value)))
         if len(data) > limits.EVENT_BYTES_PER_RUN:
             name, data = "gap", dumps({"reason": "too_large", "mode": name})
         self.count += 1

@@ -1,15 +1,20 @@
-"""Executes runs: one at a time for each thread, and so many at a time in all."""
+"""Executes runs: one at a time for each thread, and a limited number at a time in all.
+
+A run that kills its process, as by a segfault, takes the runs beside it down too, and nothing says
+which of them it was. So the more often a run has been taken over, the fewer like it run at once,
+until it runs as the only one. After that only the guilty run uses up its `limits.TAKEOVERS`.
+"""
 
 from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable
+from contextlib import nullcontext
 from contextvars import Context
 from dataclasses import dataclass
 from time import monotonic, time_ns
 
 from stepgraph.checkpoint.core.rollback import roll_back
-from stepgraph.errors import StorageError
 from stepgraph.runtime import RunControl
 from stepgraph.server import limits, metrics, signals
 from stepgraph.server.logs import about, logger
@@ -26,6 +31,7 @@ from stepgraph.server.services import Server
 class _Attempt:
     run: Run
     task: asyncio.Task[Ending | None]
+    control: RunControl
     is_cancelled: bool = False
 
 
@@ -35,25 +41,28 @@ class Worker:
     def __init__(self, server: Server, jobs: int) -> None:
         self._server = server
         self._slots = asyncio.Semaphore(jobs)
-        self._control = RunControl()
+        self._suspect_slots = {
+            suspicion: asyncio.Semaphore(count)
+            for suspicion, count in limits.RUNS_AT_ONCE_BY_TAKEOVERS.items()
+        }
+        self._is_draining = False
         self._lanes: dict[str, asyncio.Task[None]] = {}
         self._attempts: dict[str, _Attempt] = {}
 
     def advance(
-        self, thread_id: str, due: int, is_mine: Callable[[Query], bool] = lambda _: True
+        self, thread_id: str, due: int, is_mine: Callable[[], bool] = lambda: True
     ) -> asyncio.Task[None]:
         """See `dispatch.Advance`."""
         earlier = self._lanes.get(thread_id)
 
-        def start_next(query: Query) -> Run | None:
-            return runs.start_next(query, thread_id, due) if is_mine(query) else None
+        def start_next(query: Query, suspicion: int) -> Run | None:
+            return runs.start_next(query, thread_id, due, suspicion) if is_mine() else None
 
         async def lane() -> None:
             try:
                 if earlier is not None:
                     await asyncio.wait([earlier])
-                while not self._control.drain_requested and await self._take_turn(start_next):
-                    pass
+                await self._execute_due_runs(start_next)
             finally:
                 if self._lanes[thread_id] is task:
                     del self._lanes[thread_id]
@@ -62,21 +71,23 @@ class Worker:
         task = self._lanes[thread_id] = asyncio.create_task(lane(), context=Context())
         return task
 
-    async def _take_turn(self, start_next: Callable[[Query], Run | None]) -> bool:
-        """Make one attempt at the thread's next run, and tell whether it may have more."""
-        try:
-            async with self._slots:
-                if self._control.drain_requested:
-                    return False
-                run = await self._server.sql.write(start_next)
-                if run is None:
-                    return False
-                with metrics.running.track_inprogress():
-                    return await self._attempt(run)
-        except StorageError as error:
-            logger.error("a run waits for the database", extra=about(error=str(error)))
-            await asyncio.sleep(1)
-            return True
+    async def _execute_due_runs(self, start_next: Callable[[Query, int], Run | None]) -> None:
+        suspicion, has_more = 0, True
+        while has_more:
+            try:
+                async with self._suspect_slots.get(suspicion) or nullcontext(), self._slots:
+                    if self._is_draining:
+                        return
+                    if (run := await self._server.sql.write(start_next, suspicion)) is None:
+                        return
+                    suspicion = run.suspicion if run.status == "pending" else 0
+                    if not suspicion:
+                        with metrics.running.track_inprogress():
+                            has_more = await self._attempt(run)
+            except Exception as error:
+                # Usually the database is down. A run that was left running is taken over here.
+                logger.error("a run will be tried again", extra=about(error=repr(error)))
+                await asyncio.sleep(1)
 
     async def _attempt(self, run: Run) -> bool:
         server, started = self._server, monotonic()
@@ -121,19 +132,19 @@ class Worker:
         if run.takeovers > limits.TAKEOVERS:
             message = f"Its process was lost {run.takeovers} times. Perhaps it crashes its worker."
             return Ending("error", {"error": "RunAbandoned", "message": message}, "error")
-        task = asyncio.create_task(execute(self._server, run, recorder, self._control))
-        attempt = self._attempts[run.run_id] = _Attempt(run, task)
+        if self._is_draining:
+            return None
+        # Each run has its own, since a node can reach it through `runtime.control`.
+        control = RunControl()
+        task = asyncio.create_task(execute(self._server, run, recorder, control))
+        attempt = self._attempts[run.run_id] = _Attempt(run, task, control)
         try:
             await asyncio.wait([task])
         finally:
             del self._attempts[run.run_id]
-        if not task.cancelled():
-            return task.result()
-        return (
-            None
-            if self._control.drain_requested and not attempt.is_cancelled
-            else Ending("interrupted")
-        )
+        if not task.cancelled() and (ending := task.result()):
+            return ending
+        return None if self._is_draining and not attempt.is_cancelled else Ending("interrupted")
 
     async def stop_unwanted(self) -> None:
         """Stop the attempts whose runs were cancelled, deleted or taken over."""
@@ -150,7 +161,9 @@ class Worker:
 
     async def drain(self, seconds: float) -> None:
         """Stop each run at the end of its step, or after `seconds`, and leave it to go on later."""
-        self._control.request_drain()
+        self._is_draining = True
+        for attempt in self._attempts.values():
+            attempt.control.request_drain()
         if self._lanes:
             await asyncio.wait(self._lanes.values(), timeout=seconds)
         for attempt in self._attempts.values():

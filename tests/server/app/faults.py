@@ -1,0 +1,56 @@
+"""A graph whose first node misbehaves in the way that its input names."""
+
+import multiprocessing
+import time
+from pathlib import Path
+
+from typing_extensions import TypedDict
+
+from stepgraph.graph import START, StateGraph
+
+
+class Abort(BaseException):
+    pass
+
+
+class Unprintable(Exception):
+    def __str__(self):
+        return self.message
+
+
+ERRORS = {
+    "base": Abort,
+    "exit": SystemExit,
+    "keyboard": KeyboardInterrupt,
+    "unprintable": Unprintable,
+    "surrogate": lambda: ValueError("\ud800\0"),
+}
+
+
+class State(TypedDict, total=False):
+    fault: str
+    folder: str
+    out: list
+
+
+def exit_code_when_terminated():
+    child = multiprocessing.get_context("fork").Process(target=time.sleep, args=[5])
+    child.start()
+    child.terminate()
+    child.join()
+    return child.exitcode
+
+
+def misbehave(state: State, runtime):
+    fault = state["fault"]
+    if fault == "drain":
+        return runtime.control.request_drain()
+    if fault == "fork":
+        return {"out": [exit_code_when_terminated() for _ in range(3)]}
+    with Path(state["folder"], "effects").open("a") as effects:
+        effects.write(f"{fault}\n")
+    raise ERRORS[fault]()
+
+
+builder = StateGraph(State).add_sequence([misbehave, ("after", lambda state: None)])
+graph = builder.add_edge(START, "misbehave").compile()
