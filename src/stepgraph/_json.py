@@ -112,11 +112,15 @@ def _thread_task(task: PregelTask) -> dict[str, Any]:
 
 
 def _mended(value: Any, around: tuple[int, ...]) -> Any:
-    """Replace what orjson refuses: odd keys, huge integers, lone surrogates, cycles and depth."""
+    """Replace what orjson refuses: odd keys, huge integers, lone surrogates, cycles and depth.
+
+    This never raises, because one reply holds many threads and one value must not spoil it.
+    """
     if isinstance(value, str):
         return value.encode(errors="replace").decode()
     if type(value) is int:
-        return orjson.Fragment(str(value))
+        # Clients' parsers reject a number beyond a float's range, and with it the whole reply.
+        return orjson.Fragment(str(value)) if value.bit_length() < 1024 else hex(value)
     if id(value) in around or len(around) >= _MAX_DEPTH:
         return "..."
     around = (*around, id(value))
@@ -127,8 +131,13 @@ def _mended(value: Any, around: tuple[int, ...]) -> Any:
     try:
         return orjson.Fragment(orjson.dumps(value, None, _OPTIONS))
     except orjson.JSONEncodeError:
+        pass
+    try:
         # A model's own serializer fails on a cycle, so its fields are walked here.
-        return _mended(dict(value) if isinstance(value, BaseModel) else _simpler(value), around)
+        simpler = dict(value) if isinstance(value, BaseModel) else _simpler(value)
+    except Exception:  # From the object's own code, such as its `__str__`.
+        return f"<{type(value).__qualname__}>"
+    return _mended(simpler, around)
 
 
 def _key(key: Any) -> str:

@@ -7,7 +7,12 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from stepgraph.checkpoint.interchange import export_threads
+from stepgraph.checkpoint.memory import InMemorySaver
+from tests.server.app.graphs import approval
 from tests.server.harness import Folder, Server, together
+
+UNIMPORTED = ["to-run", "to-create", "to-read", "to-search"]
 
 
 @pytest.fixture(scope="package")
@@ -41,6 +46,38 @@ def client(server):
 def http(server):
     with server.http() as connected:
         yield connected
+
+
+def write_langgraphs_tables(db):
+    """Leave threads of Ann's that no saver of ours has read yet."""
+    saver = InMemorySaver()
+    for thread in UNIMPORTED:
+        config = {"configurable": {"thread_id": thread}, "metadata": {"owner": "ann", "old": 1}}
+        approval.copy({"checkpointer": saver}).invoke({"order": "secret"}, config)
+    export_threads(saver, db)
+
+
+@pytest.fixture(scope="package", params=["sqlite", "postgres"])
+def guarded(request, tmp_path_factory):
+    """A server with the auth handlers of `app/auth.py`."""
+    with ExitStack() as stack:
+        db = tmp_path_factory.mktemp("auth") / "auth.db"
+        if request.param == "postgres":
+            db = stack.enter_context(request.getfixturevalue("postgres_server").database())
+        write_langgraphs_tables(db)
+        yield stack.enter_context(Server("serve", "--config", "guarded.json", "--db", db))
+
+
+def user(name):
+    @pytest.fixture(scope="package")
+    def connected(guarded):
+        with guarded.client(Authorization=f"Bearer {name}") as client:
+            yield client
+
+    return connected
+
+
+ann, bob, guest = user("ann"), user("bob"), user("guest")
 
 
 @pytest.fixture

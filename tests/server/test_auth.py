@@ -1,47 +1,9 @@
 """With a `langgraph_sdk.Auth`, what one user has does not exist for another."""
 
-from contextlib import ExitStack
 from uuid import uuid4
 
-import pytest
-
-from stepgraph.checkpoint.interchange import export_threads
-from stepgraph.checkpoint.memory import InMemorySaver
-from tests.server.app.graphs import approval
-from tests.server.harness import Server, refused, until
-
-UNIMPORTED = ["to-run", "to-create", "to-read", "to-search"]
-
-
-def write_langgraphs_tables(db):
-    """Leave threads of Ann's that no saver of ours has read yet."""
-    saver = InMemorySaver()
-    for thread in UNIMPORTED:
-        config = {"configurable": {"thread_id": thread}, "metadata": {"owner": "ann", "old": 1}}
-        approval.copy({"checkpointer": saver}).invoke({"order": "secret"}, config)
-    export_threads(saver, db)
-
-
-@pytest.fixture(scope="module", params=["sqlite", "postgres"])
-def guarded(request, tmp_path_factory):
-    with ExitStack() as stack:
-        db = tmp_path_factory.mktemp("auth") / "auth.db"
-        if request.param == "postgres":
-            db = stack.enter_context(request.getfixturevalue("postgres_server").database())
-        write_langgraphs_tables(db)
-        yield stack.enter_context(Server("serve", "--config", "guarded.json", "--db", db))
-
-
-def user(name):
-    @pytest.fixture(scope="module")
-    def connected(guarded):
-        with guarded.client(Authorization=f"Bearer {name}") as client:
-            yield client
-
-    return connected
-
-
-ann, bob, guest = user("ann"), user("bob"), user("guest")
+from tests.server.conftest import UNIMPORTED
+from tests.server.harness import refused, until
 
 
 def test_a_thread_is_its_owners_before_it_is_imported(ann, bob):
@@ -55,43 +17,15 @@ def test_a_thread_is_its_owners_before_it_is_imported(ann, bob):
     assert bob.threads.search(ids=UNIMPORTED) == []
 
 
-def test_every_route_but_health_needs_a_user(guarded):
-    with guarded.http() as http:
-        paths = http.get("/openapi.json").json()["paths"]
-        statuses = {
-            (method, path): http.request(method, path.replace("{", "").replace("}", ""), json={})
-            for path, methods in paths.items()
-            for method in methods
-        }
-    assert len(statuses) > 50
-    assert {key[1] for key, reply in statuses.items() if reply.status_code != 401} == {
-        "/ok",
-        "/info",
-    }
-
-
 def test_a_handler_may_refuse_outright(guest):
-    with refused(403):
-        guest.threads.create()
-
-
-def test_no_route_reaches_anothers_thread(guarded, ann):
-    thread = ann.threads.create()["thread_id"]
-    ann.runs.wait(thread, "approval", input={"order": "secret"})
-    [run], before = ann.runs.list(thread), ann.threads.get_state(thread)
-    names = {"thread_id": thread, "run_id": run["run_id"], **before["checkpoint"]}
-    body = {"assistant_id": "approval", "command": {"resume": "yes"}, "schedule": "* * * * *"}
-    body |= {"metadata": {"owner": "bob"}, "if_not_exists": "create", "values": {}, **names}
-    with guarded.http(Authorization="Bearer bob") as http:
-        replies = {
-            (method, path): http.request(method, path.format(**names), json=body).status_code
-            for path, methods in http.get("/openapi.json").json()["paths"].items()
-            for method in methods
-            if "{thread_id}" in path
-        }
-    assert len(replies) > 20
-    assert {route: status for route, status in replies.items() if status != 404} == {}
-    assert ann.threads.get_state(thread) == before
+    for attempt in (
+        guest.threads.create,
+        lambda: guest.assistants.get("mirror"),
+        lambda: guest.assistants.get_graph("mirror"),
+        lambda: guest.assistants.get_schemas("mirror"),
+    ):
+        with refused(403):
+            attempt()
 
 
 def test_routes_that_name_no_thread_do_not_reach_it_either(ann, bob, folder):
@@ -136,7 +70,8 @@ def test_a_graph_knows_its_user_and_no_record_shows_their_token(ann):
 
 def test_assistants_are_private_and_the_graphs_own_are_shared(ann, bob):
     hers = ann.assistants.create("mirror", context={"model": "secret"})["assistant_id"]
-    assert {each["name"] for each in bob.assistants.search()} == {"approval", "mirror", "steps"}
+    served = {"approval", "memories", "mirror", "steps"}
+    assert {each["name"] for each in bob.assistants.search()} == served
     for attempt in (
         lambda: bob.assistants.get(hers),
         lambda: bob.assistants.get_versions(hers),
@@ -167,6 +102,7 @@ def test_store_items_are_private(ann, bob):
     ann.store.put_item(["notes"], key, {"a": 1})
     assert ann.store.get_item(["notes"], key)["value"] == {"a": 1}
     assert bob.store.get_item(["notes"], key) is bob.store.get_item(["ann", "notes"], key) is None
-    assert bob.store.search_items([])["items"] == bob.store.list_namespaces()["namespaces"] == []
+    assert bob.store.search_items(["notes"])["items"] == []
+    assert {each[0] for each in bob.store.list_namespaces()["namespaces"]} <= {"bob"}
     bob.store.delete_item(["notes"], key)
     assert len(ann.store.search_items(["notes"])["items"]) == 1

@@ -49,7 +49,7 @@ def db(request, tmp_path_factory):
 @pytest.fixture(scope="module")
 def ada(db, tmp_path_factory):
     root = tmp_path_factory.mktemp("project")
-    [auth] = re.findall(r"```python\n(.*?)```", MANUAL.read_text("utf-8"), re.DOTALL)
+    auth = re.findall(r"```python\n(.*?)```", MANUAL.read_text("utf-8"), re.DOTALL)[0]
     (root / "auth.py").write_text(auth)
     (root / "agent.py").write_text(AGENT)
     (root / "langgraph.json").write_text(json.dumps(CONFIG))

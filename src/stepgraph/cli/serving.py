@@ -46,6 +46,10 @@ Drain = Annotated[float, typer.Option(min=0, help="How long steps get to finish 
 Lease = Annotated[
     float, typer.Option(min=1, help="How long it may be silent before its runs are taken over.")
 ]
+IsolateStore = Annotated[
+    bool,
+    typer.Option("--isolate-store", help="Switch an older database: store handlers cover graphs."),
+]
 
 
 def register(app: typer.Typer) -> None:
@@ -82,10 +86,19 @@ def dev(
     allow_origin: Origins = None,
     browser: Annotated[bool, typer.Option(help="Open the studio.")] = True,
     reload: Annotated[bool, typer.Option(help="Start anew after each edit.")] = True,
+    isolate_store: IsolateStore = False,
 ) -> None:
     """Serve graphs on this machine, with the studio, reloading on edit."""
-    origins = tuple(allow_origin or ())
-    process = _process("dev", graphs, config, port=port, db=db, origins=origins, drain_seconds=2)
+    process = _process(
+        "dev",
+        graphs,
+        config,
+        port=port,
+        db=db,
+        origins=tuple(allow_origin or ()),
+        drain_seconds=2,
+        isolate_store=isolate_store,
+    )
     if reload:
         process.run_reloading((config or _CONFIG).resolve().parent, open_browser=browser)
     else:
@@ -103,6 +116,7 @@ def serve(
     max_queued: Annotated[int, typer.Option(min=1, help="Unfinished runs in all.")] = 10_000,
     drain_seconds: Drain = 25,
     lease_seconds: Lease = 15,
+    isolate_store: IsolateStore = False,
 ) -> None:
     """Serve graphs in production. On Postgres, --jobs 0 leaves the runs to workers."""
     _process(
@@ -115,6 +129,7 @@ def serve(
         origins=tuple(allow_origin or ()),
         jobs=jobs,
         max_queued=max_queued,
+        isolate_store=isolate_store,
         drain_seconds=drain_seconds,
         lease_seconds=lease_seconds,
     ).run()

@@ -1,16 +1,16 @@
-"""One user's way to threads, assistants and graphs. Routes reach none of those but through it."""
+"""Authorized access to threads, assistants and graphs. Routes must load records through it."""
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from typing import Annotated, Any
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager
+from typing import Annotated, Any, Final
 
 from fastapi import Depends, Request
 
 from stepgraph.constants import CONF
 from stepgraph.errors import suggest
-from stepgraph.server.auth import Scope, User
+from stepgraph.server.auth import Filters
 from stepgraph.server.errors import Refusal, not_found
 from stepgraph.server.graphs import Graph
 from stepgraph.server.records.assistants import ASSISTANTS, Assistant, builtin_id
@@ -19,9 +19,13 @@ from stepgraph.server.records.sql import Where, contains
 from stepgraph.server.records.table import Page
 from stepgraph.server.records.threads import Thread
 from stepgraph.server.services import Server
+from stepgraph.server.users import User
+
+# The key of the ASGI scope under which an authenticated request keeps its `Access`.
+ACCESS_KEY: Final = "stepgraph.access"
 
 
-def allows(scope: Scope, metadata: dict[str, Any]) -> bool:
+def allows(scope: Filters, metadata: dict[str, Any]) -> bool:
     """Tell whether a record with this metadata is within a scope."""
     return all(contains(metadata, part) for part in scope)
 
@@ -33,13 +37,13 @@ class Access:
         self.server = server
         self.user = user
 
-    async def scope(self, resource: str, action: str, value: dict[str, Any]) -> Scope:
+    async def scope(self, resource: str, action: str, value: dict[str, Any]) -> Filters:
         """Ask the auth handler, which may refuse, change `value`, or limit what is touched."""
         return await self.server.guard.authorize(self.user, resource, action, value)
 
     async def reach(
         self, resource: str, id: str, action: str, value: dict[str, Any] | None
-    ) -> Scope:
+    ) -> Filters:
         """Return the scope for an action on one record. Any action needs the right to read it."""
         key = {f"{resource.removesuffix('s')}_id": id}
         value = {} if value is None else value
@@ -67,6 +71,28 @@ class Access:
             raise not_found("run", run_id)
         return run
 
+    async def while_allowed(
+        self, thread: Thread, pieces: AsyncGenerator[bytes], farewell: bytes
+    ) -> AsyncGenerator[bytes]:
+        """Pass a stream on while the user may read its thread, and otherwise end with `farewell`.
+
+        The check comes after a piece was read and before it is sent, so nothing that was written
+        after the right was lost gets out. A thread that was deleted and created again under the
+        same id is another thread.
+        """
+        async with aclosing(pieces):
+            async for piece in pieces:
+                if self.user is not None and not await self._may_still_read(thread):
+                    yield farewell
+                    return
+                yield piece
+
+    async def _may_still_read(self, thread: Thread) -> bool:
+        try:
+            return (await self.thread(thread.thread_id)).created == thread.created
+        except Refusal:
+            return False
+
     def assistant_id(self, name: str) -> str:
         """Return the id that an assistant's id, or a graph's name, stands for."""
         return builtin_id(name) if name in self.server.graphs.names else name
@@ -74,16 +100,24 @@ class Access:
     async def assistant(
         self, name: str, action: str = "read", value: dict[str, Any] | None = None
     ) -> Assistant:
-        """Return an assistant on which the user may do `action`. All may read a builtin one."""
+        """Return an assistant on which the user may do `action`.
+
+        A graph's built-in assistant has no owner, so a filter does not hide it. A denial does.
+        """
         assistant_id = self.assistant_id(name)
+        scope = await self.reach("assistants", assistant_id, action, value)
         found = await self.server.sql.read(ASSISTANTS.get, assistant_id=assistant_id)
         if found is not None and found.builtin and action == "read":
             return found
-        scope = await self.reach("assistants", assistant_id, action, value)
         if found is None or not allows(scope, found.metadata):
             hint = suggest(name, self.server.graphs.names)
             raise Refusal(404, f"There is no assistant or graph {name!r}.{hint}")
         return found
+
+    async def assistant_to_run(self, name: str) -> Assistant:
+        """Return the assistant for a new run. Only `create_run` decides about a built-in one."""
+        found = await self.server.sql.read(ASSISTANTS.get, assistant_id=self.assistant_id(name))
+        return found if found is not None and found.builtin else await self.assistant(name)
 
     def graph_of_assistant(self, assistant: Assistant) -> AbstractAsyncContextManager[Graph]:
         """Give an assistant's graph, to look at."""
@@ -134,9 +168,13 @@ class Access:
         return best
 
 
-async def _caller(request: Request) -> Access:
-    server: Server = request.app.state.server
-    return Access(server, await server.guard.authenticate(request))
+async def caller_of(request: Request) -> Access:
+    """Authenticate a request, once however often this is called."""
+    if ACCESS_KEY not in request.scope:
+        server: Server = request.app.state.server
+        request.scope[ACCESS_KEY] = Access(server, await server.guard.authenticate(request))
+    access: Access = request.scope[ACCESS_KEY]
+    return access
 
 
-Caller = Annotated[Access, Depends(_caller)]
+Caller = Annotated[Access, Depends(caller_of)]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Final
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -28,40 +28,55 @@ from stepgraph.server.studio import api_router, page_router
 from stepgraph.version import __version__
 
 _STATUSES = {CheckpointNotFoundError: 404, ThreadConflictError: 409, InvalidUpdateError: 422}
-_EXPOSED = ["Content-Location", "Location", "Retry-After", "X-Pagination-Next"]
+
+# Every route of the server. The first two routers are all that a worker serves.
+ROUTERS: Final = (
+    system.public_router,
+    system.router,
+    runs.router,
+    threads.router,
+    state.router,
+    assistants.router,
+    crons.router,
+    store.router,
+    api_router,
+    page_router,
+)
 
 
-def create_app(server: Server, origins: Sequence[str], *, with_protocol: bool = True) -> FastAPI:
+def create_app(server: Server, *, with_protocol: bool = True) -> FastAPI:
     """Return the application. A worker's has only the routes for health and metrics."""
-    app = FastAPIOffline(
-        title="stepgraph",
-        version=__version__,
-        redoc_url=None,
-        swagger_ui_parameters={"validatorUrl": None},
-        redirect_slashes=False,
-        max_body_size=limits.BODY_BYTES,
-    )
+    http = server.config.http
+    options: dict[str, Any] = {
+        "title": "stepgraph",
+        "version": __version__,
+        "redoc_url": None,
+        "redirect_slashes": False,
+        "max_body_size": limits.BODY_BYTES,
+    }
+    if http.disable_meta:
+        app = FastAPI(openapi_url=None, **options)
+    else:
+        app = FastAPIOffline(swagger_ui_parameters={"validatorUrl": None}, **options)
     app.state.server = server
-    app.include_router(system.router)
-    if with_protocol:
-        for module in (runs, threads, state, assistants, crons, store):
-            app.include_router(module.router)
-        app.include_router(api_router)
-        app.include_router(page_router)
+    for router in ROUTERS if with_protocol else ROUTERS[:2]:
+        app.router.routes += [each for each in router.routes if not _groups(each) & http.disabled]
     for kind in (Refusal, RequestValidationError, StorageError, Leaving, *_STATUSES, Exception):
         app.add_exception_handler(kind, _answer)
-    if origins:
-        app.add_middleware(
-            CORSMiddleware,
-            allow_origins=origins,
-            allow_credentials="*" not in origins,
-            allow_methods=["*"],
-            allow_headers=["*"],
-            expose_headers=_EXPOSED,
-        )
-    app.add_middleware(BrowserGuard, origins=origins, loopback_only=server.guard.kind == "none")
+    origins = [each.rstrip("/") for each in (*server.settings.origins, *http.cors.allow_origins)]
+    cors = http.cors.model_copy(update={"allow_origins": origins})
+    if origins or cors.allow_origin_regex:
+        defaults: dict[str, Any] = {"allow_credentials": "*" not in origins}
+        app.add_middleware(CORSMiddleware, **defaults | cors.model_dump(exclude_none=True))
+    app.add_middleware(BrowserGuard, cors=cors, loopback_only=server.guard.kind == "none")
     app.add_middleware(RequestLog)
     return app
+
+
+def _groups(route: Any) -> set[str]:
+    """Return each `X` for which `http.disable_X` removes a route: its path's words and its tags."""
+    words = {*route.path.split("/"), *map(str.lower, route.tags)}
+    return words | {"ui"} if "studio" in words else words
 
 
 async def _answer(request: Request, error: Exception) -> Response:

@@ -22,8 +22,9 @@ from stepgraph.server.auth import Guard
 from stepgraph.server.errors import SetupError
 from stepgraph.server.events import Events, MemoryEvents
 from stepgraph.server.graphs import Graphs
+from stepgraph.server.logs import logger
 from stepgraph.server.project import Project
-from stepgraph.server.records import assistants
+from stepgraph.server.records import assistants, options
 from stepgraph.server.records.formats import SQLITE_FORMATS
 from stepgraph.server.records.sql import Sql, SqliteSql
 from stepgraph.server.runs.dispatch import Dispatcher, LocalDispatcher
@@ -81,17 +82,21 @@ async def open_server(
             from stepgraph.server.cluster import open_cluster
 
             parts = await stack.enter_async_context(open_cluster(saver, source, settings, jobs))
+        store_guard = await _store_guard(parts[0], guard, settings)
         server = Server(
             settings=settings,
+            config=project.config,
             guard=guard,
-            graphs=Graphs(targets, saver, store),
+            graphs=Graphs(targets, saver, store, store_guard),
             saver=saver,
             store=store,
             sql=parts[0],
             signals=parts[1],
             events=parts[2],
             dispatcher=parts[3],
-            webhooks=Webhooks(project.config.webhooks),
+            webhooks=Webhooks(
+                project.config.webhooks, is_enabled=not project.config.http.disable_webhooks
+            ),
         )
         stack.push_async_callback(server.webhooks.close)
         await server.graphs.prepare()
@@ -114,6 +119,21 @@ async def drain(server: Server, worker: Worker) -> None:
     await asyncio.gather(worker.drain(server.settings.drain_seconds), server.dispatcher.stop())
     server.is_drained = True
     server.signals.wake_all()
+
+
+async def _store_guard(sql: Sql, guard: Guard, settings: Settings) -> Guard | None:
+    """Return the guard for what graphs do in the store, if the database's rule asks for one."""
+    if settings.isolate_store:
+        await sql.write(options.isolate_store)
+    if guard.kind != "handler":
+        return None
+    if not await sql.read(options.has_shared_store):
+        return guard
+    logger.warning(
+        "graphs reach every user's store items, as this database is from before store handlers "
+        "covered graphs; move the items that graphs stored, then start once with --isolate-store"
+    )
+    return None
 
 
 def _single_process(saver: Saver) -> tuple[Sql, Signals, Events, Dispatcher]:

@@ -1,29 +1,36 @@
-"""Who is calling and what they may touch: API keys, and the handlers of a `langgraph_sdk.Auth`."""
+"""Authentication and authorization: API keys, and the handlers of a `langgraph_sdk.Auth`."""
 
 from __future__ import annotations
 
 import hmac
 import inspect
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, is_dataclass
 from typing import Any, Final, TypeAlias
 from uuid import UUID
 
 from langgraph_sdk import Auth
 from langgraph_sdk.auth.types import AuthContext
+from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
 from stepgraph._json import jsonable
 from stepgraph.server.errors import Refusal, SetupError
+from stepgraph.server.users import User, as_user
 
-# What a record's metadata must contain: all of these parts.
-Scope: TypeAlias = list[dict[str, Any]]
+# A record passes if its metadata contains every one of these, in the sense of Postgres' `@>`.
+Filters: TypeAlias = list[dict[str, Any]]
 
-_USER_FIELDS: Final = ("identity", "display_name", "is_authenticated", "permissions")
+
+async def _body(request: Request) -> Any:
+    return await request.json() if await request.body() else {}
+
+
+# What `@auth.authenticate` may ask for, by the name of its parameter.
 _ARGUMENTS: Final[dict[str, Callable[[Request], Any]]] = {
     "request": lambda request: request,
     "scope": lambda request: request.scope,
+    "body": _body,
     "path": lambda request: request.scope["path"],
     "method": lambda request: request.method,
     "path_params": lambda request: request.path_params,
@@ -33,48 +40,8 @@ _ARGUMENTS: Final[dict[str, Callable[[Request], Any]]] = {
 }
 
 
-class User(Mapping[str, Any]):
-    """What the `authenticate` handler returned. Its fields are both keys and attributes."""
-
-    identity: str
-    display_name: str
-    is_authenticated: bool
-    permissions: Sequence[str]
-
-    def __init__(self, fields: Mapping[str, Any]) -> None:
-        defaults = {"display_name": fields["identity"], "is_authenticated": True, "permissions": []}
-        self._fields = {**defaults, **fields}
-
-    def __getitem__(self, key: str) -> Any:
-        return self._fields[key]
-
-    def __getattr__(self, name: str) -> Any:
-        if name == "_fields" or name not in self._fields:
-            raise AttributeError(f"The user has no field {name!r}.")
-        return self._fields[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._fields)
-
-    def __len__(self) -> int:
-        return len(self._fields)
-
-    def __repr__(self) -> str:
-        return f"User({self.identity!r})"  # Other fields may be tokens.
-
-
-def stored(user: User | None) -> dict[str, Any] | None:
-    """Return a user as a run or a cron keeps them."""
-    return None if user is None else dict(jsonable(user))
-
-
-def restored(fields: dict[str, Any] | None) -> User | None:
-    """Undo `stored`."""
-    return None if fields is None else User(fields)
-
-
 class Guard:
-    """Checks requests. With neither keys nor an `Auth`, it lets all through."""
+    """Decides who a caller is and what they may do. With no keys and no `Auth`, it allows all."""
 
     def __init__(self, keys: Sequence[str], auth: Any) -> None:
         self._keys = [key.encode() for key in keys]
@@ -101,7 +68,10 @@ class Guard:
         return "handler" if self._auth else "key" if self._keys else "none"
 
     async def authenticate(self, request: Request) -> User | None:
-        """Return the caller, who has no name unless there is an `Auth`, or refuse them."""
+        """Return the caller, or raise a 401. Without an `Auth` there are no users, so `None`.
+
+        The body is read only for a handler that asks for it, and only after the key was checked.
+        """
         if self._keys:
             scheme, _, token = request.headers.get("authorization", "").partition(" ")
             given = request.headers.get("x-api-key") or (
@@ -111,70 +81,69 @@ class Guard:
                 raise Refusal(401, "Send a valid API key in the header x-api-key.")
         if self._auth is None:
             return None
-        arguments = {name: _ARGUMENTS[name](request) for name in self._wanted}
-        user = _as_user(await _call(self._identify, 401, **arguments))
+        arguments = {name: await _awaited(_ARGUMENTS[name](request)) for name in self._wanted}
+        user = as_user(await _call(self._identify, 401, **arguments))
         if user is None or not user.is_authenticated:
             raise Refusal(401, "The authenticate handler did not identify a user.")
         return user
 
+    def handler_for(self, resource: str, action: str) -> Callable[..., Any] | None:
+        """Return the handler registered for this resource or action, leaving out `@auth.on`."""
+        handlers = self._auth._handlers if self._auth else {}
+        keys = ((resource, action), (resource, "*"), ("*", action))
+        return next((handlers[key][-1] for key in keys if handlers.get(key)), None)
+
     async def authorize(
         self, user: User | None, resource: str, action: str, value: dict[str, Any]
-    ) -> Scope:
-        """Call the most specific handler, which may change `value`, and return what it allows."""
+    ) -> Filters:
+        """Call the most specific handler, which may change `value`, and return its filters."""
         if self._auth is None:
             return []
-        if user is None:  # A cron from before the server had an `Auth`.
+        if user is None:  # A cron that was created before the server had an `Auth`.
             raise Refusal(403, "This needs an authenticated user.")
-        keys = ((resource, action), (resource, "*"), ("*", action))
-        found = next(filter(None, map(self._auth._handlers.get, keys)), self._auth._global_handlers)
-        if not found:
+        general = next(reversed(self._auth._global_handlers), None)
+        if (handler := self.handler_for(resource, action) or general) is None:
             return []
         for name in [name for name in value if name.endswith("_id") and value[name]]:
             with suppress(ValueError):
                 value[name] = UUID(str(value[name]))
         context = AuthContext(user.permissions, user, resource, action)  # type: ignore[arg-type]
-        verdict = await _call(found[-1], 403, ctx=context, value=value)
+        verdict = await _call(handler, 403, ctx=context, value=value)
         if verdict is False:
             raise Refusal(403, f"You may not do {resource}.{action}.")
-        return [] if verdict is None or verdict is True else _as_scope(verdict)
+        return [] if verdict is None or verdict is True else _as_filters(verdict)
 
 
-async def _call(handler: Callable[..., Awaitable[Any]], status: int, **arguments: Any) -> Any:
+async def _awaited(result: Any) -> Any:
+    return await result if inspect.isawaitable(result) else result
+
+
+async def _call(handler: Callable[..., Any], status: int, **arguments: Any) -> Any:
+    """Call a handler. A failed `assert` in it is a refusal with `status`."""
     try:
-        result = handler(**arguments)
-        return await result if inspect.isawaitable(result) else result
-    except Auth.exceptions.HTTPException as error:
+        return await _awaited(handler(**arguments))
+    except (Auth.exceptions.HTTPException, HTTPException) as error:
         raise Refusal(error.status_code, error.detail, error.headers) from None
     except AssertionError as error:
         raise Refusal(status, str(error) or "Not allowed.") from None
 
 
-def _as_user(found: Any) -> User | None:
-    if isinstance(found, str):
-        found = {"identity": found}
-    elif not isinstance(found, Mapping):
-        is_record = is_dataclass(found) and not isinstance(found, type)
-        own = asdict(found) if is_record else getattr(found, "__dict__", {})
-        found = own | {name: getattr(found, name) for name in _USER_FIELDS if hasattr(found, name)}
-    return User(found) if found.get("identity") not in (None, "") else None
-
-
-def _as_scope(verdict: Any) -> Scope:
-    """Translate a handler's filter. One that is not understood is an error, and allows nothing."""
+def _as_filters(verdict: Any) -> Filters:
+    """Translate a handler's filter. One that is not understood raises, and so allows nothing."""
     if not isinstance(verdict, Mapping):
         raise TypeError(f"An auth handler returns None, a bool or a filter, not {verdict!r:.80}.")
-    scope: Scope = []
+    filters: Filters = []
     for key, test in jsonable(verdict).items():
         for operator, wanted in (
             test if test and isinstance(test, dict) else {"$eq": test}
         ).items():
             if operator == "$eq" and not isinstance(wanted, dict | list):
-                scope.append({key: wanted})
+                filters.append({key: wanted})
             elif operator == "$contains":
-                scope.append({key: wanted if isinstance(wanted, list) else [wanted]})
+                filters.append({key: wanted if isinstance(wanted, list) else [wanted]})
             else:
                 raise TypeError(
                     f"An auth filter tests {key!r} with {test!r}. Use a plain value, "
                     "{'$eq': a plain value} or {'$contains': ...}."
                 )
-    return scope
+    return filters

@@ -13,7 +13,6 @@ import httpx
 from stepgraph.errors import StorageError
 from stepgraph.server import metrics
 from stepgraph.server.access import Access
-from stepgraph.server.auth import restored
 from stepgraph.server.errors import Refusal
 from stepgraph.server.logs import about, logger
 from stepgraph.server.models import RunCreate
@@ -26,6 +25,7 @@ from stepgraph.server.runs import following, intake
 from stepgraph.server.runs.webhooks import TIMEOUT_SECONDS
 from stepgraph.server.services import Server
 from stepgraph.server.signals import Signals
+from stepgraph.server.users import load_user
 
 _BATCH: Final = 100
 _WEBHOOK_WAITS: Final = (1, 4, 16, 64, 256, 1024)
@@ -59,7 +59,7 @@ async def fire_crons(server: Server) -> bool:
 async def _fire(server: Server, cron: Cron) -> None:
     request = RunCreate.model_validate(cron.payload)
     request.metadata = cron.metadata | {"cron_id": cron.cron_id}
-    access = Access(server, restored(cron.caller))
+    access = Access(server, load_user(cron.caller))
     try:
         # The key makes one run of it, whoever else fires it and whatever dies meanwhile.
         await intake.accept(access, cron.thread_id, request, f"{cron.cron_id}:{cron.next_run}")
@@ -82,13 +82,16 @@ async def send_webhooks(server: Server) -> bool:
 async def _send_webhook(server: Server, run: Run) -> None:
     # Putting it off is how one process takes it. If that one dies, it falls due again.
     key, tries = {"run_id": run.run_id}, run.webhook_tries
+    if not server.webhooks.is_enabled:
+        await server.sql.write(RUNS.update, key, webhook_due=None, caller=None)
+        return
     later = time_ns() + 2 * TIMEOUT_SECONDS * SECOND
     mine = key | {"webhook_due": run.webhook_due}
     if not await server.sql.write(RUNS.update, mine, webhook_due=later, webhook_tries=tries + 1):
         return
     try:
         async with asyncio.timeout(TIMEOUT_SECONDS):
-            access = Access(server, restored(run.caller))
+            access = Access(server, load_user(run.caller))
             values = None if run.error else await following.output_of(access, run)
             body = run.shown() | {"values": values}
             status = await server.webhooks.post(run.kwargs["webhook"], body)

@@ -17,9 +17,11 @@ from stepgraph.constants import CONF
 from stepgraph.errors import suggest
 from stepgraph.loading import is_factory, open_graph
 from stepgraph.pregel import Pregel
-from stepgraph.server.auth import User
+from stepgraph.server.auth import Guard
 from stepgraph.server.errors import Invalid, Refusal
+from stepgraph.server.graph_store import AuthorizedStore
 from stepgraph.server.logs import about, logger
+from stepgraph.server.users import User
 from stepgraph.store.base import BaseStore
 
 Graph: TypeAlias = Pregel[Any, Any, Any, Any]
@@ -68,12 +70,19 @@ def field_names(schema: Any) -> set[str]:
 
 
 class Graphs:
-    """Opens graphs by name. A factory is called anew each time."""
+    """Opens graphs by name. A factory is called anew each time.
 
-    def __init__(self, targets: Mapping[str, Any], saver: Saver, store: BaseStore) -> None:
+    Args:
+        store_guard: Authorizes what graphs do in the store. Without it they reach all of it.
+    """
+
+    def __init__(
+        self, targets: Mapping[str, Any], saver: Saver, store: BaseStore, store_guard: Guard | None
+    ) -> None:
         self.names = list(targets)
         self._targets = targets
         self._store = store
+        self._store_guard = store_guard
         self._storage = {"checkpointer": saver, "store": store}
         self._ready: dict[str, Graph] = {}
 
@@ -103,15 +112,18 @@ class Graphs:
             purpose: The `access_context` that a factory is told.
             settings: Holds the `config` and `context` for a factory.
         """
-        if name in self._ready:
-            yield self._ready[name]
+        store = self._store
+        if self._store_guard is not None:
+            store = AuthorizedStore(store, self._store_guard, user)
+        if ready := self._ready.get(name):
+            yield ready if store is self._store else ready.copy({"store": store})
             return
         self.require(name)
         config, context = settings.get("config", {}), settings.get("context", {})
         configurable = context | config.get(CONF, {}) | user_keys(user)
         factory = self._targets[name]
         if "runtime" in (parameters := inspect.signature(factory).parameters):
-            runtime = FactoryRuntime(purpose, user, self._store)
+            runtime = FactoryRuntime(purpose, user, store)
             if purpose == RUNNING:
                 runtime = replace(runtime, context=_typed_context(factory, context))
 
@@ -129,7 +141,7 @@ class Graphs:
                     raise
                 logger.warning("a factory refused", extra=about(graph=name), exc_info=True)
                 raise refusal from error
-            yield made.copy(self._storage)
+            yield made.copy(self._storage | {"store": store})
 
 
 def _as_refusal(name: str, error: Exception) -> Refusal | None:

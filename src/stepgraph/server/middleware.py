@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
 from contextlib import suppress
 from functools import lru_cache
 from ipaddress import ip_address
@@ -13,6 +12,7 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from stepgraph.server import metrics
+from stepgraph.server.config import Cors
 from stepgraph.server.logs import about, logger
 from stepgraph.server.routes.base import Json
 
@@ -34,17 +34,17 @@ class BrowserGuard:
     machine is known by its `Host`, which matters when nothing else is asked of a caller.
     """
 
-    def __init__(self, app: ASGIApp, origins: Collection[str], loopback_only: bool) -> None:
+    def __init__(self, app: ASGIApp, cors: Cors, loopback_only: bool) -> None:
         self._app = app
-        self._origins = origins
+        self._cors = cors
         self._loopback_only = loopback_only
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        problem = self._problem(Headers(scope=scope))
+        problem = self._problem(scope.get("method", "GET"), Headers(scope=scope))
         app = self._app if problem is None else Json({"detail": problem}, 403)
         await app(scope, receive, send)
 
-    def _problem(self, headers: Headers) -> str | None:
+    def _problem(self, method: str, headers: Headers) -> str | None:
         host, origin = headers.get("host", ""), headers.get("origin")
         try:
             is_local = is_loopback(urlsplit(f"//{host}").hostname or "")
@@ -54,9 +54,14 @@ class BrowserGuard:
             return f"A server without auth answers only as localhost, not as {host!r}."
         if origin is None or origin.partition("://")[2].lower() == host.lower():
             return None
-        if origin in self._origins or "*" in self._origins:
-            return None
-        return f"Pages at {origin} may not call this server. Allow them with --allow-origin."
+        cors = self._cors
+        matches = cors.allow_origin_regex and cors.allow_origin_regex.fullmatch(origin)
+        if not matches and {origin, "*"}.isdisjoint(cors.allow_origins):
+            return f"Pages at {origin} may not call this server. Allow them with --allow-origin."
+        # A browser sends some requests, such as a POST with no body, without asking first.
+        if method != "OPTIONS" and {method, "*"}.isdisjoint(cors.allow_methods):
+            return f"Pages at {origin} may not send {method}. See http.cors.allow_methods."
+        return None
 
 
 class RequestLog:

@@ -139,16 +139,12 @@ class Process:
     ) -> None:
         settings, stop = self._settings, asyncio.Event()
         listener = None if settings.port is None else _listen(settings.host, settings.port)
-        origins = [
-            each.rstrip("/")
-            for each in (*settings.origins, *project.config.http.cors.allow_origins)
-        ]
         async with assembly.open_server(settings, project, guard, targets) as (server, worker):
             self._stop_on_signals(stop)
             facts: dict[str, Any] = {"graphs": ", ".join(targets), "db": server.sql.database.name}
             http, serving = None, []
             if listener is not None:
-                app = create_app(server, origins, with_protocol=self._role != "worker")
+                app = create_app(server, with_protocol=self._role != "worker")
                 http = _Http(_http_config(app))
                 serving.append(asyncio.create_task(http.serve([listener])))
                 self._settings = replace(settings, port=listener.getsockname()[1])

@@ -4,107 +4,14 @@ from __future__ import annotations
 
 import json
 import os
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from dotenv import dotenv_values
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import ValidationError
 
+from stepgraph.server.config import Config, GraphSource
 from stepgraph.server.errors import SetupError
-
-
-def _letters(key: str) -> str:
-    return re.sub(r"[\s_-]", "", key).casefold()
-
-
-class _Section(BaseModel):
-    model_config = ConfigDict(extra="allow")
-
-    @model_validator(mode="before")
-    @classmethod
-    def _respell(cls, value: Any) -> Any:
-        """Read `Auth` as `auth`, and `requireHttps` as `require_https`: ignored, they fail open."""
-        if not isinstance(value, dict):
-            return value
-        known = {_letters(name): name for name in cls.model_fields}
-        given: dict[str, str] = {}
-        for key in value:
-            name = known.get(_letters(key)) or str(key)
-            if (first := given.setdefault(name, key)) != key:
-                raise ValueError(f"{first!r} and {key!r} are the same key, so keep one")
-        return {name: value[key] for name, key in given.items()}
-
-    def ignored(self) -> Iterator[str]:
-        """Yield the keys that were given and have no effect."""
-        yield from (key for key in self.model_extra or () if key != "$schema")
-        for name, value in self:
-            if isinstance(value, _Section):
-                yield from (f"{name}.{key}" for key in value.ignored())
-
-
-class _Source(_Section):
-    path: str
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_text(cls, value: Any) -> Any:
-        return {"path": value} if isinstance(value, str) else value
-
-
-class _Graph(_Source):
-    description: str | None = None
-
-
-class _Index(_Section):
-    embed: str
-    dims: int
-    fields: list[str] | None = None
-
-
-class _ItemLifetime(_Section):
-    default_ttl: float | None = None
-    refresh_on_read: bool = True
-    sweep_interval_minutes: float | None = None
-
-
-class _Store(_Section):
-    index: _Index | None = None
-    ttl: _ItemLifetime | None = None
-
-
-class _Cors(_Section):
-    allow_origins: list[str] = []
-
-
-class _Http(_Section):
-    cors: _Cors = _Cors()
-
-
-class _WebhookUrls(_Section):
-    allowed_domains: list[str] = []
-    allowed_ports: list[int] | None = None
-    require_https: bool = False
-
-
-class WebhookPolicy(_Section):
-    """Where webhooks may go, and the headers that they carry."""
-
-    url: _WebhookUrls = _WebhookUrls()
-    headers: dict[str, str] = {}
-
-
-class Config(_Section):
-    """The keys of `langgraph.json` that have an effect."""
-
-    graphs: dict[str, _Graph] = Field(min_length=1)
-    dependencies: list[str] = []
-    env: str | dict[str, str | int | float] | None = None
-    store: _Store = _Store()
-    auth: _Source | None = None
-    http: _Http = _Http()
-    webhooks: WebhookPolicy = WebhookPolicy()
 
 
 class Project:
@@ -124,10 +31,11 @@ class Project:
                 f"There is no {path}. Name a config with --config, or a graph as FILE.py:NAME."
             ) from None
         except ValidationError as error:
-            faults = (
-                f"{'.'.join(map(str, e['loc'])) or 'top'}: {e['msg']}" for e in error.errors()
-            )
-            raise SetupError(f"{path}: {'; '.join(faults)}.") from None
+            faults = "; ".join(
+                f"{'.'.join(map(str, each['loc'])) or 'top'}: {each['msg']}"
+                for each in error.errors()
+            ).replace("Value error, ", "")
+            raise SetupError(f"{path}: {faults}{'' if faults.endswith('?') else '.'}") from None
         except ValueError as error:
             raise SetupError(f"{path} is not JSON: {error}.") from None
         return cls(config, path.resolve().parent)
@@ -135,12 +43,12 @@ class Project:
     @classmethod
     def from_specs(cls, specs: Sequence[str]) -> Project:
         """Serve each `FILE.py:NAME` under its `NAME`, with the folder's `.env` if it has one."""
-        graphs: dict[str, _Graph] = {}
+        graphs: dict[str, GraphSource] = {}
         for spec in specs:
             name = Path(spec.rpartition(":")[2]).name.removesuffix(".py")
             if name in graphs:
                 raise SetupError(f"Two graphs are named {name!r}. Name them in a langgraph.json.")
-            graphs[name] = _Graph(path=spec)
+            graphs[name] = GraphSource(path=spec)
         return cls(
             Config(graphs=graphs, env=".env" if os.path.isfile(".env") else None), Path.cwd()
         )

@@ -10,6 +10,7 @@ from stepgraph.server.records import threads
 if TYPE_CHECKING:
     from stepgraph.checkpoint import Saver
     from stepgraph.server.auth import Guard
+    from stepgraph.server.config import Config
     from stepgraph.server.events import Events
     from stepgraph.server.graphs import Graphs
     from stepgraph.server.records.sql import Sql
@@ -30,6 +31,7 @@ class Server:
     """
 
     settings: Settings
+    config: Config
     guard: Guard
     graphs: Graphs
     saver: Saver

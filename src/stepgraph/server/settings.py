@@ -16,6 +16,7 @@ class Settings:
         lease_seconds: How long it may be silent before other workers take over its runs.
         max_queued: How many unfinished runs the database may hold.
         origins: Web pages that may call it, besides those in the project's config.
+        isolate_store: Switches a database of the first release to store handlers that cover graphs.
     """
 
     db: str = field(repr=False)
@@ -26,3 +27,4 @@ class Settings:
     lease_seconds: float = 15
     max_queued: int = 10_000
     origins: tuple[str, ...] = ()
+    isolate_store: bool = False

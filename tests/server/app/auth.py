@@ -18,7 +18,8 @@ async def own(ctx, value):
     if ctx.user.identity == "guest":
         return False
     mark = {"owner": ctx.user.identity}
-    value.setdefault("metadata", {}).update(mark)
+    metadata = value.setdefault("metadata", {})
+    metadata["owner"] = metadata.pop("give_to", ctx.user.identity)
     return mark
 
 

@@ -44,7 +44,14 @@ _BOTH: Final = [
     "CREATE INDEX stepgraph_server_crons_by_time ON @server_crons (next_run)",
 ]
 
-SQLITE_FORMATS: Final = [_BOTH]
+_FORMAT_2: Final = [
+    "CREATE TABLE @server_options (name text PRIMARY KEY)",
+    # A server of format 1 always stored its graphs' assistants, and a new database has none yet.
+    """INSERT INTO @server_options (name)
+        SELECT 'shared_store' WHERE EXISTS (SELECT 1 FROM @server_assistants)""",
+]
+
+SQLITE_FORMATS: Final = [_BOTH, _FORMAT_2]
 
 # Events and heartbeats are of use for minutes, so they skip the write-ahead log.
 POSTGRES_FORMATS: Final = [
@@ -58,5 +65,6 @@ POSTGRES_FORMATS: Final = [
             PRIMARY KEY (thread_id, turn, number))""",
         "CREATE INDEX stepgraph_server_events_by_age ON @server_events (added)",
         "CREATE UNLOGGED TABLE @server_workers (id text PRIMARY KEY, expires timestamptz NOT NULL)",
-    ]
+    ],
+    _FORMAT_2,
 ]

@@ -15,7 +15,9 @@ from starlette.exceptions import HTTPException
 from starlette.types import Receive, Scope, Send
 
 from stepgraph._json import dumps
+from stepgraph.constants import ERROR
 from stepgraph.server import limits, metrics
+from stepgraph.server.access import caller_of
 from stepgraph.server.errors import Invalid
 from stepgraph.server.models import Paged
 from stepgraph.server.records.table import Page
@@ -23,6 +25,13 @@ from stepgraph.server.runs.following import Leaving
 
 EVENT_STREAM: Final = "text/event-stream"
 STREAMS: Final[dict[int | str, dict[str, Any]]] = {200: {"content": {EVENT_STREAM: {}}}}
+
+_ACCESS_LOST: Final = {"error": "NotFound", "message": "The thread is gone, or no longer yours."}
+# The last piece of a response whose reader has lost the right to its thread, by media type.
+FAREWELLS: Final = {
+    EVENT_STREAM: b"event: error\ndata: %b\n\n" % dumps(_ACCESS_LOST),
+    "application/json": dumps({ERROR: _ACCESS_LOST}),
+}
 
 _COLUMNS: Final = {
     "created_at": "created",
@@ -66,21 +75,25 @@ class _LimitedRequest(Request):
         raise too_deep
 
 
-class _Route(APIRoute):
+class _AuthenticatedRoute(APIRoute):
+    """Authenticates before FastAPI reads the body, so a stranger cannot make it parse one."""
+
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
 
-        async def with_limits(request: Request) -> Response:
-            return await handle(_LimitedRequest(request.scope, request.receive))
+        async def guarded(request: Request) -> Response:
+            request = _LimitedRequest(request.scope, request.receive)
+            await caller_of(request)
+            return await handle(request)
 
-        return with_limits
+        return guarded
 
 
 def new_router(tag: str) -> APIRouter:
-    """Return a router whose requests are held to the limits."""
+    """Return a router whose requests are authenticated and held to the limits."""
     refusals: dict[int | str, Any] = {"4XX": {"model": Problem, "description": "Refused"}}
     return APIRouter(
-        tags=[tag], route_class=_Route, default_response_class=Json, responses=refusals
+        tags=[tag], route_class=_AuthenticatedRoute, default_response_class=Json, responses=refusals
     )
 
 

@@ -8,7 +8,6 @@ from uuid import uuid4
 from fastapi import Response
 
 from stepgraph.server.access import Access, Caller, allows
-from stepgraph.server.auth import stored
 from stepgraph.server.errors import not_found
 from stepgraph.server.models import CronCreate, CronSearch, CronUpdate, Id, RunCreate, RunOptions
 from stepgraph.server.records.crons import CRONS, Cron
@@ -16,6 +15,7 @@ from stepgraph.server.records.sql import Where
 from stepgraph.server.records.table import as_stored
 from stepgraph.server.routes.base import Json, new_router, no_content, page_of, selected
 from stepgraph.server.runs import inputs, intake
+from stepgraph.server.users import dump_user
 
 router = new_router("Crons")
 
@@ -43,7 +43,7 @@ async def _settle(caller: Access, cron: Cron, value: dict[str, Any]) -> None:
     request, graphs = RunCreate.model_validate(cron.payload), caller.server.graphs
     if request.webhook is not None:
         caller.server.webhooks.check(request.webhook)
-    run = intake.new_run(caller, "", await caller.assistant(cron.assistant_id), request)
+    run = intake.new_run(caller, "", await caller.assistant_to_run(cron.assistant_id), request)
     async with graphs.open(run.graph_id, "assistants.read", caller.user, run.kwargs) as graph:
         inputs.check_run(graph, run.kwargs)
 
@@ -67,7 +67,7 @@ async def _create(caller: Access, thread_id: str | None, body: CronCreate) -> Re
         next_run=None,
         payload={"assistant_id": assistant_id, "on_completion": "delete"},
         metadata={},
-        caller=stored(caller.user),
+        caller=dump_user(caller.user),
         created=now,
         updated=now,
     )
@@ -129,7 +129,7 @@ async def _find(caller: Access, cron_id: str, action: str, value: dict[str, Any]
 async def update_cron(cron_id: Id, body: CronUpdate, caller: Caller) -> Response:
     """Change a cron. From then on, its runs are made in the name of the caller."""
     cron = _changed(await _find(caller, cron_id, "read", {}), body)
-    cron.caller = stored(caller.user)
+    cron.caller = dump_user(caller.user)
     value = _for_handler(cron)
     await _find(caller, cron_id, "update", value)
     await _settle(caller, cron, value)

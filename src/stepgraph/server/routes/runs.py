@@ -1,6 +1,7 @@
 """Runs: starting, following and cancelling them."""
 
 import re
+from collections.abc import AsyncGenerator
 from contextlib import suppress
 from functools import partial
 from itertools import groupby
@@ -29,6 +30,7 @@ from stepgraph.server.records.sql import Where
 from stepgraph.server.records.table import Page
 from stepgraph.server.routes.base import (
     EVENT_STREAM,
+    FAREWELLS,
     STREAMS,
     Following,
     Json,
@@ -59,14 +61,28 @@ def _links(run: Run, rejoin: str = "") -> dict[str, str]:
     return {"Content-Location": path} | ({"Location": f"{path}/{rejoin}"} if rejoin else {})
 
 
-def _canceller(caller: Access, run: Run, is_wanted: bool) -> Any:
-    stop = partial(following.cancel, caller.server, run.thread_id, [run.run_id])
-    return partial(stop, "interrupt", "client disconnected") if is_wanted else None
-
-
-def _waiting(caller: Access, run: Run, cancels: bool) -> Response:
-    body, stop = following.wait_body(caller, run), _canceller(caller, run, cancels)
-    return Following(body, "application/json", _links(run, "join"), stop)
+async def _follow(
+    caller: Access, run: Run, events: AsyncGenerator[bytes] | None, cancel_on_disconnect: bool
+) -> Response:
+    """Answer with a run's events or, without those, with its output once it has ended."""
+    media_type, rejoin = (EVENT_STREAM, "stream") if events else ("application/json", "join")
+    pieces = events or following.wait_body(caller, run)
+    if caller.user is not None:
+        # A user may be allowed to start a run on a new thread, and not to read threads at all.
+        with suppress(Refusal):
+            thread = await caller.thread(run.thread_id)
+            pieces = caller.while_allowed(thread, pieces, FAREWELLS[media_type])
+    stop = partial(
+        following.cancel,
+        caller.server,
+        run.thread_id,
+        [run.run_id],
+        "interrupt",
+        "client disconnected",
+    )
+    return Following(
+        pieces, media_type, _links(run, rejoin), stop if cancel_on_disconnect else None
+    )
 
 
 async def _start(caller: Access, thread_id: str | None, body: RunCreate, key: Key) -> Response:
@@ -78,14 +94,13 @@ async def _wait(caller: Access, thread_id: str | None, body: RunCreate, key: Key
     if "stream_mode" not in body.model_fields_set:
         body.stream_mode = []
     run = await accept(caller, thread_id, body, key)
-    return _waiting(caller, run, body.on_disconnect == "cancel")
+    return await _follow(caller, run, None, body.on_disconnect == "cancel")
 
 
 async def _stream(caller: Access, thread_id: str | None, body: RunCreate, key: Key) -> Response:
     run = await accept(caller, thread_id, body, key)
-    stop = _canceller(caller, run, body.on_disconnect == "cancel")
     events = following.run_stream(caller.server, run)
-    return Following(events, EVENT_STREAM, _links(run, "stream"), stop)
+    return await _follow(caller, run, events, body.on_disconnect == "cancel")
 
 
 @router.post("/threads/{thread_id}/runs")
@@ -188,7 +203,7 @@ async def join_run(
 ) -> Response:
     """Wait for a run and return its output."""
     run = await _joined(caller, thread_id, run_id, cancel_on_disconnect)
-    return _waiting(caller, run, cancel_on_disconnect)
+    return await _follow(caller, run, None, cancel_on_disconnect)
 
 
 @router.get("/threads/{thread_id}/runs/{run_id}/stream", responses=STREAMS)
@@ -205,8 +220,7 @@ async def join_stream(
     # The JavaScript client sends a list as JSON in one parameter.
     modes = re.findall(r"[\w-]+", " ".join(stream_mode))
     events = following.run_stream(caller.server, run, last_event_id, modes)
-    stop = _canceller(caller, run, cancel_on_disconnect)
-    return Following(events, EVENT_STREAM, _links(run, "stream"), stop)
+    return await _follow(caller, run, events, cancel_on_disconnect)
 
 
 @router.post("/threads/{thread_id}/runs/{run_id}/cancel", status_code=204)

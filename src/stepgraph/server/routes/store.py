@@ -7,6 +7,7 @@ from fastapi import Response
 
 from stepgraph.server.access import Access, Caller
 from stepgraph.server.errors import Refusal
+from stepgraph.server.graph_store import FILTER_PROBLEM
 from stepgraph.server.models import ItemAddress, ItemPut, ItemSearch, NamespaceSearch, Text
 from stepgraph.server.routes.base import Json, new_router, no_content
 
@@ -18,11 +19,7 @@ router = new_router("Store")
 async def _allowed(caller: Access, action: str, **value: Any) -> dict[str, Any]:
     """Return the arguments of a call as the auth handler leaves them."""
     if await caller.scope("store", action, value):
-        raise Refusal(
-            403,
-            "The auth handler returned a filter, but store items have no metadata to filter by. "
-            "The server needs an @auth.on.store handler that checks or rewrites the namespace.",
-        )
+        raise Refusal(403, FILTER_PROBLEM)
     value["namespace"] = tuple(value["namespace"] or ())
     return value
 

@@ -2,7 +2,7 @@
 
 from time import time_ns
 
-from fastapi import Request, Response
+from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from stepgraph.server import metrics
@@ -15,21 +15,23 @@ from stepgraph.server.routes.base import Json, new_router
 from stepgraph.server.services import Server
 from stepgraph.version import __version__
 
-router = new_router("System")
+# The only routes of the API that need no credentials.
+public_router = APIRouter(tags=["System"], default_response_class=Json)
+router = new_router("Meta")
 
 
-@router.get("/ok")
+@public_router.get("/ok")
 async def health(request: Request, check_db: bool = False) -> Response:
     """Answer 200 while this process takes work. Needs no credentials."""
     server: Server = request.app.state.server
     if server.is_stopping:
         raise Refusal(503, "This process is stopping.")
-    if check_db:
+    if check_db and not server.config.http.disable_meta:
         await server.sql.read(lambda query: query("SELECT 1"))
     return Json({"ok": True})
 
 
-@router.get("/info")
+@public_router.get("/info", tags=["Meta"])
 async def info(request: Request) -> Response:
     """Describe the server. Needs no credentials."""
     flags = {"assistants": True, "crons": True, "strict_resume": True, "idempotency_key": True}

@@ -21,6 +21,7 @@ from stepgraph.server.records.table import Page
 from stepgraph.server.records.threads import Thread
 from stepgraph.server.routes.base import (
     EVENT_STREAM,
+    FAREWELLS,
     STREAMS,
     Following,
     Json,
@@ -229,7 +230,7 @@ async def stream_thread(
     last_event_id: Annotated[str, Header()] = "",
 ) -> Response:
     """Stream all that a thread's runs do from now on."""
-    await caller.thread(thread_id)
+    thread = await caller.thread(thread_id)
     cursor = await following.thread_cursor(caller.server, thread_id, last_event_id)
     events = following.thread_stream(caller, thread_id, cursor, stream_mode or ["run_modes"])
-    return Following(events, EVENT_STREAM)
+    return Following(caller.while_allowed(thread, events, FAREWELLS[EVENT_STREAM]), EVENT_STREAM)

@@ -15,7 +15,6 @@ from stepgraph.errors import (
     is_invalid_resume,
 )
 from stepgraph.runtime import RunControl, Runtime, ServerInfo
-from stepgraph.server.auth import restored
 from stepgraph.server.errors import is_outage
 from stepgraph.server.graphs import RUNNING, Graph, field_names, user_keys
 from stepgraph.server.logs import about, logger
@@ -26,6 +25,7 @@ from stepgraph.server.runs.inputs import as_command
 from stepgraph.server.runs.recorder import Recorder
 from stepgraph.server.runs.recovery import reached_ending
 from stepgraph.server.services import Server
+from stepgraph.server.users import load_user
 
 
 async def execute(
@@ -34,7 +34,7 @@ async def execute(
     """Take a run on from wherever earlier attempts left it. Returns `None` if it was drained."""
     try:
         async with server.graphs.open(
-            run.graph_id, RUNNING, restored(run.caller), run.kwargs
+            run.graph_id, RUNNING, load_user(run.caller), run.kwargs
         ) as graph:
             if saver := server.dispatcher.saver_for(run):
                 graph = graph.copy({"checkpointer": saver})
@@ -73,7 +73,7 @@ def _failure(error: BaseException) -> Ending:
 
 
 def _config(graph: Graph, run: Run, place: dict[str, Any]) -> RunnableConfig:
-    config, user = run.kwargs["config"], restored(run.caller)
+    config, user = run.kwargs["config"], load_user(run.caller)
     # Strings in `configurable` are saved with each checkpoint, so context goes there only for a
     # graph that has no other way to take it.
     configurable = {} if graph.context_schema else dict(run.kwargs["context"])

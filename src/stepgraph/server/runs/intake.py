@@ -13,7 +13,6 @@ from stepgraph.checkpoint.core.storage import Head
 from stepgraph.constants import CONF
 from stepgraph.server import limits, signals
 from stepgraph.server.access import Access, allows
-from stepgraph.server.auth import stored
 from stepgraph.server.errors import Invalid, Refusal, not_found
 from stepgraph.server.models import Checkpoint, RunCreate
 from stepgraph.server.records import runs, threads
@@ -24,6 +23,7 @@ from stepgraph.server.records.table import SECOND
 from stepgraph.server.records.threads import OPEN, ThreadRow
 from stepgraph.server.runs import approvals, inputs
 from stepgraph.server.services import Server
+from stepgraph.server.users import dump_user
 
 _TRIES: Final = 5
 _PLACE_KEYS: Final = ("checkpoint_id", "checkpoint_ns", "checkpoint_map")
@@ -61,7 +61,7 @@ async def accept(
     access: Access, thread_id: str | None, request: RunCreate, key: str | None = None
 ) -> Run:
     """Store a run and have it started, or return the one that was stored with this `key`."""
-    assistant = await access.assistant(request.assistant_id)
+    assistant = await access.assistant_to_run(request.assistant_id)
     access.server.graphs.require(assistant.graph_id)
     if request.webhook is not None:
         access.server.webhooks.check(request.webhook)
@@ -116,7 +116,7 @@ def new_run(access: Access, thread_id: str, assistant: Assistant, request: RunCr
         created=now,
         updated=now,
         due=now + int(request.after_seconds * SECOND),
-        caller=stored(access.user),
+        caller=dump_user(access.user),
         metadata=dict(request.metadata),
         kwargs=kwargs,
     )

@@ -9,8 +9,8 @@ from typing import Any, Final
 import httpx
 
 from stepgraph._json import dumps
+from stepgraph.server.config import WebhookPolicy
 from stepgraph.server.errors import Invalid, SetupError
-from stepgraph.server.project import WebhookPolicy
 
 TIMEOUT_SECONDS: Final = 10
 
@@ -20,7 +20,8 @@ _VARIABLE: Final = re.compile(r"\$\{\{\s*env\.(\w+)\s*\}\}")
 class Webhooks:
     """Checks addresses and posts to them."""
 
-    def __init__(self, policy: WebhookPolicy) -> None:
+    def __init__(self, policy: WebhookPolicy, *, is_enabled: bool) -> None:
+        self.is_enabled = is_enabled
         self._rules = policy.url
         self._headers = {
             name: _VARIABLE.sub(_variable, text) for name, text in policy.headers.items()
@@ -31,7 +32,7 @@ class Webhooks:
         """Return the address as it will be called, or raise `Invalid`."""
         try:
             url = httpx.URL(address)
-            problem = self._problem(url)
+            problem = self._problem(url) if self.is_enabled else None
         except (httpx.InvalidURL, ValueError):
             problem = "not a URL"
         if problem:
