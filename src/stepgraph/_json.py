@@ -5,33 +5,35 @@ from __future__ import annotations
 import dataclasses
 from base64 import b64encode
 from collections import deque
-from collections.abc import Mapping, Set
+from collections.abc import Callable, Mapping, Set
 from datetime import timedelta
 from typing import Any, Final
 
-import orjson
+import msgspec
+import ormsgpack
 from pydantic import BaseModel
 
 from stepgraph.constants import CONF
 from stepgraph.types import Interrupt, PregelTask, Send, StateSnapshot
 
-_OPTIONS: Final = orjson.OPT_NON_STR_KEYS | orjson.OPT_PASSTHROUGH_DATACLASS
-_MAX_DEPTH: Final = 200  # orjson stops at 255.
+_OPTIONS: Final = ormsgpack.OPT_NON_STR_KEYS | ormsgpack.OPT_PASSTHROUGH_DATACLASS
+_MAX_DEPTH: Final = 200  # ormsgpack stops at 255.
+_REFUSED: Final = (TypeError, ValueError, msgspec.MsgspecError)
 _CHECKPOINT_KEYS: Final = ("thread_id", "checkpoint_ns", "checkpoint_id", "checkpoint_map")
 
 
 def dumps(value: Any, *, indent: bool = False) -> bytes:
     """Return any value as UTF-8 JSON. An object of an unknown kind becomes its `str()`."""
-    options = _OPTIONS | orjson.OPT_INDENT_2 if indent else _OPTIONS
     try:
-        return orjson.dumps(value, _simpler, options)
-    except orjson.JSONEncodeError:
-        return orjson.dumps(_mended(value, ()), _simpler, options)
+        text = _encode(value, _simpler)
+    except _REFUSED:
+        text = msgspec.json.encode(_mended(value, ()))
+    return msgspec.json.format(text) if indent else text
 
 
 def jsonable(value: Any) -> Any:
     """Return any value as the dicts, lists and scalars that a client would read from `dumps`."""
-    return orjson.loads(dumps(value))
+    return msgspec.json.decode(dumps(value))
 
 
 def checkpoint_of(config: Mapping[str, Any] | None) -> dict[str, Any] | None:
@@ -40,6 +42,13 @@ def checkpoint_of(config: Mapping[str, Any] | None) -> dict[str, Any] | None:
         return None
     configurable = config.get(CONF) or {}
     return {key: configurable[key] for key in _CHECKPOINT_KEYS if key in configurable}
+
+
+def _encode(value: Any, simplify: Callable[[Any], Any] | None) -> bytes:
+    # msgspec would write dataclasses and named tuples in its own way, with no hook to change it.
+    # So ormsgpack walks the value first, which is many times faster than a walk in Python.
+    packed = ormsgpack.packb(value, default=simplify, option=_OPTIONS)
+    return msgspec.json.encode(msgspec.msgpack.decode(packed))
 
 
 def _simpler(value: Any) -> Any:
@@ -112,7 +121,7 @@ def _thread_task(task: PregelTask) -> dict[str, Any]:
 
 
 def _mended(value: Any, around: tuple[int, ...]) -> Any:
-    """Replace what orjson refuses: odd keys, huge integers, lone surrogates, cycles and depth.
+    """Replace what `_encode` refuses: odd keys, huge integers, lone surrogates, cycles and depth.
 
     This never raises, because one reply holds many threads and one value must not spoil it.
     """
@@ -120,7 +129,7 @@ def _mended(value: Any, around: tuple[int, ...]) -> Any:
         return value.encode(errors="replace").decode()
     if type(value) is int:
         # Clients' parsers reject a number beyond a float's range, and with it the whole reply.
-        return orjson.Fragment(str(value)) if value.bit_length() < 1024 else hex(value)
+        return value if value.bit_length() < 1024 else hex(value)
     if id(value) in around or len(around) >= _MAX_DEPTH:
         return "..."
     around = (*around, id(value))
@@ -129,8 +138,8 @@ def _mended(value: Any, around: tuple[int, ...]) -> Any:
     if isinstance(value, list) or type(value) is tuple:
         return [_mended(item, around) for item in value]
     try:
-        return orjson.Fragment(orjson.dumps(value, None, _OPTIONS))
-    except orjson.JSONEncodeError:
+        return msgspec.Raw(_encode(value, None))
+    except _REFUSED:
         pass
     try:
         # A model's own serializer fails on a cycle, so its fields are walked here.

@@ -12,7 +12,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, Concatenate, Final, ParamSpec, Protocol, TypeVar
 
-import orjson
+import msgspec
 
 from stepgraph._db.postgres import Postgres, Session
 from stepgraph._db.sqlite import WITH_RETURNING, Sqlite, require_version
@@ -151,13 +151,13 @@ def _for_sqlite(sql: str) -> str:
     return sql
 
 
-_parsed = lru_cache(16)(orjson.loads)
+_parsed = lru_cache(16)(msgspec.json.decode)
 
 
 def _holds(stored: str, part: str) -> bool:
     try:
-        return contains(orjson.loads(stored), _parsed(part))
-    except orjson.JSONDecodeError:  # The library's metadata may hold a NaN.
+        return contains(msgspec.json.decode(stored), _parsed(part))
+    except msgspec.DecodeError:  # The library's metadata may hold a NaN.
         return False
 
 
