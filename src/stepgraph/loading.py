@@ -52,7 +52,7 @@ def load_object(spec: str, *, root: str | os.PathLike[str] = ".", alias: bool = 
         module = _import_file(folder / os.path.expanduser(source), source)
     else:
         module = _import_module(source)
-    return _named(module, name, source) if name else _only_graph(module, source)
+    return _attribute(module, name, source) if name else _only_graph(module, source)
 
 
 def load_graph(
@@ -73,7 +73,7 @@ def open_graph_sync(
     """`open_graph` with no event loop running. An async factory's loop ends before the block."""
     import asyncio
 
-    made = _call(target, config or {}) if is_factory(target) else target
+    made = _call_factory(target, config or {}) if is_factory(target) else target
 
     async def opened() -> Pregel[Any, Any, Any, Any]:
         async with open_graph(lambda: made) as graph:
@@ -92,12 +92,12 @@ def open_graph_sync(
 async def open_graph(
     target: Any, config: RunnableConfig | None = None
 ) -> AsyncIterator[Pregel[Any, Any, Any, Any]]:
-    """Give the compiled graph for a compiled graph, a builder, or a factory of either.
+    """Open the compiled graph for a compiled graph, a builder, or a factory of either.
 
     A factory may take `config`, may be async, and may be a context manager of either kind.
     """
     async with AsyncExitStack() as stack:
-        made = _call(target, config or {}) if is_factory(target) else target
+        made = _call_factory(target, config or {}) if is_factory(target) else target
         if inspect.isawaitable(made):
             made = await made
         if isinstance(made, AsyncManager):
@@ -119,7 +119,7 @@ def _is_graph(value: Any) -> bool:
     return isinstance(value, Pregel | StateGraph)
 
 
-def _call(factory: Any, config: RunnableConfig) -> Any:
+def _call_factory(factory: Any, config: RunnableConfig) -> Any:
     needed = [
         each
         for each in inspect.signature(factory).parameters.values()
@@ -157,7 +157,7 @@ def _compiled(value: Any) -> Pregel[Any, Any, Any, Any]:
     )
 
 
-def _named(module: ModuleType, name: str, source: str) -> Any:
+def _attribute(module: ModuleType, name: str, source: str) -> Any:
     found: Any = module
     for part in name.split("."):
         if not hasattr(found, part):
@@ -209,12 +209,12 @@ def _import_file(path: Path, source: str) -> ModuleType:
     if str(path.parent) not in sys.path:
         sys.path.append(str(path.parent))  # Last, so that a package's files hide no library.
     parts = [part for part in path.relative_to(top).with_suffix("").parts if part != "__init__"]
-    if _leads_into(parts[0], top):
+    if _imports_from(parts[0], top):
         return import_module(".".join(parts))
     return _import_under_free_name(path, source)
 
 
-def _leads_into(name: str, folder: Path) -> bool:
+def _imports_from(name: str, folder: Path) -> bool:
     """Tell whether `import name` finds the module or package of that name in `folder`."""
     spec = None if "." in name or name == "__main__" else find_spec(name)
     homes = (folder / f"{name}.py", folder / name / "__init__.py")

@@ -25,39 +25,39 @@ from stepgraph.server.users import User
 ACCESS_KEY: Final = "stepgraph.access"
 
 
-def allows(scope: Filters, metadata: dict[str, Any]) -> bool:
-    """Tell whether a record with this metadata is within a scope."""
-    return all(contains(metadata, part) for part in scope)
+def allows(filters: Filters, metadata: dict[str, Any]) -> bool:
+    """Tell whether a record with this metadata passes an auth handler's filters."""
+    return all(contains(metadata, part) for part in filters)
 
 
 class Access:
-    """What a user may not see does not exist for them: it is a 404."""
+    """One user's view of the server. A record that they may not see gets a 404, as if absent."""
 
     def __init__(self, server: Server, user: User | None) -> None:
         self.server = server
         self.user = user
 
-    async def scope(self, resource: str, action: str, value: dict[str, Any]) -> Filters:
-        """Ask the auth handler, which may refuse, change `value`, or limit what is touched."""
+    async def authorize(self, resource: str, action: str, value: dict[str, Any]) -> Filters:
+        """Call the auth handler, which may deny the action, change `value` or return filters."""
         return await self.server.guard.authorize(self.user, resource, action, value)
 
-    async def reach(
+    async def authorize_record(
         self, resource: str, id: str, action: str, value: dict[str, Any] | None
     ) -> Filters:
-        """Return the scope for an action on one record. Any action needs the right to read it."""
+        """Return the filters for an action on one record, together with those for reading it."""
         key = {f"{resource.removesuffix('s')}_id": id}
         value = {} if value is None else value
         value.update(key)
-        scope = await self.scope(resource, action, value)
-        return scope if action == "read" else scope + await self.scope(resource, "read", key)
+        filters = await self.authorize(resource, action, value)
+        return filters + ([] if action == "read" else await self.authorize(resource, "read", key))
 
     async def thread(
         self, thread_id: str, action: str = "read", value: dict[str, Any] | None = None
     ) -> Thread:
         """Return a thread on which the user may do `action`."""
-        scope = await self.reach("threads", thread_id, action, value)
+        filters = await self.authorize_record("threads", thread_id, action, value)
         thread = await self.server.find_thread(thread_id)
-        if thread is None or not allows(scope, thread.metadata):
+        if thread is None or not allows(filters, thread.metadata):
             raise not_found("thread", thread_id)
         return thread
 
@@ -94,7 +94,7 @@ class Access:
             return False
 
     def assistant_id(self, name: str) -> str:
-        """Return the id that an assistant's id, or a graph's name, stands for."""
+        """Return the id of a graph's built-in assistant for its name, and any other id as it is."""
         return builtin_id(name) if name in self.server.graphs.names else name
 
     async def assistant(
@@ -105,11 +105,11 @@ class Access:
         A graph's built-in assistant has no owner, so a filter does not hide it. A denial does.
         """
         assistant_id = self.assistant_id(name)
-        scope = await self.reach("assistants", assistant_id, action, value)
+        filters = await self.authorize_record("assistants", assistant_id, action, value)
         found = await self.server.sql.read(ASSISTANTS.get, assistant_id=assistant_id)
         if found is not None and found.builtin and action == "read":
             return found
-        if found is None or not allows(scope, found.metadata):
+        if found is None or not allows(filters, found.metadata):
             hint = suggest(name, self.server.graphs.names)
             raise Refusal(404, f"There is no assistant or graph {name!r}.{hint}")
         return found
@@ -120,7 +120,7 @@ class Access:
         return found if found is not None and found.builtin else await self.assistant(name)
 
     def graph_of_assistant(self, assistant: Assistant) -> AbstractAsyncContextManager[Graph]:
-        """Give an assistant's graph, to look at."""
+        """Open an assistant's graph for inspection, not for a run."""
         settings = {"config": assistant.config, "context": assistant.context}
         return self.server.graphs.open(assistant.graph_id, "assistants.read", self.user, settings)
 
@@ -128,7 +128,7 @@ class Access:
     async def graph_of_thread(
         self, thread: Thread, purpose: str = "threads.read"
     ) -> AsyncIterator[Graph]:
-        """Give the graph that reads and edits a thread's state."""
+        """Open the graph that reads and edits a thread's state."""
         name, graphs = await self.graph_name(thread), self.server.graphs
         if name is None:
             raise Refusal(
@@ -145,7 +145,11 @@ class Access:
             yield graph
 
     async def graph_name(self, thread: Thread) -> str | None:
-        """Name a thread's graph. The library does not record it, so it may have to be inferred."""
+        """Return the name of a thread's graph.
+
+        A thread that the library wrote has none recorded. It gets the served graph that knows the
+        most of its nodes and keys, if that is at least half of them; the smaller graph wins a tie.
+        """
         graphs = self.server.graphs
         for name in (thread.graph_id, thread.metadata.get("graph_id")):
             if name in graphs.names:
@@ -155,15 +159,15 @@ class Access:
             return graphs.names[0] if len(graphs.names) == 1 else None
         used = {*saved.checkpoint["versions_seen"], *saved.checkpoint["channel_versions"]}
         used = {name for name in used if not name.startswith("__") and ":" not in name}
-        best, fit = None, (len(used) / 2, 0)
+        best, best_score = None, (len(used) / 2, 0)
         for name in graphs.names:
             try:
                 async with graphs.open(name, "threads.read", self.user, {}) as graph:
                     known = {*graph.nodes, *graph.channels}
             except Refusal:  # A factory that needs a config must not hide the other graphs.
                 continue
-            if (score := (len(used & known), -len(known))) > fit:
-                best, fit = name, score
+            if (score := (len(used & known), -len(known))) > best_score:
+                best, best_score = name, score
         thread.graph_id = best
         return best
 

@@ -62,7 +62,7 @@ def create_app(server: Server, *, with_protocol: bool = True) -> FastAPI:
     for router in ROUTERS if with_protocol else ROUTERS[:2]:
         app.router.routes += [each for each in router.routes if not _groups(each) & http.disabled]
     for kind in (Refusal, RequestValidationError, StorageError, Leaving, *_STATUSES, Exception):
-        app.add_exception_handler(kind, _answer)
+        app.add_exception_handler(kind, _error_response)
     origins = [each.rstrip("/") for each in (*server.settings.origins, *http.cors.allow_origins)]
     cors = http.cors.model_copy(update={"allow_origins": origins})
     if origins or cors.allow_origin_regex:
@@ -79,7 +79,7 @@ def _groups(route: Any) -> set[str]:
     return words | {"ui"} if "studio" in words else words
 
 
-async def _answer(request: Request, error: Exception) -> Response:
+async def _error_response(request: Request, error: Exception) -> Response:
     refusal = _as_refusal(error)
     return Json(refusal.body, refusal.status, refusal.headers)
 
@@ -88,7 +88,7 @@ def _as_refusal(error: Exception) -> Refusal:
     if isinstance(error, Refusal):
         return error
     if isinstance(error, RequestValidationError):
-        return Invalid([_fault(each) for each in error.errors()])
+        return Invalid([_field_error(each) for each in error.errors()])
     if isinstance(error, Leaving):
         return Refusal(503, "This process is stopping.", {"Retry-After": "1"})
     if isinstance(error, StorageError):
@@ -102,7 +102,7 @@ def _as_refusal(error: Exception) -> Refusal:
     return Refusal(500, detail, {"Connection": "close"})
 
 
-def _fault(error: dict[str, Any]) -> tuple[Sequence[str | int], str]:
+def _field_error(error: dict[str, Any]) -> tuple[Sequence[str | int], str]:
     where, *path = error["loc"]
     if isinstance(error.get("input"), bytes):
         return [where], "send JSON, with the header Content-Type: application/json"

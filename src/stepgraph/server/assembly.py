@@ -1,4 +1,4 @@
-"""Puts a server together from its settings, runs its background work, and takes it apart."""
+"""Builds a server from its settings, starts its background jobs, and shuts it down."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ from stepgraph.store.base import BaseStore
 
 KEYS_VARIABLE: Final = "STEPGRAPH_API_KEYS"
 
-_JOBS: Final = {"sqlite": 1000, "postgres": 100}
+_DEFAULT_JOBS: Final = {"sqlite": 1000, "postgres": 100}
 
 
 def load_guard(project: Project) -> Guard:
@@ -59,16 +59,16 @@ def load_graphs(project: Project) -> dict[str, Any]:
 async def open_server(
     settings: Settings, project: Project, guard: Guard, targets: dict[str, Any]
 ) -> AsyncIterator[tuple[Server, Worker]]:
-    """Give a server that is executing runs. Call `drain` before leaving."""
+    """Open a server and start executing runs. Call `drain` before leaving."""
     kind, source = parse_address(settings.db)
-    if kind not in _JOBS:
+    if kind not in _DEFAULT_JOBS:
         raise SetupError("The server keeps its data in SQLite or Postgres, not in Redis.")
-    jobs = _JOBS[kind] if settings.jobs is None else settings.jobs
+    jobs = _DEFAULT_JOBS[kind] if settings.jobs is None else settings.jobs
     async with AsyncExitStack() as stack:
         if kind == "sqlite":
             if not jobs:
                 raise SetupError("On SQLite there are no other workers, so --jobs cannot be 0.")
-            stack.enter_context(_sole_use(source))
+            stack.enter_context(_exclusive_use(source))
         else:
             import_extra("dbos", "cluster")
         serde = serializer_from_environment()
@@ -144,7 +144,7 @@ def _single_process(saver: Saver) -> tuple[Sql, Signals, Events, Dispatcher]:
 
 
 @contextmanager
-def _sole_use(path: str) -> Iterator[None]:
+def _exclusive_use(path: str) -> Iterator[None]:
     """Keep a second server off a SQLite file, whose runs it would take for abandoned ones."""
     if path == ":memory:":
         yield

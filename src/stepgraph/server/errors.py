@@ -1,4 +1,4 @@
-"""How the server says no."""
+"""The server's errors: refused requests and failed starts."""
 
 from __future__ import annotations
 
@@ -38,5 +38,5 @@ def is_outage(error: BaseException) -> bool:
 
 
 def not_found(kind: str, name: str) -> Refusal:
-    """The answer for what does not exist, and equally for what the caller may not see."""
+    """Return the 404 for a record that does not exist or that the caller may not see."""
     return Refusal(404, f"There is no {kind} {name!r}.")

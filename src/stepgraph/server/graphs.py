@@ -40,7 +40,7 @@ class FactoryRuntime:
 
     @property
     def execution_runtime(self) -> Self | None:
-        """Itself if the graph is wanted for a run, rather than to be read."""
+        """This runtime if the graph is about to run, or `None` if it is only being read."""
         return self if self.access_context == RUNNING else None
 
     def ensure_user(self) -> User:
@@ -106,7 +106,7 @@ class Graphs:
     async def open(
         self, name: str, purpose: str, user: User | None, settings: Mapping[str, Any]
     ) -> AsyncIterator[Graph]:
-        """Give a graph.
+        """Open a graph with the server's saver and store.
 
         Args:
             purpose: The `access_context` that a factory is told.
@@ -145,7 +145,7 @@ class Graphs:
 
 
 def _as_refusal(name: str, error: Exception) -> Refusal | None:
-    """Return the answer to give if this error is a factory's way to reject a config or a user."""
+    """Return the HTTP answer for an error by which a factory rejects a config or a user."""
     if isinstance(error, Auth.exceptions.HTTPException):
         return Refusal(error.status_code, error.detail, error.headers)
     if isinstance(error, PermissionError) and error.errno is None:

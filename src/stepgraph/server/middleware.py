@@ -1,4 +1,4 @@
-"""What every request passes through: the checks against web pages, and the log."""
+"""ASGI middleware: protection from other sites' pages, and the request log."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from stepgraph.server.config import Cors
 from stepgraph.server.logs import about, logger
 from stepgraph.server.routes.base import Json
 
-_ROUTINE = ("/ok", "/metrics")
+_UNLOGGED = ("/ok", "/metrics")
 
 
 @lru_cache(16)
@@ -28,10 +28,10 @@ def is_loopback(host: str) -> bool:
 
 
 class BrowserGuard:
-    """Keeps the pages that a user happens to have open from driving the server.
+    """Blocks cross-site request forgery and DNS rebinding.
 
-    A page of another site is known by its `Origin`. One that has pointed its own name at this
-    machine is known by its `Host`, which matters when nothing else is asked of a caller.
+    A request from another site's page is recognized by its `Origin`. After DNS rebinding the page
+    looks same-origin, but its `Host` is not loopback. That matters only for a server without auth.
     """
 
     def __init__(self, app: ASGIApp, cors: Cors, loopback_only: bool) -> None:
@@ -73,19 +73,19 @@ class RequestLog:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         started = monotonic()
 
-        async def noting(message: Message) -> None:
+        async def send_and_log(message: Message) -> None:
             await send(message)
             if message["type"] == "http.response.start":
-                _note(scope, message["status"], monotonic() - started)
+                _log_request(scope, message["status"], monotonic() - started)
 
-        await self._app(scope, receive, noting)
+        await self._app(scope, receive, send_and_log)
 
 
-def _note(scope: Scope, status: int, seconds: float) -> None:
+def _log_request(scope: Scope, status: int, seconds: float) -> None:
     method, path = scope["method"], scope["path"]
-    # Only declared routes are labels, as a client could make any number of others.
+    # Only declared routes become metric labels, or clients could create labels without limit.
     route = getattr(scope.get("route"), "path", None) if status != 405 else None
     metrics.requests.labels(method if route else "", route or "", status).observe(seconds)
-    if path not in _ROUTINE:
+    if path not in _UNLOGGED:
         fields = about(method=method, path=path, status=status, seconds=round(seconds, 3))
         logger.info("request", extra=fields)

@@ -12,7 +12,7 @@ from stepgraph.server import limits
 
 SortKey = TypeVar("SortKey")
 
-_MOST: Final = 2**31 - 1
+_MAX_INT32: Final = 2**31 - 1
 
 
 def _without_nul(value: Any) -> Any:
@@ -21,7 +21,7 @@ def _without_nul(value: Any) -> Any:
     return value
 
 
-def _listed(value: Any) -> Any:
+def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
@@ -29,7 +29,7 @@ Id = Annotated[str, Field(min_length=1, max_length=limits.ID_LENGTH, pattern=r"^
 Text = Annotated[str, Field(max_length=10_000, pattern=r"^[^\x00]*$")]
 Metadata = Annotated[dict[str, Any], AfterValidator(_without_nul)]
 Limit = Annotated[int, Field(ge=1, le=limits.PAGE_SIZE)]
-Count = Annotated[int, Field(ge=0, le=_MOST)]
+Count = Annotated[int, Field(ge=0, le=_MAX_INT32)]
 Ids = Annotated[list[Id], Field(max_length=limits.PAGE_SIZE)]
 Minutes = Annotated[float, Field(ge=0.001, le=limits.DELAY_SECONDS / 60)]
 Names = Annotated[list[str], Field(max_length=100)]
@@ -49,7 +49,7 @@ StreamMode: TypeAlias = Literal[
     "events",
     "tools",
 ]
-StreamModes = Annotated[list[StreamMode], BeforeValidator(_listed)]
+StreamModes = Annotated[list[StreamMode], BeforeValidator(_as_list)]
 
 
 class Body(BaseModel):
@@ -80,7 +80,7 @@ class Config(Body):
     metadata: Metadata = {}
     tags: list[str] = []
     run_name: Text | None = None
-    recursion_limit: Annotated[int, Field(ge=1, le=_MOST)] | None = None
+    recursion_limit: Annotated[int, Field(ge=1, le=_MAX_INT32)] | None = None
     max_concurrency: Annotated[int, Field(ge=1, le=1000)] | None = None
 
     def given(self) -> dict[str, Any]:
@@ -127,7 +127,7 @@ class Send(Body):
 
 
 class Command(Body):
-    """In place of input: an answer, an edit or a jump."""
+    """Sent instead of input: an answer to an interrupt, a state update, or the next nodes."""
 
     resume: Any = None
     update: dict[str, Any] | list[tuple[str, Any]] | None = None

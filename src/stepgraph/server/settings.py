@@ -1,4 +1,4 @@
-"""What the command line decides."""
+"""The settings that come from the command line."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ class Settings:
         db: A SQLite path or a Postgres URL.
         jobs: How many runs it executes at once. `None` leaves that to the kind of database.
         drain_seconds: How long running steps get to finish when it is told to stop.
-        lease_seconds: How long it may be silent before other workers take over its runs.
+        lease_seconds: How long it may miss heartbeats before other workers take over its runs.
         max_queued: How many unfinished runs the database may hold.
         origins: Web pages that may call it, besides those in the project's config.
         isolate_store: Switches a database of the first release to store handlers that cover graphs.

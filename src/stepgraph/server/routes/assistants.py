@@ -35,7 +35,7 @@ async def create_assistant(body: AssistantCreate, caller: Caller) -> Response:
     assistant_id, now = caller.assistant_id(body.assistant_id or str(uuid4())), time_ns()
     value = body.model_dump()
     value |= {"assistant_id": assistant_id, "config": body.config.given()}
-    scope = await caller.scope("assistants", "create", value)
+    filters = await caller.authorize("assistants", "create", value)
     caller.server.graphs.require(body.graph_id)
     settings = value["config"], value["context"], value["metadata"]
     made = Assistant(
@@ -45,16 +45,20 @@ async def create_assistant(body: AssistantCreate, caller: Caller) -> Response:
         return Json(made.shown())
     if body.if_exists == "do_nothing":
         existing = await caller.assistant(assistant_id)
-        if allows(scope, existing.metadata):
+        if allows(filters, existing.metadata):
             return Json(existing.shown())
     raise Refusal(409, f"Assistant {assistant_id!r} exists already.")
 
 
 async def _conditions(body: AssistantSearch, caller: Access) -> Where:
     value = body.model_dump(include={"graph_id", "metadata", "limit", "offset"})
-    scope, served = await caller.scope("assistants", "search", value), caller.server.graphs.names
-    where = Where().equal(graph_id=body.graph_id).metadata(*scope, unless="builtin = 1")
-    # Not what the handler made of it: one that marks owners would hide the builtin assistants.
+    filters, served = (
+        await caller.authorize("assistants", "search", value),
+        caller.server.graphs.names,
+    )
+    where = Where().equal(graph_id=body.graph_id).metadata(*filters, unless="builtin = 1")
+    # A handler may add an owner to the metadata searched for. Built-in assistants have none, so
+    # they must match only what the client asked for.
     where.metadata(body.metadata).metadata(value["metadata"], unless="builtin = 1")
     where.test(f"(builtin = 0 OR graph_id IN ({marks(served)}))", *served)
     if body.name:
@@ -83,7 +87,7 @@ async def read_assistant(assistant_id: Id, caller: Caller) -> Response:
     return Json((await caller.assistant(assistant_id)).shown())
 
 
-async def _changeable(caller: Access, name: str, action: str, value: dict[str, Any]) -> Assistant:
+async def _editable(caller: Access, name: str, action: str, value: dict[str, Any]) -> Assistant:
     found = await caller.assistant(name, action, value)
     if found.builtin and (action == "delete" or caller.user is not None):
         raise Refusal(409, "A graph's own assistant is shared by all. Create one from its graph.")
@@ -96,7 +100,7 @@ async def update_assistant(assistant_id: Id, body: AssistantUpdate, caller: Call
     changes = body.model_dump(include={"metadata", *body.model_fields_set})
     changes |= {"config": body.config.given()} if "config" in changes else {}
     value = dict(changes)
-    found = await _changeable(caller, assistant_id, "update", value)
+    found = await _editable(caller, assistant_id, "update", value)
     if body.graph_id:
         caller.server.graphs.require(body.graph_id)
     changes |= {name: value[name] for name in ("config", "context", "metadata") if name in value}
@@ -111,14 +115,14 @@ async def delete_assistant(
     assistant_id: Id, caller: Caller, delete_threads: bool = False
 ) -> Response:
     """Delete an assistant and its crons, and perhaps the caller's threads that last used it."""
-    found, server = await _changeable(caller, assistant_id, "delete", {}), caller.server
+    found, server = await _editable(caller, assistant_id, "delete", {}), caller.server
     if delete_threads:
-        scope = await caller.scope("threads", "search", {"metadata": {}})
+        filters = await caller.authorize("threads", "search", {"metadata": {}})
         await server.find_all_threads()
-        where = Where().metadata({"assistant_id": found.assistant_id}, *scope)
+        where = Where().metadata({"assistant_id": found.assistant_id}, *filters)
         page = Page("created", limits.PAGE_SIZE)
-        while theirs := await server.sql.read(threads.search, where, page):
-            for thread in theirs:
+        while found_threads := await server.sql.read(threads.search, where, page):
+            for thread in found_threads:
                 await caller.thread(thread.thread_id, "delete")
                 await delete_thread(server, thread.thread_id)
     await server.sql.write(assistants.delete, found.assistant_id)
@@ -139,7 +143,7 @@ async def list_versions(assistant_id: Id, body: VersionSearch, caller: Caller) -
 @router.post("/assistants/{assistant_id}/latest")
 async def choose_version(assistant_id: Id, body: VersionChoice, caller: Caller) -> Response:
     """Make a version current."""
-    found = await _changeable(caller, assistant_id, "update", {"version": body.version})
+    found = await _editable(caller, assistant_id, "update", {"version": body.version})
     chosen = await caller.server.sql.write(assistants.choose, found.assistant_id, body.version)
     if chosen is None:
         raise Refusal(404, f"Assistant {assistant_id!r} has no version {body.version}.")

@@ -1,4 +1,4 @@
-"""What all routes share: how JSON comes in and goes out, pages, and responses that take time."""
+"""What all routes share: authentication, JSON parsing and encoding, paging and streaming."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ FAREWELLS: Final = {
     "application/json": dumps({ERROR: _ACCESS_LOST}),
 }
 
-_COLUMNS: Final = {
+_SORT_COLUMNS: Final = {
     "created_at": "created",
     "updated_at": "updated",
     "state_updated_at": "updated",
@@ -58,6 +58,8 @@ class Json(Response):
 
 
 class _LimitedRequest(Request):
+    """A request whose JSON body is refused if it nests too deeply."""
+
     async def json(self) -> Any:
         too_deep = HTTPException(422, f"The body nests deeper than {limits.NESTING} levels.")
         try:
@@ -66,7 +68,7 @@ class _LimitedRequest(Request):
             if "recursion limit" in str(error):
                 raise too_deep from None
             raise HTTPException(422, f"The body is not JSON: {error}.") from None
-        level = [value]
+        level = [value]  # Breadth first: each pass descends one level.
         for _ in range(limits.NESTING + 1):
             level = [each for each in level if isinstance(each, dict | list)]
             if not level:
@@ -105,7 +107,7 @@ def no_content() -> Response:
 def page_of(search: Paged[Any], id_column: str) -> Page:
     """Return the page that a search asks for, newest first unless it says otherwise."""
     key = search.sort_by or "created_at"
-    order = f"{_COLUMNS.get(key, key)} {search.sort_order}, {id_column} {search.sort_order}"
+    order = f"{_SORT_COLUMNS.get(key, key)} {search.sort_order}, {id_column} {search.sort_order}"
     return Page(order, search.limit, search.offset)
 
 
@@ -116,8 +118,8 @@ def selected(shown: dict[str, Any], names: Sequence[str]) -> dict[str, Any]:
     return {name: shown[name] for name in names} if names else shown
 
 
-class Following(Response):
-    """A body that comes as a run goes on. It is pulled only as fast as the client reads it.
+class StreamedResponse(Response):
+    """A response sent in pieces while a run goes on, only as fast as the client reads it.
 
     Args:
         on_disconnect: Awaited if the client leaves before the end.
@@ -138,23 +140,23 @@ class Following(Response):
         self._on_disconnect = on_disconnect
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async def listen() -> None:
+        async def until_disconnect() -> None:
             while (await receive())["type"] != "http.disconnect":
                 pass
 
-        speaking, listening = asyncio.create_task(self._speak(send)), asyncio.create_task(listen())
+        sending, leaving = map(asyncio.create_task, (self._send_body(send), until_disconnect()))
         try:
             with metrics.streams.track_inprogress():
-                await asyncio.wait([speaking, listening], return_when=asyncio.FIRST_COMPLETED)
-            if speaking.done():
-                speaking.result()
+                await asyncio.wait([sending, leaving], return_when=asyncio.FIRST_COMPLETED)
+            if sending.done():
+                sending.result()
             elif self._on_disconnect is not None:
                 await self._on_disconnect()
         finally:
-            speaking.cancel()
-            listening.cancel()
+            sending.cancel()
+            leaving.cancel()
 
-    async def _speak(self, send: Send) -> None:
+    async def _send_body(self, send: Send) -> None:
         await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
         # A body that is left unfinished drops the connection, which is what makes clients retry.
         with suppress(Leaving):

@@ -1,4 +1,4 @@
-"""Crons."""
+"""Routes for crons, which create runs on a schedule."""
 
 from dataclasses import asdict, replace
 from time import time_ns
@@ -20,7 +20,7 @@ from stepgraph.server.users import dump_user
 router = new_router("Crons")
 
 
-def _changed(cron: Cron, body: CronUpdate) -> Cron:
+def _with_changes(cron: Cron, body: CronUpdate) -> Cron:
     """Return a cron with the fields that a request gives."""
     given = body.model_dump(exclude_unset=True)
     payload = cron.payload | {key: given[key] for key in RunOptions.model_fields if key in given}
@@ -35,8 +35,8 @@ def _changed(cron: Cron, body: CronUpdate) -> Cron:
     return replace(cron, **own, payload=payload, next_run=None, updated=time_ns())
 
 
-async def _settle(caller: Access, cron: Cron, value: dict[str, Any]) -> None:
-    """Take what the auth handler marked, and refuse now what would fail each time it fires."""
+async def _finalize(caller: Access, cron: Cron, value: dict[str, Any]) -> None:
+    """Apply the metadata that the auth handler set, and refuse a cron whose runs would all fail."""
     cron.metadata = cron.payload.get("metadata", {}) | value["metadata"]
     cron.payload["metadata"] = cron.metadata
     cron.next_run = cron.next_time()
@@ -71,10 +71,10 @@ async def _create(caller: Access, thread_id: str | None, body: CronCreate) -> Re
         created=now,
         updated=now,
     )
-    cron = _changed(blank, body)
+    cron = _with_changes(blank, body)
     value = _for_handler(cron)
-    await caller.scope("crons", "create", value)
-    await _settle(caller, cron, value)
+    await caller.authorize("crons", "create", value)
+    await _finalize(caller, cron, value)
     await caller.server.sql.write(CRONS.insert, cron)
     return Json(cron.shown())
 
@@ -94,13 +94,13 @@ async def create_thread_cron(thread_id: Id, body: CronCreate, caller: Caller) ->
 
 async def _conditions(body: CronSearch, caller: Access) -> Where:
     value = body.model_dump(include={"assistant_id", "thread_id", "metadata", "limit", "offset"})
-    scope = await caller.scope("crons", "search", value)
+    filters = await caller.authorize("crons", "search", value)
     where = Where().equal(
         assistant_id=body.assistant_id and caller.assistant_id(body.assistant_id),
         thread_id=body.thread_id,
         enabled=None if body.enabled is None else int(body.enabled),
     )
-    return where.metadata(value["metadata"], *scope)
+    return where.metadata(value["metadata"], *filters)
 
 
 @router.post("/runs/crons/search")
@@ -118,21 +118,21 @@ async def count_crons(body: CronSearch, caller: Caller) -> Response:
 
 
 async def _find(caller: Access, cron_id: str, action: str, value: dict[str, Any]) -> Cron:
-    scope = await caller.reach("crons", cron_id, action, value)
+    filters = await caller.authorize_record("crons", cron_id, action, value)
     cron = await caller.server.sql.read(CRONS.get, cron_id=cron_id)
-    if cron is None or not allows(scope, cron.metadata):
+    if cron is None or not allows(filters, cron.metadata):
         raise not_found("cron", cron_id)
     return cron
 
 
 @router.patch("/runs/crons/{cron_id}")
 async def update_cron(cron_id: Id, body: CronUpdate, caller: Caller) -> Response:
-    """Change a cron. From then on, its runs are made in the name of the caller."""
-    cron = _changed(await _find(caller, cron_id, "read", {}), body)
+    """Change a cron. From then on, its runs are created as the caller."""
+    cron = _with_changes(await _find(caller, cron_id, "read", {}), body)
     cron.caller = dump_user(caller.user)
     value = _for_handler(cron)
     await _find(caller, cron_id, "update", value)
-    await _settle(caller, cron, value)
+    await _finalize(caller, cron, value)
     await caller.server.sql.write(CRONS.update, {"cron_id": cron_id}, **asdict(cron))
     return Json(cron.shown())
 

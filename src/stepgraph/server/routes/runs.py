@@ -32,8 +32,8 @@ from stepgraph.server.routes.base import (
     EVENT_STREAM,
     FAREWELLS,
     STREAMS,
-    Following,
     Json,
+    StreamedResponse,
     new_router,
     no_content,
     selected,
@@ -80,7 +80,7 @@ async def _follow(
         "interrupt",
         "client disconnected",
     )
-    return Following(
+    return StreamedResponse(
         pieces, media_type, _links(run, rejoin), stop if cancel_on_disconnect else None
     )
 

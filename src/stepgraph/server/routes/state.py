@@ -41,7 +41,7 @@ def _shown(state: StateSnapshot, select: Sequence[str]) -> Any:
 
 
 @contextmanager
-def _naming_subgraph(place: dict[str, Any]) -> Iterator[None]:
+def _unknown_subgraph_as_404(place: dict[str, Any]) -> Iterator[None]:
     try:
         yield
     except ValueError as error:
@@ -57,7 +57,7 @@ async def read_state_at(thread_id: Id, body: StateRead, caller: Caller) -> Respo
     state = StateSnapshot({}, (), _config(thread, {"checkpoint_ns": ""}), {}, None, None, (), ())
     if thread.checkpoint_id is not None:
         async with caller.graph_of_thread(thread) as graph:
-            with _naming_subgraph(place):
+            with _unknown_subgraph_as_404(place):
                 state = await graph.aget_state(_config(thread, place), subgraphs=body.subgraphs)
     if state.created_at is None and "checkpoint_id" in place:
         raise not_found("checkpoint", place["checkpoint_id"])
@@ -98,7 +98,7 @@ async def read_history(thread_id: Id, body: HistoryRead, caller: Caller) -> Resp
 
     async def states() -> AsyncGenerator[Any]:
         async with caller.graph_of_thread(thread) as graph:
-            with _naming_subgraph(place):
+            with _unknown_subgraph_as_404(place):
                 async for state in graph.aget_state_history(
                     _config(thread, place), filter=body.metadata, before=before, limit=body.limit
                 ):
@@ -109,7 +109,7 @@ async def read_history(thread_id: Id, body: HistoryRead, caller: Caller) -> Resp
 
 
 def refuse_if_busy(thread: Thread) -> None:
-    """Refuse a change that would pull the thread from under its run."""
+    """Refuse to change a thread while a run is using it."""
     if thread.status == "busy":
         raise Refusal(409, f"Thread {thread.thread_id!r} is busy. Wait for its run, or cancel it.")
 

@@ -1,4 +1,4 @@
-"""The store. An auth handler confines a user by checking or rewriting `value["namespace"]`."""
+"""The store. An auth handler restricts a user by checking or rewriting `value["namespace"]`."""
 
 from collections.abc import Awaitable
 from typing import Any, TypeVar
@@ -16,15 +16,15 @@ T = TypeVar("T")
 router = new_router("Store")
 
 
-async def _allowed(caller: Access, action: str, **value: Any) -> dict[str, Any]:
+async def _authorized(caller: Access, action: str, **value: Any) -> dict[str, Any]:
     """Return the arguments of a call as the auth handler leaves them."""
-    if await caller.scope("store", action, value):
+    if await caller.authorize("store", action, value):
         raise Refusal(403, FILTER_PROBLEM)
     value["namespace"] = tuple(value["namespace"] or ())
     return value
 
 
-async def _checked(call: Awaitable[T]) -> T:
+async def _invalid_as_422(call: Awaitable[T]) -> T:
     try:
         return await call
     except ValueError as error:
@@ -35,10 +35,12 @@ async def _checked(call: Awaitable[T]) -> T:
 async def put_item(body: ItemPut, caller: Caller) -> Response:
     """Store an item, in place of any at its key."""
     given = body.model_dump(exclude={"namespace", "ttl"})
-    it = await _allowed(caller, "put", namespace=tuple(body.namespace), **given)
+    args = await _authorized(caller, "put", namespace=tuple(body.namespace), **given)
     ttl: Any = {} if body.ttl is None else {"ttl": body.ttl}
     store = caller.server.store
-    await _checked(store.aput(it["namespace"], it["key"], it["value"], it["index"], **ttl))
+    await _invalid_as_422(
+        store.aput(args["namespace"], args["key"], args["value"], args["index"], **ttl)
+    )
     return no_content()
 
 
@@ -47,19 +49,21 @@ async def read_item(
     key: Text, caller: Caller, namespace: Text = "", refresh_ttl: bool | None = None
 ) -> Response:
     """Read an item, or `null`. The labels of `namespace` are joined by dots."""
-    it = await _allowed(
+    args = await _authorized(
         caller, "get", namespace=tuple(namespace.split(".") if namespace else ()), key=key
     )
     store = caller.server.store
-    item = await _checked(store.aget(it["namespace"], it["key"], refresh_ttl=refresh_ttl))
+    item = await _invalid_as_422(
+        store.aget(args["namespace"], args["key"], refresh_ttl=refresh_ttl)
+    )
     return Json(item and item.dict())
 
 
 @router.delete("/store/items", status_code=204)
 async def delete_item(body: ItemAddress, caller: Caller) -> Response:
     """Delete an item."""
-    it = await _allowed(caller, "delete", namespace=tuple(body.namespace), key=body.key)
-    await _checked(caller.server.store.adelete(it["namespace"], it["key"]))
+    args = await _authorized(caller, "delete", namespace=tuple(body.namespace), key=body.key)
+    await _invalid_as_422(caller.server.store.adelete(args["namespace"], args["key"]))
     return no_content()
 
 
@@ -67,16 +71,16 @@ async def delete_item(body: ItemAddress, caller: Caller) -> Response:
 async def search_items(body: ItemSearch, caller: Caller) -> Response:
     """Find items under a namespace, by their fields or, with an index, by their meaning."""
     given = body.model_dump(exclude={"namespace_prefix"})
-    it = await _allowed(caller, "search", namespace=tuple(body.namespace_prefix), **given)
-    search = caller.server.store.asearch(it["namespace"], **{name: it[name] for name in given})
-    return Json({"items": [item.dict() for item in await _checked(search)]})
+    args = await _authorized(caller, "search", namespace=tuple(body.namespace_prefix), **given)
+    search = caller.server.store.asearch(args["namespace"], **{name: args[name] for name in given})
+    return Json({"items": [item.dict() for item in await _invalid_as_422(search)]})
 
 
 @router.post("/store/namespaces")
 async def list_namespaces(body: NamespaceSearch, caller: Caller) -> Response:
     """List the namespaces that have items."""
     given = body.model_dump(exclude={"prefix"}) | {"suffix": body.suffix and tuple(body.suffix)}
-    it = await _allowed(caller, "list_namespaces", namespace=tuple(body.prefix or ()), **given)
-    options = {name: it[name] for name in given}
-    listing = caller.server.store.alist_namespaces(prefix=it["namespace"] or None, **options)
-    return Json({"namespaces": await _checked(listing)})
+    args = await _authorized(caller, "list_namespaces", namespace=tuple(body.prefix or ()), **given)
+    options = {name: args[name] for name in given}
+    listing = caller.server.store.alist_namespaces(prefix=args["namespace"] or None, **options)
+    return Json({"namespaces": await _invalid_as_422(listing)})

@@ -1,4 +1,4 @@
-"""Threads: making, finding, copying and deleting them."""
+"""Routes for threads: creating, finding, copying and deleting them."""
 
 import re
 from collections.abc import AsyncIterator, Iterator
@@ -23,8 +23,8 @@ from stepgraph.server.routes.base import (
     EVENT_STREAM,
     FAREWELLS,
     STREAMS,
-    Following,
     Json,
+    StreamedResponse,
     new_router,
     no_content,
     page_of,
@@ -40,7 +40,8 @@ _PATH_STEP: Final = re.compile(r"\[(-?[0-9]{1,9})\]|([^.\[\]]+)")
 
 
 @contextmanager
-def _unless_unreadable(thread: Thread) -> Iterator[None]:
+def _skip_if_unreadable(thread: Thread) -> Iterator[None]:
+    """Log an error that concerns only this thread, so that a search can still list the others."""
     try:
         yield
     except Refusal:
@@ -52,12 +53,12 @@ def _unless_unreadable(thread: Thread) -> Iterator[None]:
         logger.warning("a thread cannot be read", extra=facts)
 
 
-async def _shown(caller: Access, thread: Thread, with_state: bool = True) -> dict[str, Any]:
+async def _as_json(caller: Access, thread: Thread, with_state: bool = True) -> dict[str, Any]:
     shown = thread.shown()
     shown |= {"config": {}, "context": {}, "values": None, "interrupts": {}}
     if with_state and thread.checkpoint_id is not None:
         # A thread whose graph is not served, or that cannot be read, can be listed and deleted.
-        with _unless_unreadable(thread):
+        with _skip_if_unreadable(thread):
             async with caller.graph_of_thread(thread) as graph:
                 state = await graph.aget_state({CONF: {"thread_id": thread.thread_id}})
             shown["values"] = state.values
@@ -70,19 +71,19 @@ async def _shown(caller: Access, thread: Thread, with_state: bool = True) -> dic
 
 @router.post("/threads")
 async def create_thread(body: ThreadCreate, caller: Caller) -> Response:
-    """Make a thread."""
+    """Create a thread."""
     thread_id, server = body.thread_id or str(uuid4()), caller.server
     value = body.model_dump(include={"metadata", "if_exists", "ttl"})
     value["thread_id"] = thread_id
-    scope = await caller.scope("threads", "create", value)
+    filters = await caller.authorize("threads", "create", value)
     row = threads.new_row(thread_id, value["metadata"], body.lifetime())
     is_taken = body.thread_id and await server.find_thread(thread_id)
     is_new = not is_taken and await server.sql.write(threads.create, row)
     if not is_new and body.if_exists == "do_nothing":
-        scope += await caller.reach("threads", thread_id, "read", None)
+        filters += await caller.authorize_record("threads", thread_id, "read", None)
     thread = await server.sql.read(threads.get, thread_id)
-    may_have = thread and body.if_exists == "do_nothing" and allows(scope, thread.metadata)
-    if thread is None or not (is_new or may_have):
+    may_reuse = thread and body.if_exists == "do_nothing" and allows(filters, thread.metadata)
+    if thread is None or not (is_new or may_reuse):
         raise Refusal(409, f"Thread {thread_id!r} exists already.")
     if is_new and body.supersteps:
         try:
@@ -91,24 +92,24 @@ async def create_thread(body: ThreadCreate, caller: Caller) -> Response:
             await chores.delete_thread(server, thread_id)
             raise
         thread = await server.sql.read(threads.get, thread_id) or thread
-    return Json(await _shown(caller, thread))
+    return Json(await _as_json(caller, thread))
 
 
-async def _conditions(body: ThreadSearch, caller: Access) -> Where:
+async def _search_conditions(body: ThreadSearch, caller: Access) -> Where:
     value = body.model_dump(include={"metadata", "values", "status", "limit", "offset", "ids"})
-    scope = await caller.scope("threads", "search", value)
+    filters = await caller.authorize("threads", "search", value)
     await caller.server.find_all_threads()
     where = Where().test("stateless = 0").equal(status=body.status).among("thread_id", body.ids)
-    return where.metadata(value["metadata"], *scope)
+    return where.metadata(value["metadata"], *filters)
 
 
-async def _with_values(body: ThreadSearch, caller: Access) -> AsyncIterator[dict[str, Any]]:
+async def _matching_values(body: ThreadSearch, caller: Access) -> AsyncIterator[dict[str, Any]]:
     """Yield the matches of a search by values, which has to read each candidate's state."""
-    where = await _conditions(body, caller)
+    where = await _search_conditions(body, caller)
     page = Page(page_of(body, "thread_id").order, limits.PAGE_SIZE)
     while found := await caller.server.sql.read(threads.search, where, page):
         for thread in found:
-            shown = await _shown(caller, thread)
+            shown = await _as_json(caller, thread)
             if contains(jsonable(shown["values"]), body.values):
                 yield shown
         page = page._replace(offset=page.offset + page.limit)
@@ -120,18 +121,18 @@ async def search_threads(body: ThreadSearch, caller: Caller) -> Response:
     matches: list[dict[str, Any]] = []
     if body.values:
         skip = body.offset
-        async for shown in _with_values(body, caller):
+        async for shown in _matching_values(body, caller):
             matches += [] if (skip := skip - 1) >= 0 else [shown]
             if len(matches) == body.limit:
                 break
     else:
-        where, page = await _conditions(body, caller), page_of(body, "thread_id")
+        where, page = await _search_conditions(body, caller), page_of(body, "thread_id")
         used = {
             *(body.select or _FROM_STATE),
             *(re.split(r"[.\[]", p)[0] for p in body.extract.values()),
         }
         for thread in await caller.server.sql.read(threads.search, where, page):
-            matches.append(await _shown(caller, thread, bool(used & _FROM_STATE)))
+            matches.append(await _as_json(caller, thread, bool(used & _FROM_STATE)))
     return Json([selected(each, body.select) | _extracted(each, body.extract) for each in matches])
 
 
@@ -157,8 +158,8 @@ def _at_path(value: Any, path: str) -> Any:
 async def count_threads(body: ThreadSearch, caller: Caller) -> Response:
     """Count threads."""
     if body.values:
-        return Json(sum([1 async for _ in _with_values(body, caller)]))
-    return Json(await caller.server.sql.read(threads.count, await _conditions(body, caller)))
+        return Json(sum([1 async for _ in _matching_values(body, caller)]))
+    return Json(await caller.server.sql.read(threads.count, await _search_conditions(body, caller)))
 
 
 @router.post("/threads/prune")
@@ -184,7 +185,7 @@ async def prune_threads(body: ThreadsPrune, caller: Caller) -> Response:
 @router.get("/threads/{thread_id}")
 async def read_thread(thread_id: Id, caller: Caller) -> Response:
     """Read a thread, with its values and open interrupts."""
-    return Json(await _shown(caller, await caller.thread(thread_id)))
+    return Json(await _as_json(caller, await caller.thread(thread_id)))
 
 
 @router.patch("/threads/{thread_id}", responses={204: {"description": "With return=minimal"}})
@@ -198,7 +199,7 @@ async def update_thread(
     if "return=minimal" in prefer:
         return no_content()
     amended = await caller.server.sql.read(threads.get, thread_id)
-    return Json(await _shown(caller, amended or thread))
+    return Json(await _as_json(caller, amended or thread))
 
 
 @router.delete("/threads/{thread_id}", status_code=204)
@@ -214,12 +215,12 @@ async def copy_thread(thread_id: Id, caller: Caller) -> Response:
     """Copy a thread with its whole history."""
     source, copy_id, server = await caller.thread(thread_id), str(uuid4()), caller.server
     value: dict[str, Any] = {"thread_id": copy_id, "metadata": dict(source.metadata)}
-    await caller.scope("threads", "create", value)
+    await caller.authorize("threads", "create", value)
     row = threads.new_row(copy_id, value["metadata"])
     row.graph_id = source.graph_id
     await server.sql.write(threads.create, row)
     await server.saver.acopy_thread(thread_id, copy_id)
-    return Json(await _shown(caller, await caller.thread(copy_id)))
+    return Json(await _as_json(caller, await caller.thread(copy_id)))
 
 
 @router.get("/threads/{thread_id}/stream", responses=STREAMS)
@@ -229,8 +230,10 @@ async def stream_thread(
     stream_mode: Annotated[list[Literal["run_modes", "lifecycle", "state_update"]], Query()] = [],  # noqa: B006
     last_event_id: Annotated[str, Header()] = "",
 ) -> Response:
-    """Stream all that a thread's runs do from now on."""
+    """Stream the events of all of a thread's runs, from now on."""
     thread = await caller.thread(thread_id)
     cursor = await following.thread_cursor(caller.server, thread_id, last_event_id)
     events = following.thread_stream(caller, thread_id, cursor, stream_mode or ["run_modes"])
-    return Following(caller.while_allowed(thread, events, FAREWELLS[EVENT_STREAM]), EVENT_STREAM)
+    return StreamedResponse(
+        caller.while_allowed(thread, events, FAREWELLS[EVENT_STREAM]), EVENT_STREAM
+    )

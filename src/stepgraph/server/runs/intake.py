@@ -171,22 +171,22 @@ async def _authorize(access: Access, run: Run, request: RunCreate, is_stateless:
         "after_seconds": request.after_seconds,
         "kwargs": run.kwargs,
     }
-    scope = await access.scope("threads", "create_run", value)
+    filters = await access.authorize("threads", "create_run", value)
     run.metadata = dict(value["metadata"])  # type: ignore[arg-type]
     config = run.kwargs["config"]
     ids = {name: config[CONF][name] for name in ("run_id", "graph_id", "assistant_id")}
     config["metadata"] = without_internal_keys(config.get("metadata", {}) | run.metadata) | ids
     thread = None if is_stateless else await access.server.find_thread(run.thread_id)
     if thread is not None:
-        scope += await access.reach("threads", run.thread_id, "read", None)
-        if not allows(scope, thread.metadata):
+        filters += await access.authorize_record("threads", run.thread_id, "read", None)
+        if not allows(filters, thread.metadata):
             raise not_found("thread", run.thread_id)
         return _Basis(created=thread.created)
     if not is_stateless and request.if_not_exists == "reject":
         raise not_found("thread", run.thread_id)
     # The handler for runs has marked this metadata too, if it is the only one that marks owners.
     made: dict[str, Any] = {"thread_id": run.thread_id, "metadata": dict(run.metadata)}
-    await access.scope("threads", "create", made)
+    await access.authorize("threads", "create", made)
     is_passing = is_stateless and request.on_completion == "delete"
     ttl = limits.STATELESS_SECONDS * SECOND if is_passing else None
     row = threads.new_row(run.thread_id, made["metadata"], ttl)
