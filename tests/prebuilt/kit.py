@@ -1,9 +1,12 @@
 """A scripted chat model, and shorthands for tool calls. Imports neither engine."""
 
+import pytest
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.utils.function_calling import convert_to_openai_tool
+from langchain_core.version import VERSION
+from packaging.version import Version
 
 THREAD = {"configurable": {"thread_id": "t"}}
 
@@ -38,3 +41,9 @@ class Scripted(BaseChatModel):
         self.shown.append(messages)
         message = AIMessage(line) if isinstance(line, str) else asking(*line)
         return ChatResult(generations=[ChatGeneration(message=message)])
+
+
+def needs_core(version, reason):
+    """Skip a test where langchain-core is older than `version`."""
+    too_old = Version(VERSION) < Version(version)
+    return pytest.mark.skipif(too_old, reason=f"needs langchain-core {version}: {reason}")

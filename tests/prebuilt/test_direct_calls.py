@@ -18,7 +18,7 @@ from stepgraph.config import get_config
 from stepgraph.graph import START, MessagesState, StateGraph
 from stepgraph.prebuilt import InjectedState, ToolNode, ToolRuntime
 from stepgraph.types import Command
-from tests.prebuilt.kit import asking, call
+from tests.prebuilt.kit import asking, call, needs_core
 
 
 class Point(BaseModel):
@@ -151,6 +151,7 @@ def reply_of(graph, config=None):
     return graph.invoke({"messages": [asking(call("t"))]}, config)["messages"][-1].content
 
 
+@needs_core("1.4.7", "older versions have no fast path")
 def test_the_route_is_direct_only_while_nobody_watches(monkeypatch):
     def collecting(request, execute):
         with collect_runs():

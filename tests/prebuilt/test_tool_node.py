@@ -152,7 +152,7 @@ def test_state_store_and_runtime_are_injected(run):
         return [len(state["messages"]), runtime.context.region, runtime.tool_call_id, nickname]
 
     node, store = ToolNode([note]), InMemoryStore()
-    assert list(node.tools_by_name["note"].args) == ["text"]
+    assert list(node.tools_by_name["note"].tool_call_schema.model_fields) == ["text"]
     graph = graph_of(node, store=store)
     out = run(graph, request(call("note", "c1", text="hi"), user="ada"), context=Context("eu"))
     assert contents(out)[-1] == '[1, "eu", "c1", "none"]'

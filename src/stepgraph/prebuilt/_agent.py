@@ -42,28 +42,28 @@ class Agent:
 
     def call_model(self, state: Any, runtime: Runtime[Any], config: RunnableConfig) -> Any:
         """Ask the model for its next message."""
-        state = self._as_the_model_sees(state)
-        model = self._choose(state, runtime)
+        state = self._model_input(state)
+        model = self._resolve_model(state, runtime)
         return self._update(state, (self.prompt | model).invoke(state, config))
 
     async def acall_model(self, state: Any, runtime: Runtime[Any], config: RunnableConfig) -> Any:
         """Async form of `call_model`."""
-        state = self._as_the_model_sees(state)
-        model = await self._achoose(state, runtime)
+        state = self._model_input(state)
+        model = await self._aresolve_model(state, runtime)
         return self._update(state, await (self.prompt | model).ainvoke(state, config))
 
     def generate_structured_response(
         self, state: Any, runtime: Runtime[Any], config: RunnableConfig
     ) -> Any:
         """Ask the model to restate the conversation's outcome in the response format."""
-        model, messages = self._structured(self._choose(state, runtime), state)
+        model, messages = self._structured(self._resolve_model(state, runtime), state)
         return {"structured_response": model.invoke(messages, config)}
 
     async def agenerate_structured_response(
         self, state: Any, runtime: Runtime[Any], config: RunnableConfig
     ) -> Any:
         """Async form of `generate_structured_response`."""
-        model, messages = self._structured(await self._achoose(state, runtime), state)
+        model, messages = self._structured(await self._aresolve_model(state, runtime), state)
         return {"structured_response": await model.ainvoke(messages, config)}
 
     def should_continue(self, state: Any) -> str | list[Send]:
@@ -84,23 +84,23 @@ class Agent:
         return self.entry if isinstance(messages[-1], ToolMessage) else self.exit
 
     def route_tool_responses(self, state: Any) -> str:
-        """After the tools: back to the model, unless one of them has the last word."""
+        """After the tools: back to the model, unless one of them has `return_direct`."""
         request, replies = _last_exchange(field_of(state, "messages"))
         used = [call["name"] for call in request] + [reply.name for reply in replies]
         return self.entry if self.return_direct.isdisjoint(used) else END
 
-    def _choose(self, state: Any, runtime: Runtime[Any]) -> Any:
+    def _resolve_model(self, state: Any, runtime: Runtime[Any]) -> Any:
         if inspect.iscoroutinefunction(self.model):
             raise RuntimeError(
                 "The agent's model is chosen by an async function: use ainvoke() or astream()."
             )
         return self.model if isinstance(self.model, Runnable) else self.model(state, runtime)
 
-    async def _achoose(self, state: Any, runtime: Runtime[Any]) -> Any:
+    async def _aresolve_model(self, state: Any, runtime: Runtime[Any]) -> Any:
         model = self.model if isinstance(self.model, Runnable) else self.model(state, runtime)
         return await model if inspect.isawaitable(model) else model
 
-    def _as_the_model_sees(self, state: Any) -> Any:
+    def _model_input(self, state: Any) -> Any:
         shown = field_of(state, "llm_input_messages") if self.entry != "agent" else None
         _require_replies(shown or field_of(state, "messages"))
         if not shown:

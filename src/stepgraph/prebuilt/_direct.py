@@ -1,39 +1,46 @@
-"""Call a plain `@tool` function without `tool.invoke`, when nothing could tell the difference.
+"""A fast path that calls a plain `@tool` function without going through `tool.invoke`.
 
-`invoke` inspects the function and its schema anew on each call, and reports to callbacks. That
-costs many times a whole step of the engine. Here the inspection is done once, and any tool or call
-with a feature that is not reproduced takes the ordinary route.
+`invoke` inspects the function and its schema again on each call, and reports to callbacks, which
+costs several times a whole step of the engine. Here the inspection is done once. The fast path is
+used only if the tool has no feature that is not reproduced here, and no callback handler or patch
+would observe the call. `tests/prebuilt/test_direct_calls.py` compares the two paths; it must pass
+on both the oldest and the newest langchain-core that we support.
 """
 
 from __future__ import annotations
 
 import asyncio
 import inspect
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable
 from contextvars import Context, copy_context
 from types import FunctionType
 from typing import Any, get_type_hints
 
 from langchain_core.callbacks import CallbackManager
-from langchain_core.messages import ToolMessage
-from langchain_core.messages.tool import ToolOutputMixin
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 from langchain_core.tools import BaseTool, InjectedToolCallId, StructuredTool
-from langchain_core.tools.base import _is_injected_arg_type, get_all_basemodel_annotations
+from langchain_core.tools.base import (
+    _format_output,
+    _is_injected_arg_type,
+    get_all_basemodel_annotations,
+)
+from langchain_core.version import VERSION
 from pydantic import BaseModel
 
 from stepgraph.prebuilt._injection import type_hints
-from stepgraph.prebuilt._replies import is_content_block, msg_content_output
 
 # LangChain gives parameters of these names a meaning of its own.
 _RESERVED = frozenset({"args", "kwargs", "callbacks", "config", "run_manager", "self"})
 _BYPASSED = ("invoke", "ainvoke", "run", "arun", "_run", "_arun")
 _TOOLS = "langchain_core.tools"
+# Older versions pass defaults and injected arguments by other rules, which are not reproduced.
+_OLD_CORE = [*map(int, re.findall(r"\d+", VERSION))] < [1, 4, 7]
 
 
 class DirectCall:
-    """The short route to one function of a tool: its `func` or its `coroutine`."""
+    """The fast path for one function of a tool: its `func` or its `coroutine`."""
 
     def __init__(
         self, tool: StructuredTool, function: Callable[..., Any], hints: dict[str, Any]
@@ -54,8 +61,8 @@ class DirectCall:
 
     @classmethod
     def of(cls, tool: BaseTool, attribute: str) -> DirectCall | None:
-        """Return the short route to `tool.func` or `tool.coroutine`, if it has one."""
-        if type(tool) is not StructuredTool or not _is_plain(tool):
+        """Return the fast path for `tool.func` or `tool.coroutine`, if it has one."""
+        if _OLD_CORE or type(tool) is not StructuredTool or not _is_plain(tool):
             return None
         function = getattr(tool, attribute)
         if not inspect.isroutine(function) or (hints := type_hints(function)) is None:
@@ -108,20 +115,8 @@ class DirectCall:
         return kwargs
 
     def _reply(self, output: Any, call_id: str) -> Any:
-        if not isinstance(output, str):
-            items = output if isinstance(output, list) and output else [output]
-            if all(isinstance(item, ToolOutputMixin) for item in items):
-                return output
-            if isinstance(output, Sequence) and all(map(_is_text_or_block, output)):
-                output = list(output)
-            output = msg_content_output(output)
-        return ToolMessage(
-            output, artifact=None, tool_call_id=call_id, name=self._tool.name, status="success"
-        )
-
-
-def _is_text_or_block(item: Any) -> bool:
-    return isinstance(item, str) or is_content_block(item)
+        # LangChain's own function, because its rules for content differ between its versions.
+        return _format_output(output, None, call_id, self._tool.name, "success")
 
 
 def _context(config: RunnableConfig) -> Context:
@@ -145,7 +140,7 @@ def _is_plain(tool: StructuredTool) -> bool:
 
 
 def _dumps_exactly_its_fields(schema: type[BaseModel]) -> bool:
-    """LangChain passes the function the keys of `model_dump()`."""
+    """LangChain passes the keys of `model_dump()`. Tell whether those are just the fields."""
     return not (
         schema.__pydantic_root_model__
         or schema.model_config.get("extra") == "allow"
@@ -159,7 +154,7 @@ def _dumps_exactly_its_fields(schema: type[BaseModel]) -> bool:
 
 
 def _is_unpatched() -> bool:
-    """Monitoring agents and test doubles replace these methods instead of adding a handler."""
+    """Tell whether the methods that we skip are LangChain's own. Tracing vendors patch them."""
     for name in _BYPASSED:
         method = getattr(StructuredTool, name)
         if type(method) is not FunctionType or method.__globals__.get("__package__") != _TOOLS:

@@ -44,11 +44,11 @@ def checked(output: Any, call: ToolCall, key: str | None) -> Reply:
     `key` is the state's key for messages, or `None` if the state is itself the list.
     """
     if not isinstance(output, list):
-        reply = _checked_item(output, call, key)
+        reply = _validate_item(output, call, key)
         if (
             isinstance(reply, Command)
-            and _must_answer(reply, key)
-            and not _answers(reply, call, key)
+            and _needs_reply(reply, key)
+            and not _count_replies(reply, call, key)
         ):
             raise ValueError(
                 f"Tool {call['name']!r} returned a Command whose update has no ToolMessage for "
@@ -56,8 +56,8 @@ def checked(output: Any, call: ToolCall, key: str | None) -> Reply:
                 "ToolMessage(..., tool_call_id=runtime.tool_call_id) to the update's messages."
             )
         return reply
-    replies = [_checked_item(item, call, key) for item in output]
-    if (count := sum(_answers(reply, call, key) for reply in replies)) != 1:
+    replies = [_validate_item(item, call, key) for item in output]
+    if (count := sum(_count_replies(reply, call, key) for reply in replies)) != 1:
         raise ValueError(
             f"Tool {call['name']!r} returned a list with {count} ToolMessages for the call "
             f"{call['id']!r}; it needs exactly one."
@@ -65,7 +65,7 @@ def checked(output: Any, call: ToolCall, key: str | None) -> Reply:
     return replies
 
 
-def _checked_item(item: Any, call: ToolCall, key: str | None) -> ToolMessage | Command[Any]:
+def _validate_item(item: Any, call: ToolCall, key: str | None) -> ToolMessage | Command[Any]:
     if isinstance(item, ToolMessage):
         if not isinstance(item.content, str):
             item.content = msg_content_output(item.content)
@@ -83,14 +83,16 @@ def _checked_item(item: Any, call: ToolCall, key: str | None) -> ToolMessage | C
             f"but the ToolNode's state is {state}."
         )
     if isinstance(update, list):
-        return replace(item, update=[_signed(message, call) for message in update])
+        return replace(item, update=[_with_tool_name(message, call) for message in update])
     if isinstance(update, dict) and isinstance(messages := update.get(key), list | tuple):
-        return replace(item, update={**update, key: [_signed(each, call) for each in messages]})
+        return replace(
+            item, update={**update, key: [_with_tool_name(each, call) for each in messages]}
+        )
     return item
 
 
-def _signed(message: Any, call: ToolCall) -> Any:
-    """Put the tool's name on its reply. Whatever is changed, now or by a reducer, is a copy."""
+def _with_tool_name(message: Any, call: ToolCall) -> Any:
+    """Name the tool in its reply. Messages are copied before we, or a reducer, change them."""
     if isinstance(message, ToolMessage) and message.tool_call_id == call["id"]:
         return message.model_copy(update={"name": call["name"]})
     if isinstance(message, BaseMessage) and message.id is None:
@@ -105,13 +107,13 @@ def _messages(command: Command[Any], key: str | None) -> list[BaseMessage]:
     return convert_to_messages(written) if isinstance(written, list) else []
 
 
-def _must_answer(command: Command[Any], key: str | None) -> bool:
+def _needs_reply(command: Command[Any], key: str | None) -> bool:
     if command.graph is not None or not isinstance(command.update, dict | list):
         return False
     return _messages(command, key) != [RemoveMessage(id=REMOVE_ALL_MESSAGES)]
 
 
-def _answers(reply: ToolMessage | Command[Any], call: ToolCall, key: str | None) -> int:
+def _count_replies(reply: ToolMessage | Command[Any], call: ToolCall, key: str | None) -> int:
     messages = _messages(reply, key) if isinstance(reply, Command) else [reply]
     return sum(isinstance(m, ToolMessage) and m.tool_call_id == call["id"] for m in messages)
 

@@ -43,7 +43,9 @@ class ToolInvocationError(ToolException):
         tool_kwargs: dict[str, Any],
         filtered_errors: list[ErrorDetails] | None = None,
     ) -> None:
-        faults = source if filtered_errors is None else "\n".join(map(_fault, filtered_errors))
+        faults = (
+            source if filtered_errors is None else "\n".join(map(_format_detail, filtered_errors))
+        )
         self.message = TOOL_INVOCATION_ERROR_TEMPLATE.format(
             tool_name=tool_name, tool_kwargs=tool_kwargs, error=faults
         )
@@ -54,7 +56,7 @@ class ToolInvocationError(ToolException):
         self.filtered_errors = filtered_errors
 
 
-def _fault(detail: ErrorDetails) -> str:
+def _format_detail(detail: ErrorDetails) -> str:
     place = ".".join(map(str, detail["loc"]))
     return f"{place}: {detail['msg']}" if place else detail["msg"]
 
@@ -73,7 +75,7 @@ def bad_arguments(
 
 
 def report_bad_arguments(error: Exception) -> str:
-    """The default handling: the model hears of its own mistakes; anything else is raised."""
+    """The default handler: report invalid arguments to the model, and raise any other error."""
     if isinstance(error, ToolInvocationError):
         return error.message
     raise error

@@ -154,7 +154,7 @@ def create_react_agent(
     if response_format is not None:
         restate = agent.generate_structured_response, agent.agenerate_structured_response
         graph.add_node(_STRUCTURE, RunnableCallable(*restate))
-    _close_the_loop(graph, agent)
+    _add_edges(graph, agent)
     return graph.compile(
         checkpointer=checkpointer,
         store=store,
@@ -168,7 +168,7 @@ def create_react_agent(
 create_tool_calling_executor = create_react_agent
 
 
-def _close_the_loop(graph: StateGraph[Any, Any, Any, Any], agent: Agent) -> None:
+def _add_edges(graph: StateGraph[Any, Any, Any, Any], agent: Agent) -> None:
     graph.add_edge(START, agent.entry)
     has_hook = "post_model_hook" in graph.nodes
     if "tools" not in graph.nodes:

@@ -27,15 +27,7 @@ from stepgraph.checkpoint.serde import arrays, known, messages, records, standar
 from stepgraph.checkpoint.serde.base import UnreadableValueError
 from stepgraph.checkpoint.serde.fields import ClassMismatch
 from stepgraph.checkpoint.serde.types import _DeltaSnapshot
-from stepgraph.checkpoint.serde.wire import (
-    DATACLASS,
-    ENUM,
-    MODEL,
-    MODEL_V1,
-    NAMED_TUPLE,
-    Build,
-    expect,
-)
+from stepgraph.checkpoint.serde.wire import ENUM, MODEL, Build, expect
 from stepgraph.types import Command, Interrupt, Overwrite, Send, TimeoutPolicy
 
 # LangGraph's extension codes.
@@ -208,7 +200,7 @@ def build(resolver: known.ClassResolver, kind: Any, fields: dict[str, Any], code
         as_tuple = tuple(value) if type(value) is list else value
         name = next((m.name for m in kind if m.value in (value, as_tuple)), None)
         return records.build(ENUM, kind, {"name": name, "value": value})
-    if code in (ONE_ARGUMENT, ARGUMENTS) or family not in _HAVE_FIELDS:
+    if code in (ONE_ARGUMENT, ARGUMENTS) or family not in records.HAVE_FIELDS:
         raise ClassMismatch("it is now another kind of class")
     if family == MODEL and kind.__pydantic_root_model__ and list(fields) != ["root"]:
         fields = {"root": fields}
@@ -216,9 +208,6 @@ def build(resolver: known.ClassResolver, kind: Any, fields: dict[str, Any], code
         with suppress(TypeError, ValueError):
             return kind(**_by_alias(kind, fields) if family == MODEL else fields)
     return _fill(resolver, kind, fields)
-
-
-_HAVE_FIELDS = (DATACLASS, MODEL, MODEL_V1, NAMED_TUPLE)
 
 
 def _by_alias(kind: Any, fields: dict[str, Any]) -> dict[str, Any]:
@@ -276,7 +265,7 @@ def _fits(hint: Any, value: Any) -> bool:
         return kind is tuple or (origin is not None and issubclass(list, kind))
     if origin is not None:
         return issubclass(kind, Mapping) and bool(typing.get_args(hint))
-    if known.family(kind) not in _HAVE_FIELDS:
+    if known.family(kind) not in records.HAVE_FIELDS:
         return False
     hints = known.field_types(kind)
     literals = {

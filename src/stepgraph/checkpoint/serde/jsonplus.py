@@ -54,13 +54,11 @@ class JsonPlusSerializer(SerializerProtocol):
         __unpack_ext_hook__: Callable[[int, bytes], Any] | None = None,
     ) -> None:
         self.pickle_fallback = pickle_fallback
+        strict = allowed_msgpack_modules is not True
         if allowed_msgpack_modules is _UNSET:
             setting = os.environ.get("LANGGRAPH_STRICT_MSGPACK", "")
-            self._resolver = ClassResolver(None, strict=setting.lower() in ("1", "true", "yes"))
-        else:
-            self._resolver = ClassResolver(
-                allowed_msgpack_modules, strict=allowed_msgpack_modules is not True
-            )
+            allowed_msgpack_modules, strict = None, setting.lower() in ("1", "true", "yes")
+        self._resolver = ClassResolver(allowed_msgpack_modules, strict=strict)
         self._json_resolver = self._resolver.widened(allowed_json_modules)
         self._ext_hook = __unpack_ext_hook__
 
@@ -103,9 +101,8 @@ class JsonPlusSerializer(SerializerProtocol):
             instance = partial(self._instances(self._json_resolver), FOREIGN)
             return decode_or_raise(foreign.json_decoder(instance), blob, skim=False)
         if name == "pickle":
-            return decode_or_raise(
-                partial(unpacker.unpickle, self.pickle_fallback), blob, skim=False
-            )
+            unpickle = partial(unpacker.unpickle, self.pickle_fallback)
+            return decode_or_raise(unpickle, blob, skim=False)
         if "+" in name:
             raise UnreadableValueError(
                 f"A stored value is encrypted ({name!r}). Give the saver the EncryptedSerializer "

@@ -278,9 +278,7 @@ class ClassResolver:
             with suppress(ImportError):
                 import_module(module)
         found = imported(plain)
-        return (
-            found if found is not None else _latest.get(plain) or _find_by_short_name(module, path)
-        )
+        return found if found is not None else _latest.get(plain) or _by_short_name(module, path)
 
     def _make(self, recipe: Any) -> Any:
         """Follow a `_describe_type`. An argument that cannot be found becomes `Any`."""
@@ -301,7 +299,7 @@ class ClassResolver:
             return origin
 
 
-def _find_by_short_name(module: str, path: str) -> type | None:
+def _by_short_name(module: str, path: str) -> type | None:
     """Find a class that LangGraph stored by its last name, or whose script is now a module."""
     for kind in reversed(list(_latest.values())):
         if path in (kind.__qualname__, kind.__name__) and (

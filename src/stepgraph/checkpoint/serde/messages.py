@@ -14,13 +14,7 @@ from langchain_core.documents import Document
 from pydantic import BaseModel
 
 from stepgraph.checkpoint.serde import models
-from stepgraph.checkpoint.serde.models import (
-    set_dict,
-    set_extra,
-    set_fields_set,
-    set_private,
-    texts,
-)
+from stepgraph.checkpoint.serde.models import set_dict, set_extra, set_fields_set, set_private
 from stepgraph.checkpoint.serde.wire import Build, Split
 
 TAGS: dict[type[BaseModel], int] = {
@@ -146,7 +140,9 @@ def _builder(kind: type[BaseModel]) -> Build:
             extra = complete(fields, others, extra)
         message = new(kind)
         set_dict(message, fields)
-        set_fields_set(message, _names[given].copy() if type(given) is int else {*texts(given)})
+        set_fields_set(
+            message, _names[given].copy() if type(given) is int else {*models.texts(given)}
+        )
         set_extra(message, extra)
         set_private(message, None)
         return message

@@ -168,7 +168,7 @@ BUILDERS: dict[int, Build] = {
     NAMED_TUPLE: _build_named_tuple,
     SUBCLASS: _build_subclass,
 }
-_HAVE_FIELDS = {DATACLASS, MODEL, MODEL_V1, NAMED_TUPLE}
+HAVE_FIELDS = {DATACLASS, MODEL, MODEL_V1, NAMED_TUPLE}
 
 
 def splitter(kind: type) -> Split | None:
@@ -182,6 +182,6 @@ def build(tag: int, kind: type, stored: dict[str, Any], *rest: Any) -> Any:
     family = known.family(kind)
     if family == tag:
         return BUILDERS[tag](kind, stored, *rest)
-    if family in _HAVE_FIELDS and tag in _HAVE_FIELDS:  # Such as a dataclass, now a model.
+    if family in HAVE_FIELDS and tag in HAVE_FIELDS:  # Such as a dataclass, now a model.
         return BUILDERS[family](kind, stored)
     raise ClassMismatch("it is now another kind of class")
