@@ -28,7 +28,8 @@ from stepgraph.checkpoint.serde.base import UnreadableValueError
 from stepgraph.checkpoint.serde.fields import ClassMismatch
 from stepgraph.checkpoint.serde.types import _DeltaSnapshot
 from stepgraph.checkpoint.serde.wire import ENUM, MODEL, Build, expect
-from stepgraph.types import Command, Interrupt, Overwrite, Send, TimeoutPolicy
+from stepgraph.types.policies import TimeoutPolicy
+from stepgraph.types.values import Command, Interrupt, Overwrite, Send
 
 # LangGraph's extension codes.
 ONE_ARGUMENT: Final = 0

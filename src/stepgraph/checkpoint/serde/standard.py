@@ -21,7 +21,8 @@ from zoneinfo import ZoneInfo
 from stepgraph.checkpoint.serde import arrays
 from stepgraph.checkpoint.serde.types import _DeltaSnapshot
 from stepgraph.checkpoint.serde.wire import Build, Refusal, Split, expect, flatten, paired
-from stepgraph.types import Command, Interrupt, Overwrite, Send, TimeoutPolicy
+from stepgraph.types.policies import TimeoutPolicy
+from stepgraph.types.values import Command, Interrupt, Overwrite, Send
 
 
 class _Codec(NamedTuple):
