@@ -61,6 +61,7 @@ class RunnableCallable(Runnable[Any, Any]):
         self.explode_args = explode_args
         self.kwargs = kwargs
         self.wants = _injected_parameters(either, skip_first=not explode_args)
+        self.is_blocking = False  # whether `afunc` only hands sync code to an executor
         self.takes_only_input = not (self.wants or kwargs or explode_args)
 
     def __repr__(self) -> str:
@@ -212,4 +213,5 @@ def as_action(runnable: Runnable[Any, Any]) -> RunnableCallable:
         recurse=False,
     )
     action.wants, action.takes_only_input = {"config": 1}, False
+    action.is_blocking = kind is RunnableLambda and not hasattr(runnable, "afunc")
     return action

@@ -33,6 +33,7 @@ __all__ = [
     "NodeTimeoutError",
     "ParentCommand",
     "StorageError",
+    "StrandedThreadError",
     "StrictModeError",
     "TaskNotFound",
     "ThreadConflictError",
@@ -95,6 +96,10 @@ class CheckpointNotFoundError(LookupError):
 
 class MigrationError(Exception):
     """A thread cannot be brought to the version of the graph. It is left as it was."""
+
+
+class StrandedThreadError(MigrationError):
+    """The thread waits for a node, join or question that the graph no longer has."""
 
 
 class StorageError(Exception):

@@ -13,7 +13,19 @@ from stepgraph.graph import END, START, StateGraph
 from stepgraph.graph.ui import push_ui_message
 from stepgraph.runtime import RunControl
 from stepgraph.types import CachePolicy, Command, RetryPolicy, Send, TimeoutPolicy, interrupt
-from tests.graph.kit import PATIENCE, THREAD, Counted, Log, asks, chain, fan, only, saved, says
+from tests.graph.kit import (
+    PATIENCE,
+    THREAD,
+    Counted,
+    Log,
+    asks,
+    chain,
+    fan,
+    only,
+    questions,
+    saved,
+    says,
+)
 
 
 def at_once(**options):
@@ -275,3 +287,12 @@ def test_a_drain_in_the_last_step_lets_the_run_end(run):
     control = RunControl()
     graph = chain("a", b=lambda state: control.request_drain()).compile()
     assert run(graph, {}, control=control) == {"log": ["a"]}
+
+
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_a_cache_does_not_give_one_threads_approval_to_another(run, is_nested):
+    node = chain(ask=asks("pay")).compile() if is_nested else asks("pay")
+    graph = saved(only(node, cache_policy=CachePolicy()), cache=InMemoryCache())
+    run(graph, {})
+    assert run(graph, Command(resume="yes")) == {"log": ["pay=yes"]}
+    assert list(questions(run(graph, {}, {"configurable": {"thread_id": "other"}}))) == ["pay"]

@@ -18,8 +18,7 @@ from stepgraph.constants import CONF, JOIN_PREFIX, NS_END, TASKS
 from stepgraph.drivers.blocking import BlockingDriver
 from stepgraph.engine.answers import Answers
 from stepgraph.engine.run import Run
-from stepgraph.engine.start import without_task_ids
-from stepgraph.engine.stored import arrivals, awaited_in, is_state_key, join_of
+from stepgraph.engine.stored import arrivals, awaited_in, is_state_key, join_of, without_task_ids
 from stepgraph.engine.task import Task
 from stepgraph.errors import MigrationError, StorageError
 from stepgraph.graph._schema import unqualified

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Coroutine, Generator
+from collections.abc import Awaitable, Callable, Coroutine, Generator, Sequence
+from concurrent.futures import Future
 from contextlib import suppress
 from contextvars import Context, copy_context
 from functools import partial
@@ -12,8 +13,11 @@ from threading import get_ident
 from types import coroutine
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
+from langchain_core.runnables.config import var_child_runnable_config
+
+from stepgraph._task import task_of
 from stepgraph.drivers.quick import cannot_wait
-from stepgraph.drivers.threads import Workers, without_stop_iteration
+from stepgraph.drivers.threads import Workers, submit, without_stop_iteration
 from stepgraph.errors import NodeCancelledError, NodeTimeoutError
 
 if TYPE_CHECKING:
@@ -26,6 +30,8 @@ T = TypeVar("T")
 
 # Nodes that never really wait would otherwise keep the event loop to themselves.
 _CALLS_PER_TURN = 100
+# How long a cancelled node may go on once its sync tools have returned, to hand in their results.
+_GRACE_SECONDS = 1.0
 
 
 @coroutine
@@ -65,30 +71,90 @@ def _mark_retrieved(future: asyncio.Future[Any]) -> None:
         future.exception()
 
 
+class DurableJob(asyncio.Task[Any]):
+    """An asyncio task that refuses to be cancelled once its sync code has started in a thread.
+
+    The thread cannot be stopped. If the job ended without it, the result would be lost, and the
+    next run would repeat the side effects.
+
+    Attributes:
+        thread_calls: The calls that are queued or running, and those whose result the job holds.
+    """
+
+    has_refused = False
+
+    def __init__(self, work: Coroutine[Any, Any, Any], *, loop: asyncio.AbstractEventLoop) -> None:
+        super().__init__(work, loop=loop)
+        self.thread_calls: set[Future[Any]] = set()
+
+    def cancel(self, msg: Any = None) -> bool:
+        """Cancel the job, unless one of its thread calls has started."""
+        if all(call.cancel() for call in list(self.thread_calls)):
+            return super().cancel(msg)
+        self.has_refused = True
+        return False
+
+
+# Stands for a call in LangChain's own executor, whose future we cannot see.
+_STARTED: Future[Any] = Future()
+_STARTED.set_running_or_notify_cancel()
+
+
+async def _finished(job: DurableJob | None, call: Future[T], result: Awaitable[T]) -> T:
+    """Await a thread call's result. From its start, `job` runs to its end unless the call fails."""
+    if job is None:
+        return await result
+    job.thread_calls.add(call)
+    try:
+        return await result
+    except BaseException:
+        job.thread_calls.discard(call)
+        raise
+
+
+async def in_thread(work: Callable[[], T]) -> T:
+    """Await blocking `work`, such as a sync tool, for the async node that is running."""
+    job: DurableJob | None = getattr(task_of(var_child_runnable_config.get()), "job", None)
+    if job is not None and job.has_refused:
+        raise asyncio.CancelledError
+    call = submit(partial(without_stop_iteration, work))
+    try:
+        return await _finished(job, call, call)
+    finally:
+        if job is not None:
+            job.thread_calls.discard(call)
+            if job.has_refused:
+                job.get_loop().call_later(_GRACE_SECONDS, job.cancel)
+
+
 class TaskLane:
     """Runs jobs as asyncio tasks."""
 
     def __init__(self, driver: AsyncDriver, slots: asyncio.Semaphore | None) -> None:
         self._driver = driver
         self._slots = slots
-        self._tasks: dict[asyncio.Task[Any], None] = {}  # an ordered set
+        self._tasks: dict[asyncio.Task[Any], Task] = {}
 
-    def spawn(self, job: Job) -> Any:
+    def spawn(self, job: Job, task: Task) -> Any:
         """Start `job`. A sync node, which is in another thread, gets a future it can block on."""
         loop = self._driver.loop
         if get_ident() != self._driver.thread:
-            return asyncio.run_coroutine_threadsafe(self._spawn_and_wait(job), loop)
-        task = loop.create_task(job() if self._slots is None else self._in_turn(job, self._slots))
-        self._tasks[task] = None
-        task.add_done_callback(self._forget)
-        return task
+            return asyncio.run_coroutine_threadsafe(self._spawn_and_wait(job, task), loop)
+        work = job() if self._slots is None else self._in_turn(job, self._slots)
+        if task.run.root.saver is None:  # no result could be kept, so a cancel need not wait
+            future = loop.create_task(work)
+        else:
+            future = task.job = DurableJob(work, loop=loop)
+        self._tasks[future] = task
+        future.add_done_callback(self._forget)
+        return future
 
     def _forget(self, task: asyncio.Task[Any]) -> None:
-        del self._tasks[task]
+        self._tasks.pop(task, None)
         _mark_retrieved(task)
 
-    async def _spawn_and_wait(self, job: Job) -> Any:
-        return await self.spawn(job)
+    async def _spawn_and_wait(self, job: Job, task: Task) -> Any:
+        return await self.spawn(job, task)
 
     @staticmethod
     async def _in_turn(job: Job, slots: asyncio.Semaphore) -> Any:
@@ -99,6 +165,11 @@ class TaskLane:
         """Cancel every job."""
         for task in self._tasks:
             task.cancel()
+
+    def detach(self) -> list[Task]:
+        """Stop waiting for the jobs that refused to be cancelled, and return their tasks."""
+        refused = [job for job in self._tasks if isinstance(job, DurableJob) and job.has_refused]
+        return [self._tasks.pop(job) for job in refused if not job.done()]
 
     async def join(self) -> None:
         """Wait for every job."""
@@ -141,6 +212,8 @@ class AsyncDriver:
         else:
             args, kwargs = action._arguments(input, task)
             work = func(*args, **kwargs)
+        if action.is_blocking:
+            work = _finished(task.job, _STARTED, work)
         try:
             try:
                 signal = context.run(work.send, None)
@@ -161,7 +234,8 @@ class AsyncDriver:
     def _in_thread(self, task: Task, call: Callable[[], Any]) -> Awaitable[Any]:
         if task.depth not in self._workers:  # a task may hold a thread while deeper ones run
             self._workers[task.depth] = Workers(task.run.config.get("max_concurrency"))
-        return self._workers[task.depth].submit(partial(without_stop_iteration, call))
+        future = self._workers[task.depth].submit(partial(without_stop_iteration, call))
+        return _finished(task.job, future, future)
 
     async def route(self, router: Router, input: Any, task: Task) -> Any:
         """Call a router as a node is called, but on the event loop if it cannot wait."""
@@ -222,13 +296,20 @@ class AsyncDriver:
         writing.result()
 
     def sleep(self, seconds: float) -> Awaitable[None]:
-        """Wait without blocking the event loop."""
+        """Wait without blocking the event loop. A job that was cancelled does not retry."""
+        if seconds and getattr(asyncio.current_task(), "has_refused", False):
+            raise asyncio.CancelledError
         return asyncio.sleep(seconds)
 
     def lane(self, limit: int | None, depth: int) -> TaskLane:
         """Return a new lane."""
         slots = self._slots.setdefault(depth, asyncio.Semaphore(limit)) if limit else None
         return TaskLane(self, slots)
+
+    async def join(self, tasks: Sequence[Task]) -> None:
+        """Wait for detached tasks, if they run on this event loop."""
+        if jobs := [task.job for task in tasks if task.job.get_loop() is self.loop]:
+            await asyncio.wait(jobs)
 
     def wake(self) -> None:
         """End the current or next `wait`."""

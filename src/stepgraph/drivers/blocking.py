@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Sequence
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from queue import Empty, SimpleQueue
@@ -37,7 +37,7 @@ class ThreadLane:
         self._workers = workers
         self._futures: list[Future[Any]] = []
 
-    def spawn(self, job: Job) -> Future[Any]:
+    def spawn(self, job: Job, task: Task) -> Future[Any]:
         """Start or queue `job`."""
         future = self._workers.submit(lambda: complete(job()))
         self._futures.append(future)
@@ -47,6 +47,10 @@ class ThreadLane:
         """Drop the queued jobs."""
         for future in reversed(self._futures):
             future.cancel()
+
+    def detach(self) -> list[Task]:
+        """Return nothing: a blocking caller waits for every job that has started."""
+        return []
 
     async def join(self) -> None:
         """Wait for the jobs that were not dropped."""
@@ -96,6 +100,9 @@ class BlockingDriver:
     def lane(self, limit: int | None, depth: int) -> ThreadLane:
         """Return a new lane."""
         return ThreadLane(self._workers.setdefault(depth, Workers(limit)))
+
+    async def join(self, tasks: Sequence[Task]) -> None:
+        """Do not wait: this may be the thread of the event loop that the tasks need."""
 
     def wake(self) -> None:
         """End the current or next `wait`."""

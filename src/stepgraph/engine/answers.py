@@ -33,6 +33,7 @@ class Answers:
         by_id: Every accepted answer.
         spent: The ids whose task finished. No later failure reopens them.
         is_open: Whether the run that made the claim has not reported back: it is live, or dead.
+        was_stopped: Whether that run failed or was cancelled before its first step ended.
     """
 
     def __init__(self, outcomes: Mapping[str, Outcome]) -> None:
@@ -40,6 +41,7 @@ class Answers:
         self.by_id: dict[str, Any] = dict(claim.get("answers", {}))
         self.spent: set[str] = set(claim.get("spent", ()))
         self.is_open: bool = claim.get("open", False)
+        self.was_stopped: bool = claim.get("stopped", False)
         # An answer given without an id, and the question that was pending, if one was. An edit
         # changes a question's id, so in this run alone such an answer may go to its successor.
         self._loose: dict[str | None, Any] = {}
@@ -49,6 +51,7 @@ class Answers:
         """Return the record to store."""
         return {
             "open": self.is_open,
+            "stopped": self.was_stopped,
             "answers": dict(self.by_id),
             "spent": sorted(self.spent),
         }
@@ -57,12 +60,14 @@ class Answers:
         """Return the questions of a task that still take an answer."""
         if outcome is None or outcome.writes:
             return ()
-        has_failed = outcome.error is not None and not self.is_open
+        has_failed = (outcome.error is not None or self.was_stopped) and not self.is_open
         closed = self.spent if has_failed else self.by_id
         return tuple(each for each in outcome.interrupts if each.id not in closed)
 
     def accept(self, run: Run, resume: Any, pending: Sequence[str]) -> bool:
         """Take the answers in a `Command`; tell whether it had any that are not stale."""
+        for question_id in pending:  # the thread shows it as open, so no earlier answer stands
+            self.by_id.pop(question_id, None)
         if is_id_map(resume):
             stale = [key for key in resume if key not in pending]
             if stale or not resume:
@@ -168,6 +173,8 @@ def ask(task: Task, value: Any, response_schema: Any) -> Any:
         if answers is not None:
             answers.withdraw(question_id)
         raise
+    for each in _lineage(task):
+        each.has_answer = True
     task.answers += (answer,)
     task.answered_ids += (question_id,)
     return checked

@@ -41,8 +41,13 @@ async def cached_writes(task: Task) -> list[Write] | None:
 
 
 async def remember_writes(task: Task) -> None:
-    """Cache the task's writes so far under the key that `cached_writes` missed."""
-    cache = task.run.cache
+    """Cache the task's writes so far under the key that `cached_writes` missed.
+
+    The key covers the input alone, so writes that may depend on someone's answer are not cached.
+    """
+    cache, outcome = task.run.cache, task.outcome
+    if task.has_answer or (outcome is not None and (outcome.error is None or outcome.interrupts)):
+        return
     if cache is not None and task.cache_entry is not None:
         key, ttl = task.cache_entry
         await task.run.driver.io(cache.set, cache.aset, {key: (list(task.writes), ttl)})

@@ -17,7 +17,8 @@ from stepgraph.engine.outcomes import Outcome
 from stepgraph.engine.parallel import reuse_finished
 from stepgraph.engine.plan import PregelNode, Write
 from stepgraph.engine.snapshot import with_checkpoint_map
-from stepgraph.engine.start import input_writes, without_task_ids
+from stepgraph.engine.start import input_writes
+from stepgraph.engine.stored import without_task_ids
 from stepgraph.engine.task import Task
 from stepgraph.errors import CheckpointNotFoundError, InvalidUpdateError, suggest
 from stepgraph.types import Command, StateUpdate

@@ -252,7 +252,7 @@ def call(task: Task, node: PregelNode, arguments: Any, callbacks: Any = None) ->
         result = dict(child.writes).get(RETURN)
         return copied(result) if _may_be_retried(task) else result  # a retry gets it again
 
-    return lane.spawn(job)
+    return lane.spawn(job, child)
 
 
 def _may_be_retried(task: Task | None) -> bool:

@@ -193,7 +193,7 @@ class Ledger:
         """Queue the claim, which stores `answers` and makes every rival run lose."""
         self.journal.claim()
         if self.run.checkpoint_id is not None and (self.journal.guarded or answers.by_id):
-            answers.is_open = True
+            answers.is_open, answers.was_stopped = True, False
             self.add_writes(CLAIM_TASK_ID, [(RESUME, answers.as_claim())])
             self._claim = self.run.checkpoint_id, answers
 
@@ -215,14 +215,16 @@ class Ledger:
 
     async def close(self, status: ThreadStatus | None) -> None:
         """Store whatever is left at the end of the run."""
-        checkpoint_id, claim, self._claim = self.run.checkpoint_id, self._claim, None
+        checkpoint_id, claim = self.run.checkpoint_id, self._claim
         if not self.saves_each_step and checkpoint_id is not None:
             self.store_checkpoint()
             held, self._held = self._held, []
             for record in held:
                 self.journal.add_task(checkpoint_id, record)
+        if not self.run.stragglers:  # until they end, the claim is still that of a live run
+            self._claim = None
         if claim is not None and claim[0] == checkpoint_id:
-            claim[1].is_open = False
+            claim[1].is_open, claim[1].was_stopped = bool(self._claim), status in (None, "failed")
             self.add_writes(CLAIM_TASK_ID, [(RESUME, claim[1].as_claim())])
         if status is not None and self._stored_id is not None:
             self.set_status(status)

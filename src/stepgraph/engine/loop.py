@@ -40,7 +40,8 @@ async def execute(run: Run, input: Any) -> None:
     try:
         await _execute(run, input)
     finally:
-        delist(run)
+        if not run.stragglers:
+            delist(run)
 
 
 async def _execute(run: Run, input: Any) -> None:
@@ -51,6 +52,8 @@ async def _execute(run: Run, input: Any) -> None:
     try:
         await _reach(run, tasks)
         is_inline = run.step_timeout is None and not (run.observer and run.observer.is_live)
+        if run.driver.is_async and run.saver is not None:
+            is_inline = False  # a cancel must reach a task through its job, which may refuse it
         while tasks:
             if run.step > run.stop or run.interrupt_before or run.control is not None:
                 _check_before(run, tasks)
@@ -222,6 +225,7 @@ def _show_finished_siblings(run: Run, tasks: Sequence[Task]) -> None:
 async def _fail(run: Run, tasks: Sequence[Task], error: BaseException) -> None:
     """Save what finished. The run's own error matters more than a failure to do so."""
     # asyncio closes a stream that was left only later, when the caller's next turn may have begun.
+    run.has_ended = True
     is_left_behind = not isinstance(error, Exception) and not run.parent and is_superseded(run)
     if run.ledger is not None and (run.ledger.saves_each_step or not is_left_behind):
         is_orderly = isinstance(error, GraphBubbleUp)

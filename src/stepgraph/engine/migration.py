@@ -28,7 +28,7 @@ from stepgraph.constants import (
 from stepgraph.engine.outcomes import read_outcomes
 from stepgraph.engine.plan import Write
 from stepgraph.engine.renaming import Renaming
-from stepgraph.engine.stored import awaited_in, is_state_key, started_by, state_in
+from stepgraph.engine.stored import is_state_key, started_by, state_in
 from stepgraph.engine.task import Scope, Task
 from stepgraph.errors import MigrationError, suggest
 
@@ -119,12 +119,6 @@ class Upgrade:
                 f"this is version {plan.version}. Run it with the newer code."
             )
         channels = self._saved.checkpoint["channel_values"]
-        for name in sorted(set(awaited_in(channels)) - plan.nodes.keys()):
-            run.complain(
-                f"node gone {name}",
-                f"Thread {run.thread_id!r} was to run node {name!r}, which the graph no longer "
-                "has. If it was renamed, say so in a Migration's renamed_nodes.",
-            )
         state = self._upgraded_state(state_in(channels))
         self._take(state)
         versions = run.state.versions

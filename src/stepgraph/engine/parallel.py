@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import time
 from collections import deque
 from collections.abc import Sequence
@@ -10,7 +11,15 @@ from typing import TYPE_CHECKING
 
 from stepgraph.constants import NO_WRITES
 from stepgraph.engine.execute import perform, settle
-from stepgraph.errors import GraphDrained, GraphInterrupt, ParentCommand, is_invalid_resume
+from stepgraph.engine.rivals import delist
+from stepgraph.errors import (
+    GraphDrained,
+    GraphInterrupt,
+    ParentCommand,
+    StorageError,
+    ThreadConflictError,
+    is_invalid_resume,
+)
 
 if TYPE_CHECKING:
     from stepgraph.engine.run import Run
@@ -18,6 +27,8 @@ if TYPE_CHECKING:
 
 # Tasks start in waves, so that quick ones are gone before the rest add to the collector's work.
 _WAVE = 32
+
+_log = logging.getLogger("stepgraph")
 
 
 def reuse_finished(run: Run, tasks: Sequence[Task]) -> list[Task]:
@@ -49,8 +60,11 @@ async def run_together(run: Run, tasks: Sequence[Task]) -> None:
     async def job(task: Task) -> None:
         await perform(task)
         in_flight.discard(task)
-        ended.append(task)
-        driver.wake()
+        if task in run.root.stragglers:
+            await _store_late(task)
+        else:
+            ended.append(task)
+            driver.wake()
 
     def settle_ended() -> tuple[int, BaseException | None]:
         count, failure = 0, None
@@ -62,10 +76,10 @@ async def run_together(run: Run, tasks: Sequence[Task]) -> None:
         return count, failure
 
     deadline = None if run.step_timeout is None else time.monotonic() + run.step_timeout
-    remaining = len(tasks)
+    remaining, failure = len(tasks), None
     try:
         for started, task in enumerate(tasks, 1):
-            lane.spawn(partial(job, task))
+            lane.spawn(partial(job, task), task)
             if not started % _WAVE:
                 await driver.sleep(0)
         while True:
@@ -83,8 +97,35 @@ async def run_together(run: Run, tasks: Sequence[Task]) -> None:
             if observer is not None:
                 await observer.deliver(until=ended)  # saving must not wait for a slow reader
     except BaseException:
+        run.is_stopping = True
         lane.cancel()
-        await lane.join()
-        in_flight.clear()
-        settle_ended()
+        if failure is None and (left := lane.detach()) and run.root.is_stopping:
+            run.root.stragglers.update(left)
+        try:
+            await lane.join()
+            if failure is not None:
+                await driver.join(list(run.stragglers))
+        finally:
+            if run.root.is_stopping:  # a cancel may have ended the wait
+                run.root.stragglers.update(lane.detach())
+            in_flight.clear()
+            settle_ended()
         raise
+
+
+async def _store_late(task: Task) -> None:
+    """Store a task that its cancelled run left running. The last one closes the run's claim."""
+    root = task.run.root
+    try:
+        settle(task)
+        if task.run.ledger is not None:
+            await task.run.ledger.close(None)
+        root.stragglers.discard(task)
+        if root.has_ended and root.ledger is not None:
+            await root.ledger.close(None)
+    except (StorageError, ThreadConflictError) as error:
+        _log.warning("Node %r ended after its run, and was not saved: %s", task.node.name, error)
+    finally:
+        root.stragglers.discard(task)
+        if root.has_ended and not root.stragglers:
+            delist(root)

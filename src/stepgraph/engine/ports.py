@@ -21,11 +21,14 @@ Job: TypeAlias = Callable[[], Coroutine[Any, Any, Any]]
 class Lane(Protocol):
     """Runs jobs in the background, a limited number at a time."""
 
-    def spawn(self, job: Job) -> Any:
+    def spawn(self, job: Job, task: Task) -> Any:
         """Start or queue `job`, and return a future that the calling code can wait on."""
 
     def cancel(self) -> None:
         """Drop the queued jobs, and stop the running ones where that is possible."""
+
+    def detach(self) -> Sequence[Task]:
+        """After `cancel`, leave the jobs that could not stop to run on, and return their tasks."""
 
     async def join(self) -> None:
         """Wait until no job is left."""
@@ -58,6 +61,9 @@ class Driver(Protocol):
 
     def lane(self, limit: int | None, depth: int) -> Lane:
         """Return a new lane. Those of one depth share the limit: jobs wait only on deeper ones."""
+
+    def join(self, tasks: Sequence[Task]) -> Awaitable[None]:
+        """Wait for tasks that a lane detached, where that is possible."""
 
     def wake(self) -> None:
         """End the current or next `wait`. Any thread may call this."""

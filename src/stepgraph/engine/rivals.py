@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
 from stepgraph._forking import after_fork
 
 if TYPE_CHECKING:
     from stepgraph.engine.run import Run
+    from stepgraph.engine.task import Task
 
 _RUNS: WeakValueDictionary[int, Run] = WeakValueDictionary()
 after_fork(_RUNS.clear)
@@ -24,9 +25,18 @@ def delist(run: Run) -> None:
     _RUNS.pop(id(run), None)
 
 
+def _on_thread(thread_id: object) -> list[Run]:
+    live = (each() for each in _RUNS.valuerefs())
+    return [each for each in live if each and str(each.thread_id) == str(thread_id)]
+
+
 def _others(run: Run) -> list[Run]:
-    thread_id, live = str(run.thread_id), (each() for each in _RUNS.valuerefs())
-    return [each for each in live if each and each is not run and str(each.thread_id) == thread_id]
+    return [each for each in _on_thread(run.thread_id) if each is not run]
+
+
+def stragglers_of(thread_id: object, saver: Any) -> list[Task]:
+    """Return the sync nodes that cancelled runs of a thread left running."""
+    return [task for run in _on_thread(thread_id) if run.saver is saver for task in run.stragglers]
 
 
 def is_taken(run: Run) -> bool:

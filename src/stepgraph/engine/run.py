@@ -108,6 +108,8 @@ class Run:
     output: Any = MISSING
     interrupts: Sequence[Interrupt] = ()
     is_suspended = False
+    is_stopping = False
+    has_ended = False
     in_flight: Collection[Task] = ()
     _id_prefix: str | None = None
 
@@ -116,6 +118,7 @@ class Run:
         self.driver = driver
         self.config = config
         self.outcomes: dict[str, Outcome] = {}
+        self.stragglers: set[Task] = set()
 
     @property
     def root(self) -> Run:
@@ -135,7 +138,7 @@ class Run:
     @property
     def is_busy(self) -> bool:
         """False only for a stream that waits on its reader with no task running."""
-        return not self.is_suspended or bool(self.in_flight)
+        return not self.is_suspended or bool(self.in_flight or self.stragglers)
 
     def unsaved_checkpoint_id(self, step: int) -> str:
         """Name a checkpoint that is not stored. A subgraph gets the same names when it reruns."""

@@ -7,14 +7,16 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from stepgraph.checkpoint.base.records import get_checkpoint_id
-from stepgraph.constants import CALLER, CONF, INPUT, NS_END, NS_SEP, NULL_TASK_ID, TASKS
+from stepgraph.constants import CALLER, CONF, INPUT, NS_SEP, NULL_TASK_ID, TASKS
 from stepgraph.engine.answers import Answers, is_id_map
 from stepgraph.engine.commands import jumps, mixed_engines, targets_of, update_of
 from stepgraph.engine.forks import checkpoint_before, checkpoint_that_asked, fork
 from stepgraph.engine.ledger import Ledger
 from stepgraph.engine.outcomes import Outcome
 from stepgraph.engine.plan import Write
-from stepgraph.engine.rivals import is_taken
+from stepgraph.engine.rivals import is_taken, stragglers_of
+from stepgraph.engine.stored import without_task_ids
+from stepgraph.engine.stranded import refuse_stranded
 from stepgraph.errors import (
     CheckpointNotFoundError,
     EmptyInputError,
@@ -95,6 +97,8 @@ async def _continue_root(
 ) -> Sequence[Task] | None:
     """Load the thread. Return the tasks to go on with, or `None` if `input` starts a new turn."""
     named, target_ns = _named_checkpoint(run)
+    if input is None or command is not None:
+        await run.driver.join(stragglers_of(run.thread_id, run.saver))
     saved = await ledger.load(named)
     is_answer = command is not None and command.resume is not None
     if saved is None and (named or is_answer):
@@ -121,6 +125,7 @@ async def _continue_root(
             "died, invoke(None, config) goes on where it was, with any answer that it saved.",
             str(run.thread_id),
         )
+    await refuse_stranded(run, ledger.journal)
     if is_answer and is_past:
         run.reasked = _reopen(run, answers)
     elif named is not None and not is_answer and _needs_fork(saved, is_past):
@@ -180,12 +185,6 @@ def _on_the_way_to(target_ns: str) -> Callable[[Task], bool]:
         )
 
     return keeps
-
-
-def without_task_ids(ns: str) -> str:
-    """Return the node names of a namespace."""
-    segments = (segment.partition(NS_END)[0] for segment in ns.split(NS_SEP))
-    return NS_SEP.join(name for name in segments if not name.isdigit())
 
 
 def _reopen(run: Run, answers: Answers) -> set[str]:
@@ -260,6 +259,7 @@ async def _continue_child(
         return None
 
     run.restore(saved)
+    await refuse_stranded(run, None)
     is_past = target is not None and target != latest_id
     if root.reasked and target is not None:
         fork(run, lambda task: bool(task.outcome and task.outcome.interrupts), as_paused=True)

@@ -103,6 +103,8 @@ class Task(TaskContext):
     questions_asked = 0
     open_questions: tuple[Interrupt, ...] = ()
     lane: Lane | None = None
+    job: Any = None
+    has_answer = False
 
     _input: Any = MISSING
     _id: str | None = None
@@ -190,7 +192,7 @@ class Task(TaskContext):
         task, scope = Task(self.run, node), self.scope
         task.caller, task._input, task._path, task.is_resumed = self, input, path, self.is_resumed
         task.step, task.saved_checkpoint_id = self.step, self.saved_checkpoint_id
-        task.depth = self.depth + 1
+        task.depth, task.job = self.depth + 1, self.job
         name = task.first_name
         if self.run.first_names:  # `origin` may hold the path of the step's own task
             top = self

@@ -12,7 +12,7 @@ from langchain_core.messages import ToolCall
 from langchain_core.runnables import RunnableConfig
 
 from stepgraph._task import Part, task_of
-from stepgraph.drivers.threads import Workers, submit, without_stop_iteration
+from stepgraph.drivers.threads import Workers
 
 T = TypeVar("T")
 
@@ -86,8 +86,3 @@ class _Unsaved:
         self, config: RunnableConfig, work: Callable[[RunnableConfig], Awaitable[T]]
     ) -> T:
         return await work(config)
-
-
-async def in_thread(work: Callable[[], T]) -> T:
-    """Await blocking `work`, done on the shared pool."""
-    return await submit(partial(without_stop_iteration, work))

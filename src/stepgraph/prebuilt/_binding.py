@@ -8,9 +8,18 @@ from langchain_core.messages import ToolCall
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, StructuredTool, Tool
 
-from stepgraph.prebuilt._batch import in_thread
+from stepgraph.drivers.asynchronous import in_thread
 from stepgraph.prebuilt._direct import DirectCall
 from stepgraph.prebuilt._injection import Injection
+
+
+def _is_sync_only(tool: BaseTool) -> bool:
+    """Tell whether `ainvoke` would only run the tool's sync code in a thread."""
+    kind = type(tool)
+    if kind in (StructuredTool, Tool):
+        return not vars(tool)["coroutine"]
+    async_methods = ("ainvoke", "arun", "_arun")
+    return all(getattr(kind, name, None) is getattr(BaseTool, name) for name in async_methods)
 
 
 class BoundTool:
@@ -21,7 +30,7 @@ class BoundTool:
         self.injection = Injection(tool)
         self._direct = DirectCall.of(tool, "func")
         self._adirect = DirectCall.of(tool, "coroutine")
-        self._is_sync_only = type(tool) in (StructuredTool, Tool) and not vars(tool)["coroutine"]
+        self._is_sync_only = _is_sync_only(tool)
         self._settings = dict(vars(tool)) if type(tool) in (StructuredTool, Tool) else {}
 
     def describes(self, tool: BaseTool) -> bool:

@@ -15,7 +15,8 @@ from pydantic import ValidationError
 from stepgraph._runnable import RunnableCallable
 from stepgraph._task import task_of
 from stepgraph.constants import END
-from stepgraph.prebuilt._batch import arun_calls, in_thread, run_calls
+from stepgraph.drivers.asynchronous import in_thread
+from stepgraph.prebuilt._batch import arun_calls, run_calls
 from stepgraph.prebuilt._binding import BoundTool
 from stepgraph.prebuilt._injection import InjectedState, InjectedStore
 from stepgraph.prebuilt._replies import Reply, checked, combined, msg_content_output

@@ -24,7 +24,7 @@ from stepgraph.constants import (
 from stepgraph.engine.ledger import Ledger
 from stepgraph.engine.loop import execute
 from stepgraph.engine.run import Run
-from stepgraph.engine.start import without_task_ids
+from stepgraph.engine.stored import without_task_ids
 from stepgraph.errors import suggest
 from stepgraph.observers import tracing
 from stepgraph.observers.chunks import ChunkObserver, View, typed

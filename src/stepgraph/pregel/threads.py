@@ -16,7 +16,7 @@ from stepgraph.engine.edit import edit
 from stepgraph.engine.ledger import Ledger
 from stepgraph.engine.run import Run
 from stepgraph.engine.snapshot import snapshot
-from stepgraph.engine.start import without_task_ids
+from stepgraph.engine.stored import without_task_ids
 from stepgraph.observers import tracing
 from stepgraph.pregel import configs
 from stepgraph.pregel.calls import thread_of
