@@ -12,7 +12,6 @@ from stepgraph.func import task
 from stepgraph.graph import START, MessagesState, Migration, StateGraph
 from stepgraph.prebuilt import ToolNode
 from stepgraph.types import Command, Send, interrupt
-from stepgraph.warnings import GraphWarning
 from tests.analysis.kit import THREAD, build, note
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -291,10 +290,10 @@ def test_older_code_refuses_a_newer_thread_but_shows_its_history(saver):
     assert (latest.values, latest.next) == ({"cents": 1, "log": ["draft"]}, ("sign",))
 
 
-def test_a_forgotten_renaming_warns(saver):
+def test_a_forgotten_renaming_is_refused(saver):
     build("> a b").compile(saver, interrupt_before=["b"]).invoke({}, THREAD)
-    with pytest.warns(GraphWarning, match="was to run node 'b'"):
-        build("> a c").compile(saver, version=2).get_state(THREAD)
+    with pytest.raises(MigrationError, match="was to run node 'b'"):
+        build("> a c").compile(saver, version=2).invoke(None, THREAD)
 
 
 @pytest.mark.parametrize(
