@@ -10,13 +10,14 @@ from typing import Any, Final
 from stepgraph.checkpoint.serde.packer import pack
 from stepgraph.errors import UnsavableValueError
 
-_REACH: Final = 8
+# How many occurrences of a repeated item are tried on each side of the expected one.
+_WINDOW: Final = 8
 
 _Chain = tuple[int, int, "_Chain | None"]
 
 
 def fingerprint(value: Any) -> Hashable:
-    """Return what two values share if they are equal and of the same type at every depth."""
+    """Return a key that is equal for values that are equal and have the same types throughout."""
     try:
         return pack(value, pickles=True)  # Only compared, never loaded.
     except UnsavableValueError:
@@ -24,9 +25,9 @@ def fingerprint(value: Any) -> Hashable:
 
 
 def align(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[tuple[int, int]]:
-    """Return rising pairs of positions that hold the same item, in O(n log n).
+    """Return the (old, new) positions of the items that both lists have, in order, in O(n log n).
 
-    Of equal items, the earlier count as the old ones, since lists mostly grow at the end.
+    Among equal items the earliest are matched, because lists mostly grow at the end.
     """
     shorter, start = min(len(old), len(new)), 0
     while start < shorter and old[start] == new[start]:
@@ -36,7 +37,11 @@ def align(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[tuple[int, i
 
 
 def _common(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[tuple[int, int]]:
-    """Hunt and Szymanski's method, but an item's nth repeat is tried only near its old nth."""
+    """Find a long common subsequence, by Hunt and Szymanski's algorithm.
+
+    That algorithm is quadratic when one item repeats many times. So the nth occurrence of an item
+    in `new` is only matched against occurrences near the nth in `old`.
+    """
     places: dict[Hashable, list[int]] = {}
     for was, item in enumerate(old):
         places.setdefault(item, []).append(was)
@@ -47,7 +52,7 @@ def _common(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[tuple[int,
     for now, item in enumerate(new):
         nth = repeats[item]
         repeats[item] += 1
-        for was in reversed(places.get(item, ())[max(0, nth - _REACH) : nth + _REACH + 1]):
+        for was in reversed(places.get(item, ())[max(0, nth - _WINDOW) : nth + _WINDOW + 1]):
             length = bisect_left(ends, was)
             chain = was, now, chains[length - 1] if length else None
             if length == len(ends):

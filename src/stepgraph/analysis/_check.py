@@ -21,7 +21,7 @@ from stepgraph.pregel import Pregel
 def check(graph: Pregel[Any, Any, Any, Any] | StateGraph[Any, Any, Any, Any]) -> list[Finding]:
     """Return the mistakes that a graph's edges, annotations and source show. No node runs.
 
-    Where the code leaves room for doubt there is no finding, and an `@entrypoint` never has one.
+    Only certain mistakes are reported. An `@entrypoint` has no edges to check, so it has none.
     """
     if isinstance(graph, StateGraph):
         check_structure(graph)

@@ -14,18 +14,18 @@ from stepgraph.constants import END, START
 
 
 def unreachable_nodes(outline: Outline) -> Iterator[Finding]:
-    """Find the nodes that nothing leads to. Those that only such a node leads to go with it."""
-    lost = {name: None for name in outline.nodes if name not in outline.reachable}
-    entered = {target for name in lost for target in outline.successors[name]}
-    told: set[str] = set()
-    for name in sorted(lost, key=entered.__contains__):
-        if name in told:
+    """Find unreachable nodes. Those that follow one are reported in the same finding."""
+    unreachable = {name: None for name in outline.nodes if name not in outline.reachable}
+    entered = {target for name in unreachable for target in outline.successors[name]}
+    reported: set[str] = set()
+    for name in sorted(unreachable, key=entered.__contains__):
+        if name in reported:
             continue
-        told.add(name)
+        reported.add(name)
         group = [name]
         for each in group:
-            fresh = sorted({n for n in outline.successors[each] if n in lost and n not in told})
-            told.update(fresh)
+            fresh = sorted((unreachable.keys() & outline.successors[each]) - reported)
+            reported.update(fresh)
             group += fresh
         rest = f", and so neither can {listed(group[1:])}" if group[1:] else ""
         yield Finding(
@@ -38,9 +38,9 @@ def unreachable_nodes(outline: Outline) -> Iterator[Finding]:
 
 
 def misspelt_nodes(outline: Outline) -> Iterator[Finding]:
-    """Find the routes, `goto`s and `Send`s that just miss a name.
+    """Find routes, `goto`s and `Send`s whose target looks like a typo of a node's name.
 
-    Any other unknown name may be meant for another graph that shares the function.
+    Other unknown names are not reported, as another graph may share the function and have them.
     """
     builder = outline.builder
     for node in outline.live_nodes():
@@ -48,11 +48,11 @@ def misspelt_nodes(outline: Outline) -> Iterator[Finding]:
             ends = builder.branches[node.name][decision.router].ends if decision.router else None
             for name, place in decision.unknown.items():
                 if (
-                    meant := _meant(name, ends or {n: n for n in builder.nodes}, decision)
+                    meant := _likely_name(name, ends or {n: n for n in builder.nodes}, decision)
                 ) is not None:
                     yield Finding(
                         "misspelt-node",
-                        f"{_who(node, decision)} can choose {name!r}, which is "
+                        f"{_describe(node, decision)} can choose {name!r}, which is "
                         f"{'not in its path map' if ends else 'not a node'}, so the run fails.",
                         f"Did you mean {meant}?",
                         place,
@@ -60,7 +60,7 @@ def misspelt_nodes(outline: Outline) -> Iterator[Finding]:
                     )
 
 
-def _meant(name: str, ends: Mapping[Any, str], decision: Decision) -> str | None:
+def _likely_name(name: str, ends: Mapping[Any, str], decision: Decision) -> str | None:
     chosen = decision.chosen
     unused = [str(choice) for choice, target in ends.items() if target not in chosen]
     if nearest := get_close_matches(name, unused, n=1, cutoff=0.8):
@@ -68,7 +68,7 @@ def _meant(name: str, ends: Mapping[Any, str], decision: Decision) -> str | None
     return "the constant END" if name.lower() == "end" else None
 
 
-def _who(node: Node, decision: Decision) -> str:
+def _describe(node: Node, decision: Decision) -> str:
     if decision.router is None:
         return f"The goto of node {node.name!r}"
     return f"The router {decision.router!r} after {_name(node.name)}"
@@ -79,38 +79,40 @@ def _name(node: str) -> str:
 
 
 def endless_loops(outline: Outline) -> Iterator[Finding]:
-    """Find the loops whose nodes each surely start another of them, and never pause or raise."""
+    """Find loops in which every node always starts another, and none can pause or raise."""
     candidates = {node.name: node for node in outline.live_nodes() if not node.may_stop}
-    # A hold is a way in which a node surely goes on. It lasts while each of its results does.
-    holds: list[tuple[str, list[set[Any]]]] = []
+    # A "link" is an edge or a decision. It keeps the loop going if each of its possible
+    # results starts a candidate. A node without such a link stops being a candidate, which
+    # may break the links of others. The nodes that remain at the end loop forever.
+    links: list[tuple[str, list[set[Any]]]] = []
     for name, node in candidates.items():
-        holds += [(name, [{target}]) for target in node.edges]
-        holds += [(name, [set(r.choices) for r in d.results]) for d in node.decisions if d.results]
+        links += [(name, [{target}]) for target in node.edges]
+        links += [(name, [set(r.choices) for r in d.results]) for d in node.decisions if d.results]
     needed_by: dict[str, list[tuple[int, set[Any]]]] = {}
-    for number, (_, results) in enumerate(holds):
+    for number, (_, results) in enumerate(links):
         for targets in results:
             targets -= {target for target in targets if target not in candidates}
             for target in targets:
                 needed_by.setdefault(target, []).append((number, targets))
-    broken = {number for number, (_, results) in enumerate(holds) if not all(results)}
-    strength = Counter(name for number, (name, _) in enumerate(holds) if number not in broken)
-    free = [name for name in candidates if not strength[name]]
-    for name in free:
+    broken = {number for number, (_, results) in enumerate(links) if not all(results)}
+    remaining = Counter(name for number, (name, _) in enumerate(links) if number not in broken)
+    escaping = [name for name in candidates if not remaining[name]]
+    for name in escaping:
         for number, targets in needed_by.get(name, ()):
             targets.discard(name)
             if not targets and number not in broken:
                 broken.add(number)
-                strength[holder := holds[number][0]] -= 1
-                if not strength[holder]:
-                    free.append(holder)
-    after: dict[str, list[str]] = {name: [] for name in candidates if strength[name]}
-    for number, (name, results) in enumerate(holds):
+                remaining[owner := links[number][0]] -= 1
+                if not remaining[owner]:
+                    escaping.append(owner)
+    after: dict[str, list[str]] = {name: [] for name in candidates if remaining[name]}
+    for number, (name, results) in enumerate(links):
         if number not in broken:
             after[name] += sorted(set().union(*results))
     order = {name: position for position, name in enumerate(candidates)}
     for group in loops(after):
         members = set(group)
-        # A loop that can be left for another is not the one to mend.
+        # If this loop leads into another endless one, only that one is reported.
         if all(members.issuperset(after[name]) for name in group):
             names = sorted(group, key=order.__getitem__)
             yield Finding(
@@ -125,7 +127,7 @@ def endless_loops(outline: Outline) -> Iterator[Finding]:
 
 def joins_that_run_twice(outline: Outline, timing: Timing) -> Iterator[Finding]:
     """Find the nodes that parallel branches of different lengths each start."""
-    for node, fork, sources, steps in timing.unequal:
+    for node, fork, sources, steps in timing.uneven:
         waited = [source for source in sources if source != START]
         yield Finding(
             "join-runs-twice",
@@ -137,8 +139,8 @@ def joins_that_run_twice(outline: Outline, timing: Timing) -> Iterator[Finding]:
         )
 
 
-class _Gate(NamedTuple):
-    """The first node of a chain, and the choice that alone leads to it, if one does."""
+class _ChainStart(NamedTuple):
+    """The first node of a chain of plain edges, and the only decision that starts it, if any."""
 
     first: str
     node: str | None = None
@@ -146,11 +148,11 @@ class _Gate(NamedTuple):
 
 
 def joins_that_never_fill(outline: Outline) -> Iterator[Finding]:
-    """Find the joins of which a choice can start one source and leave out another for good."""
-    gates = _gates(outline) if outline.joins else {}
-    looping = {name for group in loops(outline.successors) for name in group} if gates else ()
+    """Find joins where a decision can start one source while another source never runs."""
+    starts = _chain_starts(outline) if outline.joins else {}
+    looping = {name for group in loops(outline.successors) for name in group} if starts else ()
     for sources, end in outline.joins:
-        if (found := _left_out(outline, sources, gates, looping)) is not None:
+        if (found := _left_out(outline, sources, starts, looping)) is not None:
             cause, missing, place = found
             yield Finding(
                 "join-never-fills",
@@ -162,26 +164,26 @@ def joins_that_never_fill(outline: Outline) -> Iterator[Finding]:
 
 
 def _left_out(
-    outline: Outline, sources: Sequence[str], gates: dict[str, _Gate], looping: Any
+    outline: Outline, sources: Sequence[str], starts: dict[str, _ChainStart], looping: Any
 ) -> tuple[str, str, str | None] | None:
-    by_first = {gates[source].first: source for source in sources if source in gates}
-    deciders = {id(g.decision): g for g in map(gates.__getitem__, by_first) if g.decision}
+    by_first = {starts[source].first: source for source in sources if source in starts}
+    deciders = {id(g.decision): g for g in map(starts.__getitem__, by_first) if g.decision}
     for _, name, decision in deciders.values():
         if name is None or decision is None or name in looping:
             continue
-        behind = {first for first in by_first if gates[first].decision is decision}
-        has_other_arrival = gates[name].first in by_first
+        behind = {first for first in by_first if starts[first].decision is decision}
+        has_other_arrival = starts[name].first in by_first
         for result in decision.results:
             chosen = behind.intersection(result.choices)
             is_begun = result.is_sure and result.is_exact and (chosen or has_other_arrival)
             if is_begun and (skipped := behind - chosen):
-                missing, who = by_first[min(skipped)], _who(outline.nodes[name], decision)
+                missing, who = by_first[min(skipped)], _describe(outline.nodes[name], decision)
                 return f"t{who[1:]} can leave out {missing!r}", missing, result.place
     return None
 
 
-def _gates(outline: Outline) -> dict[str, _Gate]:
-    """Return for each node the start of the chain of plain edges that is its only way in."""
+def _chain_starts(outline: Outline) -> dict[str, _ChainStart]:
+    """Follow each node back along plain edges, for as long as there is only one way in."""
     ways_in: dict[str, list[tuple[str, Decision | None]]] = {}
     for node in outline.live_nodes():
         for target in node.edges:
@@ -190,20 +192,20 @@ def _gates(outline: Outline) -> dict[str, _Gate]:
             for target in decision.targets:
                 ways_in.setdefault(target, []).append((node.name, decision))
     joined = {end for _, end in outline.joins}
-    gates: dict[str, _Gate] = {}
+    starts: dict[str, _ChainStart] = {}
     for name in outline.reachable:
         ways = ways_in.get(name, [])
         if len(ways) != 1 or name in joined:
-            gates[name] = _Gate(name)
+            starts[name] = _ChainStart(name)
         elif ways[0][1] is None:
-            gates[name] = gates.get(ways[0][0], _Gate(name))
+            starts[name] = starts.get(ways[0][0], _ChainStart(name))
         else:
-            gates[name] = _Gate(name, *ways[0])
-    return gates
+            starts[name] = _ChainStart(name, *ways[0])
+    return starts
 
 
 def gotos_beside_edges(outline: Outline) -> Iterator[Finding]:
-    """Find the nodes whose `goto` adds to an edge that it seems meant to replace."""
+    """Find nodes with both a `goto` and an edge. Both are followed, which is rarely intended."""
     for node in outline.live_nodes():
         for result in node.decisions[0].results if node.edges else ():
             gotos = list(dict.fromkeys([*result.choices, *result.possible]))

@@ -44,8 +44,8 @@ def parallel_writes(outline: Outline, timing: Timing) -> Iterator[Finding]:
         for name, node in outline.nodes.items()
     }
     steps: dict[Any, list[str]] = {}
-    for name, clock in timing.clocks.items():
-        for moment in clock.items():
+    for name, distance in timing.distances.items():
+        for moment in distance.items():
             steps.setdefault(moment, []).append(name)
     groups = list(steps.values())
     for node in outline.live_nodes():
@@ -56,15 +56,15 @@ def parallel_writes(outline: Outline, timing: Timing) -> Iterator[Finding]:
                     [n for n in started if n in plain and not outline.nodes[n].is_deferred]
                 )
             groups += [[name, name] for name in result.fanned if name in plain]
-    told: set[tuple[str, str]] = set()
+    reported: set[tuple[str, str]] = set()
     for group in groups:
         writers: dict[str, list[str]] = {}
         for name in group:
             for key in plain[name]:
                 writers.setdefault(key, []).append(name)
         for key, names in writers.items():
-            if len(names) > 1 and told.isdisjoint(pairs := [(key, name) for name in names]):
-                told.update(pairs)
+            if len(names) > 1 and reported.isdisjoint(pairs := [(key, name) for name in names]):
+                reported.update(pairs)
                 yield _conflict(outline, key, sorted(set(names)))
 
 
@@ -80,7 +80,7 @@ def _conflict(outline: Outline, key: str, names: list[str]) -> Finding:
 
 
 def duplicating_subgraphs(outline: Outline) -> Iterator[Finding]:
-    """Find the subgraphs that hand a list they were given back to a reducer that appends."""
+    """Find subgraphs that return their input list, which the parent then appends again."""
     builder = outline.builder
     lists = [key for key in builder.channels if _appends(builder.channels, key)]
     # A `Send` gives a subgraph its own input in place of the state.
@@ -101,7 +101,7 @@ def duplicating_subgraphs(outline: Outline) -> Iterator[Finding]:
         passed = [
             key for key in lists if key in filled and key in builder.schemas[spec.input_schema]
         ]
-        if keys := [key for key in passed if _echoes(inner, key)]:
+        if keys := [key for key in passed if _returns_input_list(inner, key)]:
             yield _duplicate(node, keys)
 
 
@@ -112,8 +112,8 @@ def _appends(channels: Mapping[str, Any], key: str) -> bool:
     return isinstance(channel.checkpoint(), list)
 
 
-def _echoes(inner: Outline, key: str) -> bool:
-    """Tell whether a graph's output surely begins with the list that it was given."""
+def _returns_input_list(inner: Outline, key: str) -> bool:
+    """Tell whether a graph's output always begins with the list that it was given."""
     builder, nodes = inner.builder, list(inner.live_nodes())
     if any(key not in builder.schemas[s] for s in (builder.input_schema, builder.output_schema)):
         return False

@@ -15,7 +15,7 @@ from stepgraph.checkpoint.base import BaseCheckpointSaver
 from stepgraph.checkpoint.base.records import checkpoint_config
 from stepgraph.engine.stored import state_in
 
-_MAX_DEPTH: Final = 50  # Below this, a value is compared and reported whole.
+_MAX_DEPTH: Final = 50  # Deeper values are compared and reported whole.
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -113,7 +113,7 @@ class Comparison:
         pairs = align([*map(self._identity, before)], [*map(self._identity, after)])
         was = now = 0
         for next_was, next_now in (*pairs, (len(before), len(after))):
-            # Items with no id that stand in each other's place are one item that has changed.
+            # A removed and an added item at one position, without ids, count as a changed item.
             while was < next_was and now < next_now:
                 if self._id(before[was]) is not None or self._id(after[now]) is not None:
                     break
@@ -139,5 +139,5 @@ class Comparison:
 
 
 def _type_of(value: Any) -> Any:
-    """Objects whose classes are not at hand are all of one type, and hold the real one's name."""
+    """Return a value's type, or the stored class name if that class could not be imported."""
     return type(value), isinstance(value, dict) and getattr(value, "type_name", None)

@@ -1,4 +1,4 @@
-"""The channels of a recorded thread, brought forward one checkpoint at a time."""
+"""The values that a replay should produce, rebuilt from a recording one checkpoint at a time."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from stepgraph.engine.stored import is_state_key
 
 
 class Expected:
-    """No value that it gives out is kept, so reducers and live nodes may change them."""
+    """A recorded thread's channels. Each read returns a new copy, which callers may change."""
 
     def __init__(self) -> None:
         self._data: dict[str, Any] = {}
@@ -20,7 +20,7 @@ class Expected:
         self._control: set[str] = set()
 
     def advance(self, step: Step) -> set[str]:
-        """Go on to a checkpoint, and return the keys of the state that it changed."""
+        """Apply the next checkpoint, and return the keys of the state that it changed."""
         for name in step.unset:
             self._data.pop(name, None)
             self._control.discard(name)
@@ -45,7 +45,7 @@ class Expected:
         return {name: self.value(name) for name in self._control}
 
     def has(self, name: str, value: Any) -> bool:
-        """Tell quickly that a key has exactly this value. `False` proves nothing."""
+        """A fast test that a key has exactly this value. After `False`, it may still be equal."""
         if name not in self._data or value is MISSING:
             return name not in self._data and value is MISSING
         copies = self._copies[name]

@@ -1,4 +1,4 @@
-"""The objects that a piece of code can get at by name: what it might call, however it does."""
+"""Finds the names and graphs that a function refers to, directly or through what it calls."""
 
 from __future__ import annotations
 
@@ -16,10 +16,10 @@ from langchain_core.runnables import Runnable
 from stepgraph.analysis._source import UNKNOWN, attribute_of, closure_of
 from stepgraph.pregel.protocol import PregelProtocol
 
-_BUDGET: Final = 2000
+_MAX_OBJECTS: Final = 2000
 _SCALARS: Final = frozenset({str, bytes, int, float, bool, type(None)})
-# These start no node and pause no run, and hold too much code to look through.
-_PLUMBING: Final = frozenset(
+# These packages never start a node or pause a run, and are too large to search.
+_SKIPPED_PACKAGES: Final = frozenset(
     {*sys.stdlib_module_names, "stepgraph", "langchain_core", "pydantic", "httpx", "openai"}
 )
 
@@ -30,7 +30,7 @@ class Mentions:
 
     Attributes:
         names: Every global name and attribute name.
-        is_complete: Whether the search came to an end.
+        is_complete: False if the search gave up, so that anything may be used.
     """
 
     names: set[str] = field(default_factory=set)
@@ -43,7 +43,7 @@ class Mentions:
 
 
 def mentions_of(root: Any) -> Mentions:
-    """Search from a function or a Runnable."""
+    """Search breadth first from a function or a Runnable, without running any code."""
     found = Mentions()
     queue: list[tuple[Any, frozenset[str]]] = [(root, frozenset({"__call__"}))]
     seen: set[tuple[int, frozenset[str] | None]] = set()
@@ -53,7 +53,7 @@ def mentions_of(root: Any) -> Mentions:
         if kind in _SCALARS or thing is UNKNOWN or identity in seen:
             continue
         seen.add(identity)
-        if len(seen) > _BUDGET:
+        if len(seen) > _MAX_OBJECTS:
             found.is_complete = False
             break
         if issubclass(kind, PregelProtocol):
@@ -61,19 +61,19 @@ def mentions_of(root: Any) -> Mentions:
             continue
         if kind is FunctionType or issubclass(kind, type):
             found.names.add(thing.__name__)
-            if str(thing.__module__).partition(".")[0] in _PLUMBING:
+            if _is_skipped(thing):
                 continue
         if kind is FunctionType:
             names = _names_in(thing.__code__)
             found.names |= names
         elif kind is MethodType and type(thing.__func__) is FunctionType:
-            names = _names_in(thing.__func__.__code__) if _is_read(thing.__func__) else frozenset()
-        queue += [(each, names) for each in _held_by(thing, names)]
+            names = frozenset() if _is_skipped(thing) else _names_in(thing.__func__.__code__)
+        queue += [(each, names) for each in _referenced_by(thing, names)]
     return found
 
 
-def _is_read(function: FunctionType) -> bool:
-    return str(function.__module__).partition(".")[0] not in _PLUMBING
+def _is_skipped(definition: Any) -> bool:
+    return str(definition.__module__).partition(".")[0] in _SKIPPED_PACKAGES
 
 
 def _names_in(code: CodeType) -> frozenset[str]:
@@ -81,7 +81,7 @@ def _names_in(code: CodeType) -> frozenset[str]:
     return frozenset(code.co_names).union(*inner, ("__call__",))
 
 
-def _held_by(thing: Any, names: frozenset[str]) -> Iterable[Any]:
+def _referenced_by(thing: Any, names: frozenset[str]) -> Iterable[Any]:
     kind = type(thing)
     if kind is FunctionType:
         scope = thing.__globals__
@@ -93,12 +93,12 @@ def _held_by(thing: Any, names: frozenset[str]) -> Iterable[Any]:
     if kind is partial:
         return thing.func, *thing.args, *thing.keywords.values()
     if kind in (dict, list, tuple, set, frozenset):
-        return islice(thing.values() if kind is dict else thing, _BUDGET)
+        return islice(thing.values() if kind is dict else thing, _MAX_OBJECTS)
     return _attributes(thing, names)
 
 
 def _attributes(thing: Any, names: frozenset[str]) -> Iterator[Any]:
-    if issubclass(type(thing), Runnable):  # It may call whatever it is made of.
+    if issubclass(type(thing), Runnable):  # It may call any of its attributes.
         yield from vars(thing).values()
         names |= {"invoke", "ainvoke", "_run", "_arun"}
     for name in names:

@@ -1,4 +1,4 @@
-"""A graph as its code shows it: for each node, what it writes and what may run after it."""
+"""A static model of a graph: what each node writes, and which nodes may run after it."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from langchain_core.runnables import RunnableLambda
 
 from stepgraph._runnable import RunnableCallable
 from stepgraph.analysis._mentions import Mentions, mentions_of
-from stepgraph.analysis._results import NOTHING, OPEN, Reader, Result
+from stepgraph.analysis._results import NOTHING, OPEN, Result, ResultReader
 from stepgraph.analysis._source import Sources
 from stepgraph.constants import END, START
 from stepgraph.graph._specs import BranchSpec, StateNodeSpec
@@ -29,7 +29,7 @@ class Decision:
     Attributes:
         router: The router's name.
         declared: The nodes of its path map or its `destinations`, whatever its code says.
-        unknown: What it returns that leads to no node, each with its place.
+        unknown: The values it returns that name no node, each with its source location.
     """
 
     results: Sequence[Result]
@@ -61,8 +61,8 @@ class Node:
     Attributes:
         results: What its code may return.
         decisions: Its `goto` first, then its routers.
-        rescue: The `goto` of its error handler.
-        handoffs: What it may tell the graph around its own.
+        on_error: The `goto` of its error handler.
+        handoffs: Its results that may be commands for the parent graph.
     """
 
     name: str
@@ -70,7 +70,7 @@ class Node:
     results: Sequence[Result] = (NOTHING,)
     decisions: list[Decision] = field(default_factory=list)
     edges: list[str] = field(default_factory=list)
-    rescue: Decision | None = None
+    on_error: Decision | None = None
     handoffs: list[Result] = field(default_factory=list)
     subgraphs: list[Any] = field(default_factory=list)
     may_stop: bool = False
@@ -89,7 +89,7 @@ class Node:
     @cached_property
     def all_decisions(self) -> list[Decision]:
         """Its decisions, and that of its error handler."""
-        return [*self.decisions, self.rescue] if self.rescue else self.decisions
+        return [*self.decisions, self.on_error] if self.on_error else self.decisions
 
     @cached_property
     def sure_next(self) -> list[str]:
@@ -98,7 +98,7 @@ class Node:
 
     @cached_property
     def possible_next(self) -> list[str]:
-        """The nodes that it is seen to be able to start, joins aside."""
+        """The nodes that its edges and code may start, not counting joins."""
         return sorted(set(self.edges).union(*(each.targets for each in self.all_decisions)))
 
     @property
@@ -108,14 +108,14 @@ class Node:
 
 
 class Outlines:
-    """Outlines each graph once, however often it is used as a subgraph."""
+    """A cache of outlines, so that a graph used as several subgraphs is analysed once."""
 
     def __init__(self) -> None:
         self.sources = Sources()
         self._made: dict[int, Outline | None] = {}
 
     def of(self, graph: Any) -> Outline | None:
-        """Return `None` for what is no `StateGraph`, and for a graph met again inside itself."""
+        """Return a graph's outline, or `None` if it is not a `StateGraph` or contains itself."""
         if id(graph) not in self._made:
             self._made[id(graph)] = None
             if isinstance(graph, CompiledStateGraph | StateGraph):
@@ -124,7 +124,7 @@ class Outlines:
 
 
 class Outline:
-    """The nodes of one graph, `START` among them and error handlers not.
+    """The nodes of one graph, including `START` and excluding error handlers.
 
     Attributes:
         joins: The sources and the node of each edge that waits for several.
@@ -133,7 +133,7 @@ class Outline:
     def __init__(self, graph: CompiledStateGraph | StateGraph, outlines: Outlines) -> None:
         self.builder = builder = graph.builder if isinstance(graph, CompiledStateGraph) else graph
         self.outlines = outlines
-        self._reader = Reader(outlines.sources, builder.schemas)
+        self._reader = ResultReader(outlines.sources, builder.schemas)
         specs = {name: spec for name, spec in builder.nodes.items() if not spec.is_error_handler}
         self.nodes = {START: Node(START, None, decisions=[Decision([NOTHING])])}
         self.nodes |= {name: self._node(name, spec) for name, spec in specs.items()}
@@ -155,12 +155,12 @@ class Outline:
         node.decisions.append(replace(self._decision(node.results, None, None), declared=spec.ends))
         handler = self.builder.nodes.get(spec.error_handler_node or "")
         if handler := handler or self.builder._node_defaults.get("error_handler"):
-            node.rescue = self._decision(self._read(node, handler.runnable), None, None)
+            node.on_error = self._decision(self._read(node, handler.runnable), None, None)
             node.may_stop = True
         return node
 
     def _read(self, node: Node, runnable: Any) -> list[Result]:
-        """Return the results of some code of a node, and note what else that code may do."""
+        """Return the results of a node's function or handler, and record its side effects."""
         mentions = mentions_of(runnable)
         if isinstance(runnable, ToolNode):
             tools = [f for tool in runnable.tools_by_name.values() for f in _tool_functions(tool)]
@@ -200,7 +200,7 @@ class Outline:
         results = [result for each in functions for result in self._reader.choices(each)]
         node.may_stop |= mentions.may_use(*_WAYS_TO_STOP, *_WAYS_TO_EXIT)
         node.may_stop |= any(map(self._reader.raises, functions))
-        if branch.ends and not mentions.may_use("Send"):  # Only a `Send` gets past a path map.
+        if branch.ends and not mentions.may_use("Send"):  # Only a `Send` can bypass a path map.
             unsure = Result(possible=tuple(branch.ends), is_sure=False)
             results = [unsure if result.is_open else result for result in results]
         node.decisions.append(self._decision(results, name, branch.ends))
@@ -239,13 +239,13 @@ class Outline:
 
     @cached_property
     def handoffs(self) -> list[Result]:
-        """What its nodes may tell the graph around it, as results of the node that runs it."""
+        """Its nodes' commands for the parent graph, as results of the node that runs it."""
         told = (result for node in self.nodes.values() for result in node.handoffs)
         return [replace(result, is_for_parent=False, is_sure=False) for result in told]
 
     @cached_property
     def successors(self) -> dict[str, list[str]]:
-        """For each node, all that it is seen to be able to start."""
+        """For each node, the nodes that it may start, including through joins."""
         found = {name: list(node.possible_next) for name, node in self.nodes.items()}
         for sources, end in self.joins:
             for source in sources:
@@ -254,7 +254,7 @@ class Outline:
 
     @cached_property
     def reachable(self) -> dict[str, None]:
-        """The nodes that a run may come to, nearest first."""
+        """The nodes that a run can reach, nearest first."""
         found, queue = {START: None}, [START]
         for name in queue:
             if self.nodes[name].may_go_anywhere:
@@ -265,7 +265,7 @@ class Outline:
         return found
 
     def first_missing_key(self, name: str, present: set[str]) -> tuple[str, str] | None:
-        """Return a node and a key that it surely reads and cannot have, on the one way from `name`.
+        """Find a node that will read a key with no value, following the only path from `name`.
 
         Args:
             present: The keys that have a value when `name` starts.
@@ -274,7 +274,7 @@ class Outline:
         while (node := self.nodes.get(name)) and node.spec and name not in seen:
             seen.add(name)
             needed = self._reader.needed_keys(_functions(node.spec.runnable)[0])
-            if node.rescue is None and (missing := [key for key in needed if key not in present]):
+            if node.on_error is None and (missing := [key for key in needed if key not in present]):
                 return name, missing[0]
             is_single = len(node.sure_next) == len(self.successors[name]) == 1
             if not (is_single and all(result.is_whole for result in node.results)):
@@ -284,12 +284,12 @@ class Outline:
         return None
 
     def live_nodes(self) -> Iterator[Node]:
-        """Yield the nodes that a run may come to."""
+        """Yield the nodes that a run can reach."""
         return (self.nodes[name] for name in self.reachable)
 
 
 def _functions(runnable: Any) -> list[Any]:
-    """Return the functions whose result is the Runnable's, or else one that cannot be read."""
+    """Return the functions that a Runnable wraps, or `[None]` if it is of an opaque kind."""
     if type(runnable) not in (RunnableCallable, RunnableLambda):
         return [None]
     return [each for name in ("func", "afunc") if (each := getattr(runnable, name, None))]

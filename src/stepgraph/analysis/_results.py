@@ -16,7 +16,7 @@ from langchain_core.runnables import Runnable
 from pydantic import BaseModel
 from typing_extensions import is_typeddict
 
-from stepgraph.analysis._source import UNKNOWN, Function, Option, Sources, attribute_of
+from stepgraph.analysis._source import UNKNOWN, Candidate, Function, Sources, attribute_of
 from stepgraph.types import Command, Send
 
 _MAX_CALL_DEPTH: Final = 4
@@ -28,14 +28,15 @@ class Result:
     """One way in which a function may return.
 
     Attributes:
-        keys: The keys that it surely writes.
+        keys: The keys that it always writes.
         named_keys: Those that it may write, each with the place that names it.
-        choices: What it surely goes to: nodes, or keys of a router's path map.
-        possible: What it may go to as well.
-        sends: The nodes that it may make a `Send` for; `fanned` are sent several.
-        is_open: Whether it may go to anything else.
-        is_sure: Whether the function really can return this.
-        is_whole: Whether it writes no keys but the named ones.
+        choices: Where it always goes: nodes, or keys of a router's path map.
+        possible: Where it may also go.
+        sends: The nodes that it may make a `Send` for.
+        fanned: The nodes that get several `Send`s.
+        is_open: Whether it may also go to nodes that could not be determined.
+        is_sure: False if this may be dead code or a placeholder. No finding is based on it then.
+        is_whole: Whether `named_keys` has every key that it may write.
     """
 
     place: str | None = None
@@ -62,14 +63,14 @@ _SOME_UPDATE: Final = Result(is_sure=False)
 
 _UNSURE: Final[Any] = {"is_sure": False, "is_whole": False, "named_keys": {}}
 
-_Read = Callable[[Function, Option, int], Iterator[Result]]
+_Read = Callable[[Function, Candidate, int], Iterator[Result]]
 
 
-class Reader:
-    """Reads functions for one graph.
+class ResultReader:
+    """Works out the results of one graph's nodes and routers.
 
     Args:
-        schemas: The graph's state classes. As return types they promise no key.
+        schemas: The graph's state classes. As a return type, one guarantees no key.
     """
 
     def __init__(self, sources: Sources, schemas: Mapping[Any, Any]) -> None:
@@ -89,7 +90,7 @@ class Reader:
         return found is None or found.syntax.raises
 
     def needed_keys(self, function: Any) -> list[str]:
-        """Return the keys without which a node's function surely raises `KeyError`."""
+        """Return the keys without which a node's function always raises `KeyError`."""
         found = self._function(function, 0)
         if found is None:
             return []
@@ -119,10 +120,10 @@ class Reader:
                 found.append(replace(NOTHING, is_sure=False))
         if all(not result.is_open for result in found):
             return found
-        promised = self._promised(thing, is_router=read != self._result)
-        return [result for result in found if not result.is_open] + promised if promised else found
+        hinted = self._hinted(thing, is_router=read != self._result)
+        return [result for result in found if not result.is_open] + hinted if hinted else found
 
-    def _promised(self, function: Any, is_router: bool) -> list[Result] | None:
+    def _hinted(self, function: Any, is_router: bool) -> list[Result] | None:
         """Return the results that a return annotation allows, if it rules any out."""
         if not isinstance(function, FunctionType | MethodType):
             return None
@@ -132,17 +133,17 @@ class Reader:
             return None
         code = inspect.unwrap(function).__code__
         place, found = f"{code.co_filename}:{code.co_firstlineno}", []
-        for option in get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,):
-            kind, inner = get_origin(option) or option, get_args(option)
+        for candidate in get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,):
+            kind, inner = get_origin(candidate) or candidate, get_args(candidate)
             if is_router:
                 if kind is not Literal:
                     return None
                 found += [Result(place, choices=(choice,)) for choice in inner]
             elif kind is Command and inner and get_origin(inner[0]) is Literal:
                 found.append(Result(place, possible=get_args(inner[0])))
-            elif is_typeddict(option) and not self._is_a_state(option):
-                named = dict.fromkeys(option.__annotations__, place)
-                found.append(Result(place, _required_keys(option), named))
+            elif is_typeddict(candidate) and not self._is_a_state(candidate):
+                named = dict.fromkeys(candidate.__annotations__, place)
+                found.append(Result(place, _required_keys(candidate), named))
             elif _is_data(kind):
                 found.append(_SOME_UPDATE)
             else:
@@ -150,13 +151,13 @@ class Reader:
         return found
 
     def _is_a_state(self, typed_dict: Any) -> bool:
-        """A node is often annotated with the class that it takes, and returns a part of it."""
+        """A node is often hinted with the class that it takes, and returns a part of it."""
         return typed_dict in self._schemas
 
-    def _result(self, function: Function, option: Option, depth: int) -> Iterator[Result]:
-        node = option.expression
+    def _result(self, function: Function, candidate: Candidate, depth: int) -> Iterator[Result]:
+        node = candidate.expression
         called = function.value_of(node.func) if isinstance(node, ast.Call) else None
-        if (update := _update(function, option)) is not None:
+        if (update := _update(function, candidate)) is not None:
             yield update
         elif isinstance(node, ast.Call) and (get_origin(called) or called) is Command:
             yield from self._command(function, node, depth)
@@ -165,26 +166,26 @@ class Reader:
         elif isinstance(function.value_of(node), _CONSTANTS):
             yield NOTHING
         else:
-            yield from self._composite(function, option, self._result, depth)
+            yield from self._composite(function, candidate, self._result, depth)
 
-    def _choice(self, function: Function, option: Option, depth: int) -> Iterator[Result]:
-        node = option.expression
+    def _choice(self, function: Function, candidate: Candidate, depth: int) -> Iterator[Result]:
+        node = candidate.expression
         if isinstance(value := function.value_of(node), _CONSTANTS):
             yield Result(function.place_of(node), choices=(value,))
         elif isinstance(node, ast.Compare) or isinstance(getattr(node, "op", None), ast.Not):
             yield from (Result(function.place_of(node), choices=(c,)) for c in (True, False))
         else:
-            yield from self._composite(function, option, self._choice, depth)
+            yield from self._composite(function, candidate, self._choice, depth)
 
     def _composite(
-        self, function: Function, option: Option, read: _Read, depth: int
+        self, function: Function, candidate: Candidate, read: _Read, depth: int
     ) -> Iterator[Result]:
         """Read what nodes and routers may both return: a list, a `Send`, or another's result."""
-        node, place = option.expression, function.place_of(option.expression)
-        is_altered = option.name in function.syntax.touched | function.syntax.stored_keys.keys()
+        node, place = candidate.expression, function.place_of(candidate.expression)
+        is_altered = candidate.name in function.syntax.mutated | function.syntax.stored_keys.keys()
         if isinstance(node, ast.Call) and function.value_of(node.func) is Send:
             named = node.args[:1] or [each.value for each in node.keywords if each.arg == "node"]
-            for each in function.options(named[0]) if named else ():
+            for each in function.candidates(named[0]) if named else ():
                 name = function.value_of(each.expression)
                 yield Result(place, sends=(name,)) if isinstance(name, str) else OPEN
             if not named:
@@ -192,10 +193,10 @@ class Reader:
         elif isinstance(node, ast.Call) and not is_altered:
             yield from self._returned(function.value_of(node.func), read, depth + 1)
         elif isinstance(node, ast.List | ast.Tuple) and not is_altered:
-            yield _together(place, [list(_each(function, e, read, depth)) for e in node.elts])
+            yield _combine(place, [list(_each(function, e, read, depth)) for e in node.elts])
         elif isinstance(node, ast.ListComp) and not is_altered:
             items = list(_each(function, node.elt, read, depth))
-            whole = _together(place, [[*items, Result()]])
+            whole = _combine(place, [[*items, Result()]])
             is_every = len(items) == 1 and all(map(_takes_every_item, node.generators))
             yield replace(whole, fanned=whole.sends) if is_every else whole
         else:
@@ -207,9 +208,9 @@ class Reader:
         if call.args or None in given or graph not in (None, Command.PARENT):
             yield OPEN
             return
-        options = function.options(given["update"]) if "update" in given and not graph else ()
-        updates = [_update(function, option) or _SOME_UPDATE for option in options]
-        update = _together(None, [updates or [Result()]])
+        candidates = function.candidates(given["update"]) if "update" in given and not graph else ()
+        updates = [_update(function, candidate) or _SOME_UPDATE for candidate in candidates]
+        update = _combine(None, [updates or [Result()]])
         gotos = (
             _each(function, given["goto"], self._choice, depth) if "goto" in given else [Result()]
         )
@@ -225,24 +226,24 @@ class Reader:
 
 
 def _each(function: Function, node: ast.expr, read: _Read, depth: int) -> Iterator[Result]:
-    for option in function.options(node):
-        for result in read(function, option, depth):
-            yield result if option.is_sure else replace(result, **_UNSURE)
+    for candidate in function.candidates(node):
+        for result in read(function, candidate, depth):
+            yield result if candidate.is_sure else replace(result, **_UNSURE)
 
 
-def _update(function: Function, option: Option) -> Result | None:
-    """Read a dict display, or a call of `dict` or of a `TypedDict`."""
-    node, syntax = option.expression, function.syntax
+def _update(function: Function, candidate: Candidate) -> Result | None:
+    """Read a dict literal, or a call of `dict` or of a `TypedDict`."""
+    node, syntax = candidate.expression, function.syntax
     if isinstance(node, ast.Dict):
         named = [(key and function.value_of(key), key or node) for key in node.keys]
     elif isinstance(node, ast.Call) and _makes_dict(function.value_of(node.func)):
         named = [(None, each) for each in node.args] + [(k.arg, k.value) for k in node.keywords]
     else:
         return None
-    if option.name in syntax.touched:
+    if candidate.name in syntax.mutated:
         return _SOME_UPDATE
     stored = [
-        (function.value_of(key), key) for key in syntax.stored_keys.get(option.name or "", ())
+        (function.value_of(key), key) for key in syntax.stored_keys.get(candidate.name or "", ())
     ]
     return Result(
         function.place_of(node),
@@ -252,7 +253,7 @@ def _update(function: Function, option: Option) -> Result | None:
     )
 
 
-def _together(place: str | None, items: Sequence[Sequence[Result]]) -> Result:
+def _combine(place: str | None, items: Sequence[Sequence[Result]]) -> Result:
     """Return the result of a list, given the ways in which each of its items may turn out."""
     every = [result for ways in items for result in ways]
     fixed = [ways[0] for ways in items if len(ways) == 1]
@@ -274,7 +275,7 @@ def _together(place: str | None, items: Sequence[Sequence[Result]]) -> Result:
 
 
 def sure_keys(results: Sequence[Result]) -> frozenset[str]:
-    """Return the keys that are written whichever of the results comes about."""
+    """Return the keys that are written by every one of the results."""
     return frozenset.intersection(*(result.keys for result in results)) if results else frozenset()
 
 
@@ -301,7 +302,7 @@ def _makes_dict(called: Any) -> bool:
 
 
 def _is_data(kind: Any) -> bool:
-    """Tell whether the instances of a class are surely neither commands nor lists of them."""
+    """Tell whether the instances of a class can be neither commands nor lists of them."""
     if not isinstance(kind, type) or issubclass(kind, Command | Send | Runnable):
         return False
     return issubclass(kind, (*_CONSTANTS, Mapping, BaseModel)) or dataclasses.is_dataclass(kind)

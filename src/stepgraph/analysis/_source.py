@@ -30,7 +30,7 @@ class Sources:
         self._syntax: dict[tuple[str, CodeType], Syntax | None] = {}
 
     def syntax_of(self, function: FunctionType) -> Syntax | None:
-        """Return the function's definition, if its source can be found beyond doubt."""
+        """Return the function's definition, if its source can be identified for certain."""
         code = function.__code__
         key = code.co_filename, code
         if key not in self._syntax:
@@ -46,7 +46,7 @@ class Sources:
 def _index(filename: str, module_globals: dict[str, Any]) -> dict[int, list[Definition]]:
     by_line: dict[int, list[Definition]] = {}
     with suppress(SyntaxError, ValueError, RecursionError), warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # The file's own were shown when it was imported.
+        warnings.simplefilter("ignore")  # Its warnings were shown when it was imported.
         linecache.checkcache(filename)
         for node in ast.walk(ast.parse("".join(linecache.getlines(filename, module_globals)))):
             if isinstance(node, Definition):
@@ -71,13 +71,14 @@ def _is_source_of(definition: Definition, code: CodeType) -> bool:
 
 
 class Syntax:
-    """What can be read off a definition, whatever its names are bound to.
+    """What a function's syntax tree says, before any of its names is resolved.
 
     Attributes:
         assigned: The values of each local name that is only ever plainly assigned.
         stored_keys: For each name, the `key` of each `name[key] = ...`.
-        touched: The names whose objects may be changed in other ways.
-        configured: The ids of the nodes under a condition on a setting, which may never hold.
+        mutated: The names whose objects may be changed in any other way.
+        behind_setting: The ids of the syntax nodes under an `if` that tests only outside names.
+            Such a condition is a setting, and may never be true.
     """
 
     def __init__(self, definition: Definition) -> None:
@@ -91,7 +92,7 @@ class Syntax:
             if isinstance(node, ast.Return)
         ]
         self.raises = any(isinstance(node, ast.Raise | ast.Assert) for node in nodes)
-        self.may_fall_off = isinstance(body, list) and not _leaves(body)
+        self.may_fall_off = isinstance(body, list) and not _exits(body)
         self.is_generator = any(isinstance(node, ast.Yield | ast.YieldFrom) for node in nodes)
         self.assigned: dict[str, list[ast.expr]] = {}
         self.stored_keys: dict[str, list[ast.expr]] = {}
@@ -107,14 +108,14 @@ class Syntax:
                         understood.add(id(target.value))
         everything = list(ast.walk(definition))
         names = [node for node in everything if isinstance(node, ast.Name)]
-        self.touched = {name.id for name in names if id(name) not in understood}
+        self.mutated = {name.id for name in names if id(name) not in understood}
         self.rebound = {name.id for name in names if not isinstance(name.ctx, ast.Load)}
         for node in everything:
             for name in _bound_otherwise(node, understood):
                 self.assigned.pop(name, None)
                 self.rebound.add(name)
         own = self.rebound | {node.arg for node in everything if isinstance(node, ast.arg)}
-        self.configured = {
+        self.behind_setting = {
             id(inner)
             for node in nodes
             if isinstance(node, ast.If | ast.IfExp) and _tests_a_setting(node.test, own - {"self"})
@@ -177,26 +178,26 @@ def _bound_otherwise(node: ast.AST, understood: set[int]) -> list[str]:
     return []
 
 
-def _leaves(block: list[ast.stmt]) -> bool:
-    """Tell whether a block surely ends in `return` or `raise`."""
+def _exits(block: list[ast.stmt]) -> bool:
+    """Tell whether a block always ends in `return` or `raise`."""
     match block[-1] if block else None:
         case ast.Return() | ast.Raise():
             return True
         case ast.If(body=body, orelse=orelse):
-            return _leaves(body) and _leaves(orelse)
+            return _exits(body) and _exits(orelse)
         case ast.With(body=body) | ast.AsyncWith(body=body):
-            return _leaves(body)
+            return _exits(body)
         case ast.Try(body=body, orelse=orelse, handlers=handlers):
-            return _leaves(orelse or body) and all(_leaves(each.body) for each in handlers)
+            return _exits(orelse or body) and all(_exits(each.body) for each in handlers)
     return False
 
 
-class Option(NamedTuple):
-    """One of the expressions that another may come to.
+class Candidate(NamedTuple):
+    """One of the expressions that a variable or a conditional may evaluate to.
 
     Attributes:
-        is_sure: Whether it really can, rather than being a placeholder that is replaced.
-        name: The local name that held it on the way.
+        is_sure: False for a placeholder that is reassigned, or code behind a setting.
+        name: The local variable that it was assigned to, if any.
     """
 
     expression: ast.expr
@@ -230,7 +231,7 @@ class Function:
             given = reversed(positional[len(self._owner) + 1 :])
             known |= zip(given, reversed(defaults), strict=False)
             known |= function.__kwdefaults__ or {}
-            known = {k: v for k, v in known.items() if v is not None}  # Such may be injected.
+            known = {k: v for k, v in known.items() if v is not None}  # `None` may be injected.
         return known | closure_of(function)
 
     def place_of(self, node: ast.expr | Definition) -> str:
@@ -259,25 +260,25 @@ class Function:
                 return found if is_fixed else UNKNOWN
         return UNKNOWN
 
-    def options(self, node: ast.expr, via: tuple[str, ...] = ()) -> Iterator[Option]:
-        """Yield what an expression may come to, through conditions and local names."""
+    def candidates(self, node: ast.expr, via: tuple[str, ...] = ()) -> Iterator[Candidate]:
+        """Yield what an expression may evaluate to, following conditionals and local variables."""
         match node:
             case ast.IfExp():
-                yield from self.options(node.body, via)
-                yield from self.options(node.orelse, via)
+                yield from self.candidates(node.body, via)
+                yield from self.candidates(node.orelse, via)
             case ast.Await():
-                yield from self.options(node.value, via)
+                yield from self.candidates(node.value, via)
             case ast.Name(id=name) if self._is_followed(name) and name not in via and len(via) < 3:
                 is_sure = not (
-                    self.syntax.is_overridden(name) or id(node) in self.syntax.configured
+                    self.syntax.is_overridden(name) or id(node) in self.syntax.behind_setting
                 )
                 for value in self.syntax.assigned[name]:
-                    for each in self.options(value, (*via, name)):
-                        is_altered = name in self.syntax.touched or each.name is None
+                    for each in self.candidates(value, (*via, name)):
+                        is_altered = name in self.syntax.mutated or each.name is None
                         held_by = name if is_altered else each.name
-                        yield Option(each.expression, is_sure and each.is_sure, held_by)
+                        yield Candidate(each.expression, is_sure and each.is_sure, held_by)
             case _:
-                yield Option(node, id(node) not in self.syntax.configured)
+                yield Candidate(node, id(node) not in self.syntax.behind_setting)
 
     def _is_followed(self, name: str) -> bool:
         return bool(self.syntax.assigned.get(name)) and name not in self._parameters

@@ -1,4 +1,4 @@
-"""A value as JSON that gives back an equal one of the same type, and is mostly readable."""
+"""Converts values to mostly readable JSON and back, keeping their types."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from stepgraph.checkpoint.serde.jsonplus import pack, unpack
 from stepgraph.checkpoint.serde.messages import TAGS
 from stepgraph.types import Send
 
-_MAX_DEPTH: Final = 32  # Below this, a value is packed whole.
+_MAX_DEPTH: Final = 32  # Deeper values are serialized as bytes.
 _MESSAGES: Final[dict[str, Any]] = {kind.__name__: kind for kind in TAGS}
 _TAG: Final = "$"
 
@@ -70,5 +70,5 @@ def from_json(data: Any) -> Any:
             return Send(fields["node"], fields["arg"])
         case name:
             kind = _MESSAGES[name]
-            # Left to itself, pydantic takes far longer over the defaults than over the rest.
+            # Passing the defaults is much faster than letting pydantic work them out.
             return kind.model_construct(set(fields), **from_json(_defaults(kind)) | fields)

@@ -1,4 +1,4 @@
-"""All that our caches do alike. A kind of cache adds only where the bytes are kept."""
+"""Base class of the built-in caches. A subclass only reads and writes bytes."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ class Cache(BaseCache[ValueT], Closing):
         return await self._offload(self.get, keys)
 
     def set(self, pairs: Mapping[FullKey, tuple[ValueT, float | None]]) -> None:
-        """Keep each value for its number of seconds, or with no end if that is `None`."""
+        """Keep each value for its number of seconds, or forever if that is `None`."""
         self._write(self._encode(pairs))
 
     async def aset(self, pairs: Mapping[FullKey, tuple[ValueT, float | None]]) -> None:
@@ -59,7 +59,7 @@ class Cache(BaseCache[ValueT], Closing):
 
     @abstractmethod
     def _read(self, keys: Sequence[FullKey]) -> Sequence[bytes | None]:
-        """Return each key's entry, or `None` if it has none that is still good."""
+        """Return each key's entry, or `None` if it is missing or has expired."""
 
     @abstractmethod
     def _write(self, entries: Entries) -> None:

@@ -38,7 +38,7 @@ class BaseCache(ABC, Generic[ValueT]):
 
     @abstractmethod
     def set(self, pairs: Mapping[FullKey, tuple[ValueT, int | None]]) -> None:
-        """Keep each value for its number of seconds, or with no end if that is `None`."""
+        """Keep each value for its number of seconds, or forever if that is `None`."""
 
     @abstractmethod
     async def aset(self, pairs: Mapping[FullKey, tuple[ValueT, int | None]]) -> None:
@@ -46,7 +46,7 @@ class BaseCache(ABC, Generic[ValueT]):
 
     @abstractmethod
     def clear(self, namespaces: Sequence[Namespace] | None = None) -> None:
-        """Forget the values in exactly these namespaces, or all values if given `None`."""
+        """Delete the values in exactly these namespaces, or all values if given `None`."""
 
     @abstractmethod
     async def aclear(self, namespaces: Sequence[Namespace] | None = None) -> None:

@@ -18,7 +18,7 @@ _ENTRY_OVERHEAD = 400  # About what an entry's key and bookkeeping take, in byte
 
 
 class InMemoryCache(Cache[ValueT]):
-    """A cache of at most `max_bytes`, which forgets first what was used longest ago."""
+    """A cache of at most `max_bytes`, which evicts the least recently used entries."""
 
     def __init__(
         self, *, serde: SerializerProtocol | None = None, max_bytes: int = 256 * 2**20
@@ -30,7 +30,7 @@ class InMemoryCache(Cache[ValueT]):
         self._lock = threading.Lock()
 
     def clear(self, namespaces: Sequence[Namespace] | None = None) -> None:
-        """Forget the values in exactly these namespaces, or all values if given `None`."""
+        """Delete the values in exactly these namespaces, or all values if given `None`."""
         chosen = {tuple(namespace) for namespace in namespaces or ()}
         with self._lock:
             for key in [key for key in self._entries if namespaces is None or key[0] in chosen]:

@@ -21,7 +21,7 @@ _FORMAT = 1  # In each key, so that two versions of stepgraph can share a server
 
 
 class RedisCache(Cache[ValueT]):
-    """A cache that many machines share. While Redis is away, nodes run as if nothing were cached.
+    """A cache that many machines share. While Redis is down, nodes run as if nothing were cached.
 
     Args:
         redis: A `redis://` URL, or a sync or async client, which gives the address.
@@ -43,10 +43,10 @@ class RedisCache(Cache[ValueT]):
         self.prefix = prefix
 
     def clear(self, namespaces: Sequence[Namespace] | None = None) -> None:
-        """Forget the values in exactly these namespaces, or all values if given `None`.
+        """Delete the values in exactly these namespaces, or all values if given `None`.
 
         Raises:
-            StorageError: Redis is away, so the values may still be there.
+            StorageError: Redis is unreachable, so the values may still be there.
         """
         everything = f"{self.prefix}{_FORMAT}:["
         starts = [everything] if namespaces is None else [self._name(ns, "") for ns in namespaces]

@@ -39,7 +39,7 @@ class SqliteCache(Cache[ValueT]):
         self._db.migrate("cache", _FORMATS)
 
     def clear(self, namespaces: Sequence[Namespace] | None = None) -> None:
-        """Forget the values in exactly these namespaces, or all values if given `None`."""
+        """Delete the values in exactly these namespaces, or all values if given `None`."""
         if namespaces is None:
             self._db.write(lambda cursor: cursor.execute("DELETE FROM stepgraph_cache"))
         else:

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from stepgraph.cli import analysis, pictures, running, serving, threads, upkeep
+from stepgraph.cli import analysis, maintenance, pictures, running, serving, threads
 from stepgraph.cli.failures import reported
 from stepgraph.version import __version__
 
@@ -38,14 +38,14 @@ def _top(
     """Run, inspect and serve stateful agents written as graphs."""
 
 
-for module in (running, serving, threads, analysis, pictures, upkeep):
+for module in (running, serving, threads, analysis, pictures, maintenance):
     module.register(app)
 
 
 def main() -> None:
     """Run the command that `sys.argv` names, and exit."""
-    gc.set_threshold(50_000)  # At the default, a fifth of the start goes on finding no garbage.
-    if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe on Windows cannot take every character.
+    gc.set_threshold(50_000)  # The default spends a fifth of start-up time in the collector.
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A Windows pipe's encoding lacks most characters.
         sys.stdout.reconfigure(errors="backslashreplace")
     with reported():
         # On Windows, Typer would expand `*`, `?` and `%NAME%` inside a message or JSON input.

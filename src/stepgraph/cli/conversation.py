@@ -23,7 +23,7 @@ _MODES: Final[list[StreamMode]] = ["updates", "messages", "custom"]
 
 @dataclass
 class Conversation:
-    """Runs a graph on one thread until it finishes, or pauses with nobody to ask.
+    """Runs a graph on one thread until it finishes, or pauses when there is no terminal.
 
     Attributes:
         config: Names the thread, and no checkpoint.
@@ -54,7 +54,7 @@ class Conversation:
 
     def answer(self, text: str, question_id: str | None, checkpoint_id: str | None) -> Command[Any]:
         """Return the input that answers an open question, by its id so that no other gets it."""
-        pending = self.graph.get_state(self._at(checkpoint_id)).interrupts
+        pending = self.graph.get_state(self._config_at(checkpoint_id)).interrupts
         named = [each for each in pending if each.id.startswith(question_id or "")]
         if len(named) == 1:
             return Command(resume={named[0].id: questions.answer_to(named[0], text)})
@@ -64,7 +64,7 @@ class Conversation:
         raise Failure("\n  ".join([f"{problem}. To answer:", *self._commands(pending)]))
 
     def conclude(self) -> bool:
-        """Print how the thread stands, and tell whether it has finished."""
+        """Print the thread's final state, and tell whether it has finished."""
         state = self.graph.get_state(self.config)
         commands = self._commands(state.interrupts) or ([self.command] if state.next else [])
         self.view.end(state, commands)
@@ -73,15 +73,15 @@ class Conversation:
     def _commands(self, pending: Sequence[Interrupt]) -> list[str]:
         return [f"{self.command} --question {each.id[:8]} --resume ANSWER" for each in pending]
 
-    def _at(self, checkpoint_id: str | None) -> RunnableConfig:
-        # The past takes answers again, as it is there to be done differently.
+    def _config_at(self, checkpoint_id: str | None) -> RunnableConfig:
+        # A past checkpoint's questions may be answered again, which forks the thread.
         place = {"checkpoint_id": checkpoint_id} if checkpoint_id else {}
         strictness = {CONFIG_KEY_STRICT_RESUME: checkpoint_id is None}
         return {**self.config, "configurable": {**self.config[CONF], **place, **strictness}}
 
     def _turns(self, input: Any, checkpoint_id: str | None) -> Iterator[tuple[Any, dict[str, Any]]]:
         options = {"context": self.context, "stream_mode": _MODES, "subgraphs": True}
-        yield input, {"config": self._at(checkpoint_id), **options}
+        yield input, {"config": self._config_at(checkpoint_id), **options}
         while isinstance(self.view, Text) and _is_at_terminal():
             state = self.graph.get_state(self.config)
             try:
@@ -94,7 +94,7 @@ class Conversation:
             except EOFError:
                 print()
                 return
-            yield input, {"config": self._at(None), **options}
+            yield input, {"config": self._config_at(None), **options}
 
     @contextmanager
     def _turn(self) -> Iterator[None]:
@@ -104,7 +104,7 @@ class Conversation:
             self.view.stop(error)
             if not is_invalid_resume(error):
                 raise
-            faults = "; ".join(_faults(error))
+            faults = "; ".join(_validation_errors(error))
             refusal = Failure(f"The answer does not fit, and the question is still open. {faults}")
             if not (isinstance(self.view, Text) and _is_at_terminal()):
                 raise refusal from None
@@ -120,7 +120,7 @@ def _ask(view: Text, question: Interrupt) -> Any:
     return questions.ask(question)
 
 
-def _faults(error: Any) -> Iterator[str]:
+def _validation_errors(error: Any) -> Iterator[str]:
     while not hasattr(error, "errors"):
         error = error.__cause__
     for fault in error.errors():

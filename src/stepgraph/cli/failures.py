@@ -54,7 +54,7 @@ def report(error: BaseException) -> None:
     """Print an error, after the lines of the user's code that led to it."""
     stack = traceback.extract_tb(error.__traceback__)
     frames = [frame for frame in stack if not frame.filename.startswith(_LIBRARIES)]
-    frames = [frame for frame in frames if not frame.filename.endswith(".pyx")]  # As uvloop's.
+    frames = [frame for frame in frames if not frame.filename.endswith(".pyx")]  # Such as uvloop's.
     if frames:
         say("Traceback (your code only):\n", *traceback.format_list(frames), end="", stderr=True)
     if isinstance(error, Failure) or type(error).__module__.startswith("stepgraph."):

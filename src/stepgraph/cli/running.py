@@ -150,7 +150,7 @@ def _run_async(target: Any, config: RunnableConfig, begin: _Begin, start: str | 
 
 
 def _command_line(graph: str, db: str, sync: bool, **options: str | None) -> str:
-    """Return the command that comes back to this thread. It never holds a password."""
+    """Return the command that continues this thread. It never holds a password."""
     if db != os.environ.get("STEPGRAPH_DB", DEFAULT_DB):
         options["db"] = "URL" if re.search(r"password|://.*:.*@", db, re.I | re.S) else db
     given = (part for key, value in options.items() if value for part in (f"--{key}", value))

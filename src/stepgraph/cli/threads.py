@@ -70,7 +70,7 @@ def threads(
 
 @dataclass(frozen=True, eq=False)
 class _Typed:
-    """A value as typed, where nothing tells the number 42 from the text. It equals either."""
+    """A command-line value such as 42, which equals both the number and the text."""
 
     text: str
     value: Any
@@ -224,7 +224,7 @@ def _print_state(info: ThreadInfo, snapshot: StateSnapshot) -> None:
 
 
 def ignore_unknown_classes() -> None:
-    """With no graph loaded, the program's own classes are rightly shown as their fields."""
+    """Silence the warning about unknown classes, which is expected with no graph loaded."""
     from stepgraph.checkpoint.serde.unpacker import UnknownClassWarning
 
     warnings.simplefilter("ignore", UnknownClassWarning)

@@ -31,11 +31,11 @@ class JsonLines:
         print_json({"type": mode, "ns": ns, "data": data}, self.out)
 
     def stop(self, error: BaseException) -> None:
-        """Print why the run stopped short."""
+        """Print the error that ended the run."""
         self.chunk((), "error", error)
 
     def end(self, state: StateSnapshot, commands: Sequence[str]) -> None:
-        """Print the thread as it stands, and the commands that go on with it."""
+        """Print the thread's state, and the commands that continue it."""
         status = "paused" if commands else "finished"
         fields = {key: getattr(state, key) for key in ("values", "next", "interrupts")}
         self.chunk((), "end", {"status": status, **fields, "commands": commands})
@@ -77,7 +77,7 @@ class Text:
             questions.show(question)
 
     def stop(self, error: BaseException) -> None:
-        """Make way for an error."""
+        """End the current line, so that an error can be printed."""
         self._end_line()
 
     def end(self, state: StateSnapshot, commands: Sequence[str]) -> None:
@@ -102,7 +102,7 @@ class Text:
                 calls[message.id] = calls[message.id] + message if message.id in calls else message
             self._token(heading, message)
             return
-        self._head(heading)
+        self._show_heading(heading)
         if isinstance(message, ToolMessage):
             say((f"  {message.name or 'tool'}: ", "dim"), brief(message.text, _WIDTH))
         elif message.text:
@@ -113,7 +113,7 @@ class Text:
         if not token.text:
             return
         if self.open_message != (heading, token.id):
-            self._head(heading)
+            self._show_heading(heading)
             say("  ", end="")
             self.open_message = (heading, token.id)
         say(whole(token.text, indent="  "), end="")
@@ -123,7 +123,7 @@ class Text:
             say((f"  → {call['name']} ", "cyan"), brief(call["args"], _WIDTH))
 
     def _update(self, heading: str, update: Any) -> None:
-        self._head(heading)
+        self._show_heading(heading)
         for message in self.calls.pop(heading, {}).values():
             self._calls(message)
         is_several = isinstance(update, list) and all(isinstance(each, dict) for each in update)
@@ -132,7 +132,7 @@ class Text:
                 say((f"  {key}", "dim"), brief(value, _WIDTH))
         self.heading = None
 
-    def _head(self, heading: str) -> None:
+    def _show_heading(self, heading: str) -> None:
         self._end_line()
         if heading != self.heading:
             self.heading = heading
@@ -145,7 +145,7 @@ class Text:
 
 
 def _entries(values: Any) -> list[tuple[str, Any]]:
-    """Return a state's or an update's keys and values, but for messages, which have been shown."""
+    """Return a state's or an update's keys and values, except messages, which were streamed."""
     if not isinstance(values, dict):
         return [] if values is None else [("", values)]
     return [(f"{key}: ", value) for key, value in values.items() if not _is_messages(value)]

@@ -1,4 +1,4 @@
-"""A thread's checkpoints as a tree, in which only a fork moves to the right."""
+"""A thread's checkpoints as a tree, in which only forks are indented."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ def branches(
 
     Args:
         headers: Oldest first.
-        head_id: The way to this checkpoint is the trunk.
+        head_id: This checkpoint and its ancestors are not indented.
     """
     by_id = {header.id: header for header in headers}
     trunk = set()
@@ -48,7 +48,7 @@ def branches(
 
 
 def describe(runs: Sequence[TaskStatus]) -> Iterator[Part]:
-    """Yield the text for a step's nodes. Of several like runs, the longest is given."""
+    """Yield the text for a step's nodes. Runs of one node are grouped, with the longest time."""
     groups: dict[tuple[str, str, str | None], list[TaskStatus]] = {}
     for run in runs:
         groups.setdefault((run.node, run.status, run.error), []).append(run)

@@ -1,4 +1,4 @@
-"""All that our stores do alike. A kind of store adds only how rows are found and written."""
+"""Base class of the built-in stores. A subclass only finds and writes rows."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ logger = logging.getLogger("stepgraph.storage")
 
 
 class Row(NamedTuple):
-    """An item as it was read. The value is the caller's own, and times are Unix times."""
+    """An item as it was read. The value is a new copy, and times are Unix times."""
 
     namespace: tuple[str, ...]
     key: str
@@ -59,8 +59,8 @@ class Write:
 
     Attributes:
         document: Its JSON form.
-        exact: What `Store._preserve` made of it, or `None` if `document` is the same in every way.
-        texts: What to embed, which gives `vectors`.
+        exact: The result of `Store._preserve`, or `None` if the JSON form loses nothing.
+        texts: The texts to embed. `vectors` holds their embeddings.
     """
 
     document: dict[str, Any]
@@ -72,7 +72,7 @@ class Write:
 
 @dataclass(slots=True)
 class Search:
-    """A page of items to find, ranked by likeness to `vector` if there is one."""
+    """A page of items to find, ranked by similarity to `vector` if there is one."""
 
     op: SearchOp
     conditions: list[Condition]
@@ -81,7 +81,7 @@ class Search:
 
 @dataclass(slots=True)
 class _Batch:
-    """Checked operations. A write leaves `None` among the reads, to keep each result's place."""
+    """Validated operations. `reads` has `None` for each write, so that results stay in order."""
 
     reads: list[GetOp | Search | ListNamespacesOp | None]
     writes: dict[Address, Write | None]
@@ -169,7 +169,7 @@ class Store(BaseStore, Closing):
 
     def close(self) -> None:
         """Stop the sweeper."""
-        Store.stop_ttl_sweeper(self)  # Not the coroutine that the `Async` classes put in its place.
+        Store.stop_ttl_sweeper(self)  # The `Async` subclasses override it with a coroutine.
 
     def _prepare(self, ops: Iterable[Op]) -> _Batch:
         batch = _Batch([], {}, [], [])
@@ -248,7 +248,7 @@ class Store(BaseStore, Closing):
 
     @abstractmethod
     def _get(self, address: Address, alive_at: float | None) -> Row | None:
-        """Read one item. Here and below, items that expire by `alive_at` are left out."""
+        """Read one item. Every read leaves out the items that have expired by `alive_at`."""
 
     @abstractmethod
     def _search(self, search: Search, alive_at: float | None) -> list[Row]:
@@ -286,7 +286,7 @@ def _unsavable(op: PutOp, reason: str) -> UnsavableValueError:
 
 
 def _fixed_prefix(op: ListNamespacesOp) -> tuple[str, ...]:
-    """The labels that every match starts with."""
+    """Return the labels before the first wildcard of the prefix condition."""
     for match_type, path in op.match_conditions or ():
         if match_type == "prefix":
             return tuple(path[: path.index("*")] if "*" in path else path)

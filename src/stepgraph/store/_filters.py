@@ -25,7 +25,7 @@ class Condition(NamedTuple):
     Attributes:
         path: Keys from the top. A first key that is missing and has dots is read as a path.
         operator: One of SQL's comparisons, or `"object"`, which a dict passes.
-        operand: JSON for `=` and `<>`; otherwise a `Decimal` or text, which only its like passes.
+        operand: JSON for `=` and `<>`; otherwise a `Decimal` or text. Other types then fail.
     """
 
     path: tuple[str, ...]
@@ -90,7 +90,7 @@ def _as_number(value: Any) -> Decimal | None:
 def page_of_namespaces(
     namespaces: Iterable[tuple[str, ...]], op: ListNamespacesOp
 ) -> list[tuple[str, ...]]:
-    """Answer `op` from namespaces that include all those it could match."""
+    """Filter, sort and page `namespaces`, which must include every match of `op`."""
     matching = {
         namespace[: op.max_depth]
         for namespace in namespaces

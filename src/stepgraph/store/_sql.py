@@ -90,12 +90,12 @@ class SqlStore(Store):
         """Run statements as one transaction, and return the rows of the last."""
 
     @abstractmethod
-    def _passes(self, conditions: list[Condition]) -> Sql:
+    def _matches(self, conditions: list[Condition]) -> Sql:
         """An expression that is true where `value` meets the conditions."""
 
     @abstractmethod
     def _score(self, query: Vector) -> Sql:
-        """An expression for the likeness of `embedding` to the query, or `INCOMPARABLE`."""
+        """An expression for the similarity of `embedding` to the query, or `INCOMPARABLE`."""
 
     @abstractmethod
     def _embedding(self, vector: Vector) -> Any:
@@ -137,7 +137,7 @@ class SqlStore(Store):
         where = _all(
             _under(search.op.namespace_prefix),
             _alive(alive_at),
-            self._passes(search.conditions) if search.conditions else None,
+            self._matches(search.conditions) if search.conditions else None,
         )
         if search.vector:
             return self._nearest(search, search.vector, where)
@@ -150,11 +150,11 @@ class SqlStore(Store):
         """Rank items by their best vector, among the vectors that `cut` leaves."""
         return self._rows(
             join(
-                f"SELECT {_COLUMNS}, score FROM (SELECT namespace, key, max(likeness) AS score",
+                f"SELECT {_COLUMNS}, score FROM (SELECT namespace, key, max(similarity) AS score",
                 "FROM (SELECT namespace, key,",
                 self._score(query),
-                f"AS likeness FROM {self._items} JOIN {self._vectors} USING (namespace, key) WHERE",
-                where,
+                f"AS similarity FROM {self._items} JOIN {self._vectors} USING (namespace, key)",
+                join("WHERE", where),
                 cut or "",
                 ") AS scored GROUP BY namespace, key",
                 _page("score", search),
@@ -227,8 +227,8 @@ class SqlStore(Store):
         return Row(_labels(namespace), key, value, *times_and_score)
 
 
-class AwaitedUpkeep(SqlStore):
-    """Makes the upkeep methods coroutines, as LangGraph's `Async` stores have them."""
+class AsyncMaintenance(SqlStore):
+    """Makes the maintenance methods coroutines, as LangGraph's `Async` stores have them."""
 
     async def setup(self) -> None:  # type: ignore[override]
         """Make or upgrade the tables now, not on first use."""

@@ -1,4 +1,4 @@
-"""A value's JSON form, which is what filters, embeddings and people with SQL look at."""
+"""A value's JSON form, which is what filters, embeddings and SQL queries see."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
 def json_form(value: Any) -> tuple[Any, bool]:
-    """Return a copy of `value` in JSON's types, and whether that copy is the same in every way.
+    """Return a copy of `value` in JSON's types, and whether the conversion lost nothing.
 
     Raises:
         ValueError: The value contains itself, or is nested more than `MAX_DEPTH` deep.

@@ -1,4 +1,4 @@
-"""Embeddings as packed 32-bit floats, and their likeness."""
+"""Embeddings as packed 32-bit floats, and their similarity."""
 
 from __future__ import annotations
 

@@ -83,8 +83,8 @@ class InMemoryStore(Store):
             entries = list(matching if search.vector else islice(matching, op.offset + op.limit))
         if not search.vector:
             return [entry.row() for entry in entries[op.offset :]]
-        likeness = Cosine(search.vector)
-        scored = [(max(map(likeness, e.write.vectors), default=None), e) for e in entries]
+        similarity = Cosine(search.vector)
+        scored = [(max(map(similarity, e.write.vectors), default=None), e) for e in entries]
         scored.sort(key=lambda pair: (pair[0] is None, -(pair[0] or 0)))
         return [entry.row(score) for score, entry in scored[op.offset : op.offset + op.limit]]
 

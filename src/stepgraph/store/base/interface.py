@@ -113,7 +113,7 @@ class BaseStore(ABC):
         """Return a page of the items in and under a namespace.
 
         Args:
-            query: Rank the items by their likeness to this text, if the store has an index.
+            query: Rank the items by their similarity to this text, if the store has an index.
             filter: What the value's fields must equal, or `{"$gt": 3}` and the like.
         """
         op = SearchOp(namespace_prefix, filter, limit, offset, query, self._refreshes(refresh_ttl))

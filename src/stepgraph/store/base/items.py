@@ -52,7 +52,7 @@ class Item:
 
 @dataclass(slots=True, eq=False, repr=False)
 class SearchItem(Item):
-    """An item that a search found. `score` is its likeness to the query, if there was one."""
+    """An item that a search found. `score` is its similarity to the query, if there was one."""
 
     # Declared again so that, unlike an `Item`'s, they can be given by position.
     namespace: tuple[str, ...]

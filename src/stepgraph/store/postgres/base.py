@@ -1,4 +1,4 @@
-"""What is particular to the Postgres store."""
+"""The Postgres store."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ __all__ = [
     "PostgresStore",
 ]
 
-# For each distance: pgvector's operator, its operator class, and a score that is highest for like.
+# For each distance: pgvector's operator, its operator class, and the score (higher is nearer).
 _DISTANCES = {
     "cosine": ("<=>", "cosine_ops", "coalesce(1 - nullif({}, 'NaN'), 0)"),
     "l2": ("<->", "l2_ops", "-({})"),
@@ -63,14 +63,14 @@ class PostgresIndexConfig(IndexConfig, total=False):
 
 
 class PostgresStore(SqlStore):
-    """A store in Postgres, which rides out dropped connections and works behind PgBouncer.
+    """A store in Postgres, which reconnects after a dropped connection and works behind PgBouncer.
 
     A search without a query gives the latest written first. With a query, it gives only items
     that have a vector.
 
     Args:
         conn: A connection string, or a sync or async psycopg connection or pool.
-        pipe: Accepted for LangGraph's sake. Statements are not pipelined.
+        pipe: Accepted for compatibility. Statements are not pipelined.
         deserializer: Reads stored JSON in place of `json.loads`.
         schema: Where the tables go. It is made if need be.
         pool_config: For the connections that are opened from a connection string.
@@ -145,14 +145,14 @@ class PostgresStore(SqlStore):
             transaction=len(statements) > 1,
         )
 
-    def _passes(self, conditions: list[Condition]) -> Sql:
+    def _matches(self, conditions: list[Condition]) -> Sql:
         return join(*map(_test, conditions), separator=" AND ")
 
     def _score(self, query: Vector) -> Sql:
         operator, _, score = _DISTANCES[self._distance]
-        likeness = score.format(f"embedding::{self._type} {operator} %s::{self._type}")
+        similarity = score.format(f"embedding::{self._type} {operator} %s::{self._type}")
         return Sql(
-            f"CASE WHEN cardinality(embedding) = %s THEN {likeness} ELSE %s END",
+            f"CASE WHEN cardinality(embedding) = %s THEN {similarity} ELSE %s END",
             [len(query), str(query.tolist()), INCOMPARABLE],
         )
 
@@ -166,7 +166,7 @@ class PostgresStore(SqlStore):
                 [str(query.tolist()), _CANDIDATES_PER_ITEM * (search.op.offset + search.op.limit)],
             )
             rows = super()._nearest(search, query, where, by_index)
-            # The index picks neighbours before the namespace and filter thin them out.
+            # The index picks neighbours before the namespace and filter are applied.
             if len(rows) == search.op.limit:
                 return rows
         return super()._nearest(search, query, where)

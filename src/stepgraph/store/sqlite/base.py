@@ -1,4 +1,4 @@
-"""What is particular to the SQLite store."""
+"""The SQLite store."""
 
 from __future__ import annotations
 
@@ -94,14 +94,14 @@ class SqliteStore(SqlStore):
     def _change(self, statements: Sequence[Sql]) -> list[Any]:
         return self._db.write(lambda _: [self._query(statement) for statement in statements][-1])
 
-    def _passes(self, conditions: list[Condition]) -> Sql:
+    def _matches(self, conditions: list[Condition]) -> Sql:
         tests = [
             (path, operator, str(operand), True)
             if isinstance(operand, Decimal)
             else (path, operator, operand, False)
             for path, operator, operand in conditions
         ]
-        return Sql("stepgraph_passes(value, %s)", [json.dumps(tests)])
+        return Sql("stepgraph_matches(value, %s)", [json.dumps(tests)])
 
     def _score(self, query: Vector) -> Sql:
         packed = query.tobytes()
@@ -117,7 +117,7 @@ class SqliteStore(SqlStore):
 
 
 def _add_functions(connection: sqlite3.Connection) -> None:
-    connection.create_function("stepgraph_passes", 2, _passes, deterministic=True)
+    connection.create_function("stepgraph_matches", 2, _matches, deterministic=True)
     connection.create_function("stepgraph_cosine", 2, _cosine, deterministic=True)
 
 
@@ -134,7 +134,7 @@ def _load_sqlite_vec(connection: sqlite3.Connection) -> None:
         connection.enable_load_extension(False)
 
 
-def _passes(value: str, tests: str) -> bool:
+def _matches(value: str, tests: str) -> bool:
     document = json.loads(value)
     return all(condition.holds(document) for condition in _conditions(tests))
 

@@ -1,4 +1,4 @@
-"""The commands that look after a database: `import`, `export`, `prune` and `verify`."""
+"""The commands that maintain a database: `import`, `export`, `prune` and `verify`."""
 
 from __future__ import annotations
 
