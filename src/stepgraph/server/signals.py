@@ -8,7 +8,11 @@ from contextlib import contextmanager, suppress
 from typing import Final
 
 CANCELLED: Final = "cancelled"
-QUEUED: Final = "queued"
+
+
+def queued(depth: int) -> str:
+    """The signal that the queue of one `Run.depth` has a new entry."""
+    return f"queued:{depth}"
 
 
 def ended(run_id: str) -> str:

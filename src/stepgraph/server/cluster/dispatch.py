@@ -3,6 +3,9 @@
 Each run is given a *ticket*: a workflow that has its worker execute the thread's due runs. DBOS
 lets one ticket of a thread out at a time, so whoever holds it has the thread. A ticket names no
 run, so the order in which runs were accepted holds even if their tickets tie.
+
+There is one queue for each `Run.depth`, with its own limit of jobs. A ticket executes only runs of
+its queue's depth, and a thread's unfinished runs all have one depth, so one ticket has the thread.
 """
 
 from __future__ import annotations
@@ -29,20 +32,22 @@ from stepgraph.server.records.runs import Run
 from stepgraph.server.records.sql import Query, Sql, Where
 from stepgraph.server.runs.dispatch import Advance
 from stepgraph.server.settings import Settings
-from stepgraph.server.signals import QUEUED, Signals
+from stepgraph.server.signals import Signals, queued
 
-_NAME: Final = "stepgraph"  # Of the application, its queue and its workflow.
+_NAME: Final = "stepgraph"  # Of the application, its workflow and its first queue.
+_QUEUES: Final = [f"{_NAME}-{depth}" if depth else _NAME for depth in runs.DEPTHS]
 # Fixed, since a worker takes only the tickets of its own version, and ours suit any code.
 _VERSION: Final = "1"
 # Signals wake the queue at once. Polling is for those that are lost, and for delayed runs.
 _POLL_SECONDS: Final = 0.25
+_NESTED_POLL_SECONDS: Final = 2  # Those queues are mostly empty.
 _TIDY_BATCH: Final = 5000
 
 _ENQUEUE: Final = f"""
     SELECT {{}}.enqueue_workflow(
-        '{_NAME}', '{_NAME}', ARRAY[to_json(?::text), to_json(?::bigint)], workflow_id => ?,
-        app_version => '{_VERSION}', queue_partition_key => ?, delay_until_epoch_ms => ?::bigint,
-        application_name => '{_NAME}')"""
+        '{_NAME}', ?::text, ARRAY[to_json(?::text), to_json(?::bigint), to_json(?::integer)],
+        workflow_id => ?, app_version => '{_VERSION}', queue_partition_key => ?,
+        delay_until_epoch_ms => ?::bigint, application_name => '{_NAME}')"""
 _BEAT: Final = """
     INSERT INTO @server_workers VALUES (?, now() + make_interval(secs => ?))
     ON CONFLICT (id) DO UPDATE SET expires = excluded.expires"""
@@ -81,20 +86,20 @@ class DbosDispatcher:
         self._closed = threading.Event()
         # A thread, so that a node that blocks the event loop does not look like a dead process.
         self._heart = threading.Thread(target=self._keep_beating, daemon=True)
-        self._waker: asyncio.Task[None] | None = None
+        self._wakers: list[asyncio.Task[None]] = []
 
     async def start(self, advance: Advance) -> None:
         loop = asyncio.get_running_loop()
 
-        async def work(thread_id: str, due: int, ticket: str) -> None:
-            await advance(thread_id, due, lambda: self._holds(ticket))
+        async def work(thread_id: str, due: int, depth: int, ticket: str) -> None:
+            await advance(thread_id, due, depth, lambda: self._holds(ticket))
 
-        async def ticket(thread_id: str, due: int) -> None:
+        async def ticket(thread_id: str, due: int, depth: int = 0) -> None:
             if workflow := asyncio.current_task():
                 # When it is done, DBOS has freed the slot and the thread.
-                workflow.add_done_callback(lambda _: self._wake())
+                workflow.add_done_callback(lambda _: self._wake(depth))
             ticket_id = str(DBOS.workflow_id)
-            working = asyncio.run_coroutine_threadsafe(work(thread_id, due, ticket_id), loop)
+            working = asyncio.run_coroutine_threadsafe(work(thread_id, due, depth, ticket_id), loop)
             await asyncio.shield(asyncio.wrap_future(working))
             if not self._is_taking:  # Its run may have been drained, so it must not count as used.
                 await asyncio.Future()
@@ -103,7 +108,7 @@ class DbosDispatcher:
         await self._sql.database.offload(self._launch, ticket)
         if self._jobs:
             self._heart.start()
-            self._waker = asyncio.create_task(self._wake_on_signals())
+            self._wakers = [asyncio.create_task(self._wake_on_signals(x)) for x in runs.DEPTHS]
 
     def _launch(self, ticket: object) -> None:
         engine = sqlalchemy.create_engine(
@@ -134,16 +139,16 @@ class DbosDispatcher:
         DBOS.logger.handlers.clear()
         DBOS.logger.propagate = True
         DBOS.workflow(name=_NAME, max_recovery_attempts=None)(ticket)  # type: ignore[arg-type]
-        DBOS.listen_queues([_NAME] if self._jobs else [])
+        DBOS.listen_queues(_QUEUES if self._jobs else [])
         if self._jobs:
             self._sql.query(_BEAT, self._id, self._lease)
         DBOS.launch()
-        if self._jobs:
+        for depth, queue in enumerate(_QUEUES if self._jobs else ()):
             DBOS.register_queue(
-                _NAME,
+                queue,
                 worker_concurrency=self._jobs,
                 partition_concurrency=1,
-                polling_interval_sec=_POLL_SECONDS,
+                polling_interval_sec=_NESTED_POLL_SECONDS if depth else _POLL_SECONDS,
                 on_conflict="always_update",
             )
         self._replace_missing_tickets()
@@ -151,9 +156,9 @@ class DbosDispatcher:
     def _replace_missing_tickets(self) -> None:
         """Queue the runs whose tickets are in the schema that all deployments once shared."""
         unfinished = runs.unfinished(self._sql.query, Where())
-        queued = {each.workflow_id for each in _tickets(["DELAYED", "ENQUEUED", "PENDING"])}
+        ticketed = {each.workflow_id for each in _tickets(["DELAYED", "ENQUEUED", "PENDING"])}
         for run in unfinished:
-            if run.run_id not in queued:
+            if run.run_id not in ticketed:
                 self.record(self._sql.query, run)
 
     def _new_connection(self) -> psycopg.Connection[Any]:
@@ -170,23 +175,24 @@ class DbosDispatcher:
     def record(self, query: Query, run: Run | runs.Queued) -> None:
         not_before = run.due // 10**6 if run.due > time_ns() else None
         enqueue = _ENQUEUE.format(self._schema)
-        query(enqueue, run.thread_id, run.due, run.run_id, run.thread_id, not_before)
+        arguments = run.thread_id, run.due, run.depth
+        query(enqueue, _QUEUES[run.depth], *arguments, run.run_id, run.thread_id, not_before)
 
     def announce(self, run: Run) -> None:
-        self._signals.send(QUEUED)
+        self._signals.send(queued(run.depth))
 
     def saver_for(self, run: Run) -> Saver:
         return fenced(self._saver, run)
 
-    def _wake(self) -> None:
+    def _wake(self, depth: int) -> None:
         if self._is_taking:
-            DBOS.wake_queue(_NAME)
+            DBOS.wake_queue(_QUEUES[depth])
 
-    async def _wake_on_signals(self) -> None:
-        with self._signals.watch(QUEUED) as watch:
+    async def _wake_on_signals(self, depth: int) -> None:
+        with self._signals.watch(queued(depth)) as watch:
             while True:
                 await watch.wait(60)
-                self._wake()
+                self._wake(depth)
 
     def _keep_beating(self) -> None:
         """Say that this worker lives, and put the tickets of silent ones back in the queue."""
@@ -211,7 +217,8 @@ class DbosDispatcher:
         if silent := sorted(holders - {each for (each,) in self._sql.query(_LIVE_WORKERS)}):
             count = len(DBOS.recover_workflows(silent))
             logger.warning("took over from silent workers", extra=about(workers=silent, runs=count))
-            self._wake()
+            for depth in runs.DEPTHS:
+                self._wake(depth)
 
     def _tidy(self) -> None:
         """Delete used tickets, which DBOS would keep for ever, and the heartbeats of the dead."""
@@ -221,8 +228,8 @@ class DbosDispatcher:
 
     async def stop(self) -> None:
         self._is_taking = False
-        if self._waker is not None:
-            self._waker.cancel()
+        for waker in self._wakers:
+            waker.cancel()
         if self._is_launched:
             await asyncio.to_thread(DBOS.destroy)
 

@@ -49,6 +49,7 @@ _FORMAT_2: Final = [
     # A server of format 1 always stored its graphs' assistants, and a new database has none yet.
     """INSERT INTO @server_options (name)
         SELECT 'shared_store' WHERE EXISTS (SELECT 1 FROM @server_assistants)""",
+    "ALTER TABLE @server_runs ADD COLUMN depth integer NOT NULL DEFAULT 0",
 ]
 
 SQLITE_FORMATS: Final = [_BOTH, _FORMAT_2]

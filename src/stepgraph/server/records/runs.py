@@ -17,6 +17,9 @@ from stepgraph.server.records.sql import Query, Where
 from stepgraph.server.records.table import Page, Table, as_time
 from stepgraph.server.records.threads import OPEN, THREAD_ROWS
 
+# The values of `Run.depth`. Runs that are nested deeper still share the last one's slots.
+DEPTHS: Final = range(4)
+
 
 @dataclass(slots=True)
 class Run:
@@ -26,6 +29,9 @@ class Run:
         due: It does not start before this time.
         place: The thread's clock when it was accepted. Runs that are due start in this order.
         turn: The thread's clock when its latest attempt began. Only that attempt may write.
+        depth: Which of the `DEPTHS` pools of job slots it runs in. A run that another run starts is
+            one deeper, so it never waits for the slot of a run that waits for it. All unfinished
+            runs of a thread have the same depth, so that one queue decides who has the thread.
         takeovers: How many attempts ended without a word, as when a process is killed.
         began: The saver's `updated` for the thread when the first attempt began.
         events: How many events its last attempt streamed.
@@ -50,6 +56,7 @@ class Run:
     place: int = 0
     turn: int = 0
     attempt: int = 0
+    depth: int = 0
     takeovers: int = 0
     began: int | None = None
     events: int = 0
@@ -104,6 +111,7 @@ class Queued(NamedTuple):
     status: str
     due: int
     turn: int
+    depth: int
     cancel: str | None
     answers: list[str]
 
@@ -136,15 +144,15 @@ def has_unfinished(query: Query, thread_id: str) -> bool:
     return bool(query(sql, thread_id))
 
 
-def start_next(query: Query, thread_id: str, due: int, suspicion: int) -> Run | None:
-    """Begin an attempt at a thread's next run. Call it only with the thread to yourself.
+def start_next(query: Query, thread_id: str, due: int, depth: int, suspicion: int) -> Run | None:
+    """Begin an attempt at a thread's next run. Call it only if you alone serve its `depth`.
 
     A run that says it is running has therefore lost its process, and is taken over. If its
     `Run.suspicion` is higher than the one that the caller has room for, it is returned as pending.
     """
     thread = THREAD_ROWS.get(query, lock=True, thread_id=thread_id)
     now = time_ns()
-    ready = Where().test(OPEN).equal(thread_id=thread_id)
+    ready = Where().test(OPEN).equal(thread_id=thread_id, depth=depth)
     ready.test("(due <= ? OR attempt > 0)", max(now, due))
     found = RUNS.search(query, ready, Page("attempt = 0, place", 1))
     if thread is None or not found:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable
+from functools import partial
 from operator import attrgetter
 from time import time_ns
 from typing import Protocol
@@ -18,11 +19,12 @@ from stepgraph.server.records.table import SECOND
 class Advance(Protocol):
     """Has a worker execute a thread's runs, in order, up to at least those that are `due`.
 
-    `is_mine` is called in the transaction that starts each run, and may block.
+    Only runs of this `Run.depth` are executed. `is_mine` is called in the transaction that starts
+    each run, and may block.
     """
 
     def __call__(
-        self, thread_id: str, due: int, is_mine: Callable[[], bool] = ...
+        self, thread_id: str, due: int, depth: int, is_mine: Callable[[], bool] = ...
     ) -> asyncio.Task[None]: ...
 
 
@@ -66,10 +68,11 @@ class LocalDispatcher:
 
     def announce(self, run: Run | runs.Queued) -> None:
         delay = (run.due - time_ns()) / SECOND
+        advance = partial(self._advance, run.thread_id, run.due, run.depth)
         if delay > 0:
-            asyncio.get_running_loop().call_later(delay, self._advance, run.thread_id, run.due)
+            asyncio.get_running_loop().call_later(delay, advance)
         else:
-            self._advance(run.thread_id, run.due)
+            advance()
 
     def saver_for(self, run: Run) -> None:
         return None

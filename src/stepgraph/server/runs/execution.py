@@ -21,6 +21,7 @@ from stepgraph.server.logs import about, logger
 from stepgraph.server.records import threads
 from stepgraph.server.records.runs import Ending, Run
 from stepgraph.server.runs import approvals
+from stepgraph.server.runs.current import current_run
 from stepgraph.server.runs.inputs import as_command
 from stepgraph.server.runs.recorder import Recorder
 from stepgraph.server.runs.recovery import reached_ending
@@ -32,6 +33,7 @@ async def execute(
     server: Server, run: Run, recorder: Recorder, control: RunControl
 ) -> Ending | None:
     """Take a run on from wherever earlier attempts left it. Returns `None` if it was drained."""
+    current_run.set(run)
     try:
         async with server.graphs.open(
             run.graph_id, RUNNING, load_user(run.caller), run.kwargs

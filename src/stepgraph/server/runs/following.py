@@ -18,7 +18,7 @@ from stepgraph.server.services import Server
 
 # This often, a quiet connection gets a sign of life and the database is asked, signal or not.
 _QUIET_SECONDS: Final = 5
-_PING: Final = b": ping\n\n"
+PING: Final = b": ping\n\n"
 _ALWAYS: Final = ("metadata", "gap")
 
 
@@ -26,7 +26,8 @@ class Leaving(Exception):
     """This process is stopping. The client should reconnect, and will find the run going on."""
 
 
-async def _is_signalled(server: Server, watch: signals.Watch) -> bool:
+async def is_signalled(server: Server, watch: signals.Watch) -> bool:
+    """Wait for a signal, and tell whether it came before the next heartbeat was due."""
     if server.is_drained:
         raise Leaving
     return await watch.wait(_QUIET_SECONDS)
@@ -36,7 +37,7 @@ async def until_ended(server: Server, run_id: str, *, briefly: bool = False) -> 
     """Return a run once it has ended or, `briefly`, after a quiet while. `None` if it is gone."""
     with server.signals.watch(signals.ended(run_id)) as watch:
         while (run := await server.sql.read(RUNS.get, run_id=run_id)) and run.is_open:
-            if not await _is_signalled(server, watch) and briefly:
+            if not await is_signalled(server, watch) and briefly:
                 break
     return run
 
@@ -133,8 +134,8 @@ async def run_stream(
                 break
             if not is_going:
                 current = await server.sql.read(RUNS.get, run_id=run_id)
-            if current is not None and current.is_open and not await _is_signalled(server, watch):
-                yield _PING
+            if current is not None and current.is_open and not await is_signalled(server, watch):
+                yield PING
     if current is not None and cursor < (current.turn, current.events):
         yield _gap("expired")
     error = current and current.error
@@ -155,10 +156,10 @@ async def thread_stream(
                     frames += await _thread_frames(access, thread_id, event, modes)
                     cursor = event[:2]
                 yield b"".join(frames)
-            if not await _is_signalled(server, watch):
+            if not await is_signalled(server, watch):
                 if await server.sql.read(threads.get, thread_id) is None:
                     return
-                yield _PING
+                yield PING
 
 
 async def thread_cursor(server: Server, thread_id: str, last_event_id: str) -> Cursor:

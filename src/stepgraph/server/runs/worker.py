@@ -40,42 +40,47 @@ class Worker:
 
     def __init__(self, server: Server, jobs: int) -> None:
         self._server = server
-        self._slots = asyncio.Semaphore(jobs)
+        self._slots = [asyncio.Semaphore(jobs) for _ in runs.DEPTHS]
         self._suspect_slots = {
-            suspicion: asyncio.Semaphore(count)
+            (depth, suspicion): asyncio.Semaphore(count)
+            for depth in runs.DEPTHS
             for suspicion, count in limits.RUNS_AT_ONCE_BY_TAKEOVERS.items()
         }
         self._is_draining = False
-        self._lanes: dict[str, asyncio.Task[None]] = {}
+        self._lanes: dict[tuple[str, int], asyncio.Task[None]] = {}
         self._attempts: dict[str, _Attempt] = {}
 
     def advance(
-        self, thread_id: str, due: int, is_mine: Callable[[], bool] = lambda: True
+        self, thread_id: str, due: int, depth: int, is_mine: Callable[[], bool] = lambda: True
     ) -> asyncio.Task[None]:
         """See `dispatch.Advance`."""
-        earlier = self._lanes.get(thread_id)
+        key = thread_id, depth
+        earlier = self._lanes.get(key)
 
         def start_next(query: Query, suspicion: int) -> Run | None:
-            return runs.start_next(query, thread_id, due, suspicion) if is_mine() else None
+            return runs.start_next(query, thread_id, due, depth, suspicion) if is_mine() else None
 
         async def lane() -> None:
             try:
                 if earlier is not None:
                     await asyncio.wait([earlier])
-                await self._execute_due_runs(start_next)
+                await self._execute_due_runs(start_next, depth)
             finally:
-                if self._lanes[thread_id] is task:
-                    del self._lanes[thread_id]
+                if self._lanes[key] is task:
+                    del self._lanes[key]
 
         # In a context of its own: nodes must not inherit that of the request or the dispatcher.
-        task = self._lanes[thread_id] = asyncio.create_task(lane(), context=Context())
+        task = self._lanes[key] = asyncio.create_task(lane(), context=Context())
         return task
 
-    async def _execute_due_runs(self, start_next: Callable[[Query, int], Run | None]) -> None:
+    async def _execute_due_runs(
+        self, start_next: Callable[[Query, int], Run | None], depth: int
+    ) -> None:
         suspicion, has_more = 0, True
         while has_more:
             try:
-                async with self._suspect_slots.get(suspicion) or nullcontext(), self._slots:
+                suspect_slots = self._suspect_slots.get((depth, suspicion))
+                async with suspect_slots or nullcontext(), self._slots[depth]:
                     if self._is_draining:
                         return
                     if (run := await self._server.sql.write(start_next, suspicion)) is None:
