@@ -16,6 +16,8 @@ TAG_HIDDEN: Final = "langsmith:hidden"
 CONF: Final = "configurable"
 CONFIG_KEY_CHECKPOINTER: Final = "__pregel_checkpointer"
 CONFIG_KEY_RUNTIME: Final = "__pregel_runtime"
+# The keys of `configurable` that must not be copied into checkpoints' metadata.
+CONFIG_KEY_UNSAVED: Final = "__stepgraph_unsaved"
 CONFIG_KEY_TASK: Final = "__stepgraph_task"
 CONFIG_KEY_READ: Final = "__stepgraph_read"
 CONFIG_KEY_SEND: Final = "__stepgraph_send"

@@ -16,12 +16,23 @@ from tests.server.app import graphs, memories
 GRAPHS = {"echo": graphs.echo, "mirror": graphs.mirror, "memories": memories.graph}
 
 
+class Objects(Project):
+    """A project whose paths are the keys of a dict, as importing would replace `langgraph`."""
+
+    def __init__(self, config, objects):
+        super().__init__(config, Path.cwd())
+        self.load = objects.__getitem__
+
+
 @asynccontextmanager
-async def serving(config=None, *, auth=None, keys=(), graphs=GRAPHS, db=":memory:", **settings):
+async def serving(
+    config=None, *, auth=None, keys=(), graphs=GRAPHS, objects=None, db=":memory:", **settings
+):
     """Give an HTTP client of the server. A response arrives whole, so a stream must end."""
     read = Config.model_validate({"graphs": dict.fromkeys(graphs, "unused"), **(config or {})})
     given = Settings(db=str(db), **settings)
-    opening = assembly.open_server(given, Project(read, Path.cwd()), Guard(keys, auth), graphs)
+    guard = Guard(keys, auth, read.auth.cache)
+    opening = assembly.open_server(given, Objects(read, objects or {}), guard, graphs)
     async with opening as (server, worker):
         transport = httpx.ASGITransport(create_app(server))
         async with httpx.AsyncClient(transport=transport, base_url="http://localhost") as http:

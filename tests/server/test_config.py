@@ -2,8 +2,11 @@
 
 import asyncio
 import json
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
+from operator import attrgetter
+from typing import Any, TypedDict
 
 import pytest
 from langgraph_sdk import Auth
@@ -13,6 +16,7 @@ from starlette.authentication import BaseUser
 from stepgraph.graph import START, StateGraph
 from stepgraph.server.errors import SetupError
 from stepgraph.server.project import Project
+from stepgraph.store.memory import InMemoryStore
 from tests.checkpoint.raw import execute
 from tests.server.harness import until
 from tests.server.local import run, serving
@@ -86,6 +90,194 @@ def test_a_protective_key_that_would_do_nothing_stops_the_start(tmp_path, sectio
     (tmp_path / "c.json").write_text(json.dumps({"graphs": {"g": "g.py:g"}, **section}))
     with pytest.raises(SetupError, match=words):
         Project.from_file(tmp_path / "c.json")
+
+
+async def test_headers_reach_graphs_and_logs_as_the_config_says(caplog):
+    caplog.set_level("INFO")
+    rules = {"includes": ["X-*", "*-id", "authorization"], "exclude": ["x-hidden*"]}
+    sent = dict.fromkeys(["x-team", "x-hidden-1", "x-api-key", "Trace-Id", "authorization"], "v")
+    sent["x-my-token"] = "v"
+
+    async def seen_with(http_config):
+        async with serving({"http": http_config}) as http:
+            http.headers.update(sent)
+            forged = {"configurable": {"x-team": "forged"}}
+            body = {"assistant_id": "mirror", "input": {}, "config": forged}
+            seen = (await http.post("/runs/wait", json=body)).json()["seen"]["configurable"]
+        logged = [each.fields for each in caplog.records if each.message == "request"][-1]
+        return {key for key, value in seen.items() if value == "v"}, logged.get("headers")
+
+    chosen = {"x-team", "x-my-token", "trace-id", "authorization"}
+    assert await seen_with({"configurable_headers": rules}) == (chosen, None)
+    assert await seen_with({"logging_headers": rules}) == (
+        {"x-team", "x-hidden-1"},
+        dict.fromkeys(chosen, "v"),
+    )
+
+
+@pytest.mark.parametrize("assistants", ["context", "configurable"])
+@pytest.mark.parametrize("runs", ["context", "configurable", None])
+async def test_a_runs_setting_beats_its_assistants_and_is_seen_in_both_places(assistants, runs):
+    def setting(place, model):
+        given = {"model": model}
+        return {
+            "context": {"context": given},
+            "configurable": {"config": {"configurable": given}},
+        }.get(place, {})
+
+    async with serving() as http:
+        made = {"graph_id": "mirror", "assistant_id": "a", **setting(assistants, "assistant's")}
+        await http.post("/assistants", json=made)
+        seen = (await run(http, "a", **setting(runs, "run's")))["seen"]
+    assert seen["model"] == seen["configurable"]["model"] == ("run's" if runs else "assistant's")
+
+
+async def test_context_and_headers_are_not_saved_with_checkpoints():
+    body = {"assistant_id": "mirror", "input": {}, "if_not_exists": "create"}
+    body |= {"context": {"model": "secret"}, "config": {"configurable": {"plain": "kept"}}}
+    async with serving() as http:
+        await http.post("/threads/t/runs/wait", json=body, headers={"x-team": "secret"})
+        saved = (await http.get("/threads/t/state")).json()["metadata"]
+    assert saved["plain"] == "kept"
+    assert "secret" not in saved.values()
+
+
+def counting_auth():
+    auth, asked = Auth(), []
+
+    @auth.authenticate
+    async def identify(authorization):
+        asked.append(authorization)
+        assert authorization
+        return authorization
+
+    @auth.on
+    async def only_studio_deletes(ctx, value):
+        return ctx.action != "delete" or isinstance(ctx.user, Auth.types.StudioUser)
+
+    return auth, asked
+
+
+@pytest.mark.parametrize(("seconds", "calls"), [(60, "abca"), (0, "aabca")])
+async def test_auth_cache(seconds, calls):
+    auth, asked = counting_auth()
+    cache = {"cache_keys": ["X-Team"], "ttl_seconds": seconds, "max_size": 2}
+    async with serving({"auth": {"cache": cache}}, auth=auth) as http:
+        for name in "aabca":
+            await http.get("/metrics", headers={"X-Team": "red", "Authorization": name})
+        assert (await http.get("/metrics", headers={"X-Team": "red"})).status_code == 401
+    assert "".join(asked[:-1]) == calls
+
+
+@pytest.mark.parametrize(
+    ("is_dev", "config", "headers", "is_let_in"),
+    [
+        (True, {}, {}, True),
+        (False, {}, {}, False),
+        (True, {"auth": {"disable_studio_auth": True}}, {}, False),
+        (True, {}, {"Host": "rebound.example"}, False),
+        (True, {}, {"X-Forwarded-For": "192.0.2.1"}, False),
+        (True, {"http": {"cors": {"allow_origins": ["*"]}}}, {"Origin": SITE}, False),
+    ],
+)
+async def test_the_studio_needs_no_login_only_under_dev(is_dev, config, headers, is_let_in):
+    async with serving(config, auth=counting_auth()[0], is_dev=is_dev) as http:
+        assert (await http.post("/threads", json={})).status_code == 401
+        http.headers.update({"x-auth-scheme": "langsmith", **headers})
+        assert (await http.get("/info")).json()["auth"] == ("none" if is_let_in else "handler")
+        assert (await http.post("/threads", json={"thread_id": "a"})).is_success == is_let_in
+        assert (await http.delete("/threads/a")).status_code == (204 if is_let_in else 401)
+
+
+async def test_a_run_from_the_studio_is_still_the_studios_in_the_store():
+    auth = counting_auth()[0]
+    async with serving(auth=auth, is_dev=True) as http:
+        given = {"way": "forget", "key": "a"}
+        assert "__error__" in await run(http, "memories", given, user="langgraph-studio-user")
+        http.headers["x-auth-scheme"] = "langsmith"
+        assert await run(http, "memories", given) == given
+
+
+async def test_auth_openapi_is_in_the_document():
+    schemes = {"Key": {"type": "apiKey", "in": "header", "name": "x-api-key"}}
+    openapi = {"securitySchemes": schemes, "security": [{"Key": []}], "paths": {"/ok": {"GET": []}}}
+    async with serving({"auth": {"openapi": openapi}}) as http:
+        document = (await http.get("/openapi.json")).json()
+    assert document["components"]["securitySchemes"] == schemes
+    assert document["security"] == [{"Key": []}]
+    assert document["paths"]["/ok"]["get"]["security"] == []
+
+
+async def test_the_projects_own_store_is_opened_used_and_closed():
+    store, steps = InMemoryStore(), []
+
+    @asynccontextmanager
+    async def open_own():
+        yield store
+        steps.append("closed")
+
+    async with serving({"store": {"path": "own"}}, objects={"own": open_own}) as http:
+        await run(http, "memories", {"way": "awaited", "key": "k", "note": "mine"})
+        assert (await http.get("/store/items?namespace=memories&key=k")).json()["key"] == "k"
+    assert (store.get(("memories",), "k").value["note"], steps) == ("mine", ["closed"])
+    with pytest.raises(SetupError, match=r"store\.path must give a BaseStore"):
+        async with serving({"store": {"path": "own"}}, objects={"own": dict}):
+            pass
+
+
+@pytest.mark.parametrize("spec", ["shop.search:embed", "search:embed"])
+async def test_embed_may_name_a_modules_function(spec):
+    objects = {spec: lambda texts: [[text.count("a"), 1] for text in texts]}
+    config = {"store": {"index": {"embed": spec, "dims": 2, "fields": ["t"]}}}
+    async with serving(config, objects=objects) as http:
+        for text in "aaa", "b":
+            await http.put(
+                "/store/items", json={"namespace": ["n"], "key": text, "value": {"t": text}}
+            )
+        found = await http.post("/store/items/search", json={"query": "aa"})
+    assert [each["key"] for each in found.json()["items"]] == ["aaa", "b"]
+
+
+@dataclass
+class Card:
+    owner: str
+
+
+class Kept(TypedDict):
+    kind: str
+    value: Any
+
+
+@pytest.mark.filterwarnings("ignore:A stored")
+@pytest.mark.parametrize(
+    ("serde", "value", "read_back"),
+    [
+        ({"allowed_msgpack_modules": [[__name__, "Card"]]}, Card("a"), "Card"),
+        ({"allowed_msgpack_modules": None}, Card("a"), "UnknownObject"),
+        ({"pickle_fallback": True}, attrgetter("a"), "attrgetter"),
+    ],
+)
+async def test_checkpointer_serde(serde, value, read_back):
+    def keep(state):
+        return {"kind": type(state.get("value")).__name__, "value": value}
+
+    graph = StateGraph(Kept).add_node(keep).add_edge(START, "keep")
+    async with serving({"checkpointer": {"serde": serde}}, graphs={"g": graph}) as http:
+        body = {"assistant_id": "g", "input": {}, "if_not_exists": "create"}
+        outputs = [(await http.post("/threads/t/runs/wait", json=body)).json() for _ in range(2)]
+    assert outputs[1]["kind"] == read_back
+
+
+async def test_the_other_webhook_keys(monkeypatch):
+    monkeypatch.setenv("OTHER", "secret")
+    policy = {"env_prefix": "HOOK_", "headers": {"A": "${{ env.OTHER }}"}}
+    with pytest.raises(SetupError, match="OTHER, which lacks the env_prefix HOOK_"):
+        async with serving({"webhooks": policy}):
+            pass
+    policy = {"url": {"allowed_domains": ["127.0.0.1"], "max_url_length": 20}}
+    async with serving({"webhooks": policy}) as http:
+        body = {"assistant_id": "echo", "webhook": "http://127.0.0.1/long-path"}
+        assert "20 characters" in (await http.post("/runs", json=body)).json()["detail"]
 
 
 class Member(BaseUser):

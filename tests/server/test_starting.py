@@ -25,8 +25,8 @@ def failure(*arguments):
     return done.stderr.decode()
 
 
-def test_the_config_is_read_and_its_ignored_keys_are_named(dev):
-    assert "config keys ignored keys=python_version\n" in dev.log
+def test_the_config_is_read_and_keys_for_an_image_are_passed_over(dev):
+    assert "python_version" not in dev.log
     with dev.client() as client:
         assert client.runs.wait(None, "mirror", input={})["seen"]["greeting"] == "hello"
 

@@ -7,12 +7,15 @@ from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanage
 from typing import Annotated, Any, Final
 
 from fastapi import Depends, Request
+from starlette.authentication import AuthCredentials
+from starlette.requests import HTTPConnection
 
 from stepgraph.constants import CONF
 from stepgraph.errors import suggest
 from stepgraph.server.auth import Filters
 from stepgraph.server.errors import Refusal, not_found
 from stepgraph.server.graphs import Graph
+from stepgraph.server.origins import is_local_request
 from stepgraph.server.records.assistants import ASSISTANTS, Assistant, builtin_id
 from stepgraph.server.records.runs import RUNS, Run
 from stepgraph.server.records.sql import Where, contains
@@ -31,9 +34,16 @@ def allows(filters: Filters, metadata: dict[str, Any]) -> bool:
 
 
 class Access:
-    """One user's view of the server. A record that they may not see gets a 404, as if absent."""
+    """One user's view of the server. A record that they may not see gets a 404, as if absent.
 
-    def __init__(self, server: Server, user: User | None) -> None:
+    Args:
+        headers: The request's headers that graphs get in `configurable`.
+    """
+
+    def __init__(
+        self, server: Server, user: User | None, headers: dict[str, str] | None = None
+    ) -> None:
+        self.headers = headers or {}
         self.server = server
         self.user = user
 
@@ -121,7 +131,8 @@ class Access:
 
     def graph_of_assistant(self, assistant: Assistant) -> AbstractAsyncContextManager[Graph]:
         """Open an assistant's graph for inspection, not for a run."""
-        settings = {"config": assistant.config, "context": assistant.context}
+        config = assistant.config | {CONF: assistant.config.get(CONF, {}) | self.headers}
+        settings = {"config": config, "context": assistant.context}
         return self.server.graphs.open(assistant.graph_id, "assistants.read", self.user, settings)
 
     @asynccontextmanager
@@ -136,7 +147,7 @@ class Access:
                 f"None of the served graphs ({', '.join(graphs.names)}) is known to be that of "
                 f"thread {thread.thread_id!r}. Name one in its metadata, as graph_id.",
             )
-        settings = {}
+        settings: dict[str, Any] = {"config": {CONF: self.headers}}
         if graphs.is_factory(name):
             started = Where().test("attempt > 0").equal(thread_id=thread.thread_id, graph_id=name)
             for run in await self.server.sql.read(RUNS.search, started, Page("place DESC", 1)):
@@ -172,13 +183,32 @@ class Access:
         return best
 
 
-async def caller_of(request: Request) -> Access:
+def is_local_studio(server: Server, request: HTTPConnection) -> bool:
+    """Tell whether a request is let in as a `StudioUser`, without the `authenticate` handler."""
+    return (
+        server.settings.is_dev
+        and not server.config.auth.disable_studio_auth
+        and request.headers.get("x-auth-scheme") == "langsmith"
+        and is_local_request(request, server.settings.origins)
+    )
+
+
+async def authenticate(server: Server, request: Request) -> Access:
     """Authenticate a request, once however often this is called."""
-    if ACCESS_KEY not in request.scope:
-        server: Server = request.app.state.server
-        request.scope[ACCESS_KEY] = Access(server, await server.guard.authenticate(request))
-    access: Access = request.scope[ACCESS_KEY]
+    scope = request.scope
+    if ACCESS_KEY not in scope:
+        user = await server.guard.authenticate(request, is_studio=is_local_studio(server, request))
+        if user is not None:  # For `request.user` and `request.auth` in the project's own code.
+            scope["user"], scope["auth"] = user, AuthCredentials(user.permissions)
+        headers = server.config.http.configurable_headers.select(scope["headers"])
+        scope[ACCESS_KEY] = Access(server, user, headers)
+    access: Access = scope[ACCESS_KEY]
     return access
+
+
+async def caller_of(request: Request) -> Access:
+    """Return the caller of one of the API's routes."""
+    return await authenticate(request.app.state.server, request)
 
 
 Caller = Annotated[Access, Depends(caller_of)]

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cache, partial
 from typing import Any, Final
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.middleware.cors import CORSMiddleware
 from fastapi_offline import FastAPIOffline
+from starlette.middleware import Middleware
+from starlette.types import ASGIApp
 
 from stepgraph.errors import (
     CheckpointNotFoundError,
@@ -17,9 +20,11 @@ from stepgraph.errors import (
     ThreadConflictError,
 )
 from stepgraph.server import limits
+from stepgraph.server.custom_app import CustomApp
 from stepgraph.server.errors import Invalid, Refusal
 from stepgraph.server.logs import about, logger
-from stepgraph.server.middleware import BrowserGuard, RequestLog
+from stepgraph.server.middleware import Authentication, BrowserGuard, MountPrefix, RequestLog
+from stepgraph.server.openapi import describe
 from stepgraph.server.routes import assistants, crons, runs, state, store, system, threads
 from stepgraph.server.routes.base import Json
 from stepgraph.server.runs.following import Leaving
@@ -44,8 +49,36 @@ ROUTERS: Final = (
 )
 
 
-def create_app(server: Server, *, with_protocol: bool = True) -> FastAPI:
-    """Return the application. A worker's has only the routes for health and metrics."""
+def create_app(server: Server, *, with_protocol: bool = True) -> ASGIApp:
+    """Return all that a process serves. A worker has only the routes for health and metrics."""
+    http, custom = server.config.http, server.custom_app if with_protocol else None
+    api = create_api(server, with_protocol=with_protocol)
+    app = api if custom is None else _inside_custom_app(api, custom, server)
+    if http.mount_prefix:
+        app = MountPrefix(app, http.mount_prefix)
+    origins = [each.rstrip("/") for each in (*server.settings.origins, *http.cors.allow_origins)]
+    cors = http.cors.model_copy(update={"allow_origins": origins})
+    if origins or cors.allow_origin_regex:
+        defaults: dict[str, Any] = {"allow_credentials": "*" not in origins}
+        app = CORSMiddleware(app, **defaults | cors.model_dump(exclude_none=True))
+    elif custom is not None:
+        cors = custom.cors or cors
+    app = BrowserGuard(app, cors, loopback_only=server.guard.kind == "none")
+    return RequestLog(app, http.logging_headers)
+
+
+def _inside_custom_app(api: FastAPI, custom: CustomApp, server: Server) -> ASGIApp:
+    http, routes = server.config.http, custom.app.router.routes
+    custom.attach(api)
+    if http.enable_custom_route_auth:  # Innermost, so it sees the path as middleware has left it.
+        custom.app.user_middleware.append(Middleware(Authentication, server, routes))
+    return (
+        Authentication(custom, server, routes) if http.middleware_order == "auth_first" else custom
+    )
+
+
+def create_api(server: Server, *, with_protocol: bool = True) -> FastAPI:
+    """Return the server's own routes, without the project's application and the middleware."""
     http = server.config.http
     options: dict[str, Any] = {
         "title": "stepgraph",
@@ -63,13 +96,7 @@ def create_app(server: Server, *, with_protocol: bool = True) -> FastAPI:
         app.router.routes += [each for each in router.routes if not _groups(each) & http.disabled]
     for kind in (Refusal, RequestValidationError, StorageError, Leaving, *_STATUSES, Exception):
         app.add_exception_handler(kind, _error_response)
-    origins = [each.rstrip("/") for each in (*server.settings.origins, *http.cors.allow_origins)]
-    cors = http.cors.model_copy(update={"allow_origins": origins})
-    if origins or cors.allow_origin_regex:
-        defaults: dict[str, Any] = {"allow_credentials": "*" not in origins}
-        app.add_middleware(CORSMiddleware, **defaults | cors.model_dump(exclude_none=True))
-    app.add_middleware(BrowserGuard, cors=cors, loopback_only=server.guard.kind == "none")
-    app.add_middleware(RequestLog)
+    app.openapi = cache(partial(describe, app, server))  # type: ignore[method-assign]
     return app
 
 

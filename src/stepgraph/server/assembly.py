@@ -15,10 +15,9 @@ from stepgraph._db.address import parse_address
 from stepgraph._db.base import import_extra
 from stepgraph._db.sqlite import Sqlite
 from stepgraph.checkpoint import Saver, open_saver
-from stepgraph.checkpoint.serde.encrypted import serializer_from_environment
-from stepgraph.loading import load_object
-from stepgraph.server import chores, signals
+from stepgraph.server import chores, signals, storage
 from stepgraph.server.auth import Guard
+from stepgraph.server.custom_app import CustomApp
 from stepgraph.server.errors import SetupError
 from stepgraph.server.events import Events, MemoryEvents
 from stepgraph.server.graphs import Graphs
@@ -33,8 +32,6 @@ from stepgraph.server.runs.worker import Worker
 from stepgraph.server.services import Server
 from stepgraph.server.settings import Settings
 from stepgraph.server.signals import Signals
-from stepgraph.store import open_store
-from stepgraph.store.base import BaseStore
 
 KEYS_VARIABLE: Final = "STEPGRAPH_API_KEYS"
 
@@ -46,13 +43,15 @@ def load_guard(project: Project) -> Guard:
     sys.path[:0] = project.import_folders()
     keys = os.environ.get(KEYS_VARIABLE, "").replace(",", " ").split()
     auth = project.config.auth
-    return Guard(keys, auth and load_object(auth.path, root=project.root))
+    return Guard(keys, auth.path and project.load(auth.path), auth.cache)
 
 
 def load_graphs(project: Project) -> dict[str, Any]:
-    """Import the project's graphs. Call it outside the event loop, which they may want to use."""
-    graphs = project.config.graphs
-    return {name: load_object(each.path, root=project.root) for name, each in graphs.items()}
+    """Import the project's code. Call it outside the event loop, which that may want to use."""
+    config = project.config
+    for spec in filter(None, (config.http.app, config.store.path)):
+        project.load(spec)
+    return {name: project.load(each.path) for name, each in config.graphs.items()}
 
 
 @asynccontextmanager
@@ -71,10 +70,10 @@ async def open_server(
             stack.enter_context(_exclusive_use(source))
         else:
             import_extra("dbos", "cluster")
-        serde = serializer_from_environment()
+        serde = storage.serializer(project)
         saver = await stack.enter_async_context(open_saver(settings.db, serde=serde))
         await saver.asetup()
-        store = await _open_store(stack, settings.db, project)
+        store = await storage.open_project_store(stack, settings.db, project)
         parts: tuple[Sql, Signals, Events, Dispatcher]
         if kind == "sqlite":
             parts = _single_process(saver)
@@ -83,7 +82,10 @@ async def open_server(
 
             parts = await stack.enter_async_context(open_cluster(saver, source, settings, jobs))
         store_guard = await _store_guard(parts[0], guard, settings)
+        http = project.config.http
+        custom_app = None if http.app is None else CustomApp(project.load(http.app))
         server = Server(
+            custom_app=custom_app,
             settings=settings,
             config=project.config,
             guard=guard,
@@ -94,14 +96,14 @@ async def open_server(
             signals=parts[1],
             events=parts[2],
             dispatcher=parts[3],
-            webhooks=Webhooks(
-                project.config.webhooks, is_enabled=not project.config.http.disable_webhooks
-            ),
+            webhooks=Webhooks(project.config, custom_app),
         )
         stack.push_async_callback(server.webhooks.close)
         await server.graphs.prepare()
         descriptions = {name: each.description for name, each in project.config.graphs.items()}
         await server.sql.write(assistants.provide, descriptions)
+        if custom_app is not None:  # Before any run starts, as graphs may use what it opens.
+            await stack.enter_async_context(custom_app.lifespan())
         worker = Worker(server, jobs)
         stack.push_async_callback(server.dispatcher.close)
         await server.dispatcher.start(worker.advance)
@@ -161,16 +163,3 @@ def _exclusive_use(path: str) -> Iterator[None]:
                 f"Another server is using {path}. Stop it, or use Postgres to run several."
             ) from None
         yield
-
-
-async def _open_store(stack: AsyncExitStack, address: str, project: Project) -> BaseStore:
-    index: Any = None
-    if given := project.config.store.index:
-        is_code = given.embed.rpartition(":")[0].endswith(".py")
-        embed = load_object(given.embed, root=project.root) if is_code else given.embed
-        index = {"embed": embed, "dims": given.dims, "fields": given.fields}
-    ttl: Any = project.config.store.ttl and project.config.store.ttl.model_dump(exclude_none=True)
-    store = await stack.enter_async_context(open_store(address, index=index, ttl=ttl))
-    await store.asetup()
-    store.start_ttl_sweeper()
-    return store

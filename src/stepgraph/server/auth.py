@@ -15,8 +15,10 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
 from stepgraph._json import jsonable
+from stepgraph.server.config import AuthCache
 from stepgraph.server.errors import Refusal, SetupError
-from stepgraph.server.users import User, as_user
+from stepgraph.server.user_cache import UserCache
+from stepgraph.server.users import Developer, User, as_user
 
 # A record passes if its metadata contains every one of these, in the sense of Postgres' `@>`.
 Filters: TypeAlias = list[dict[str, Any]]
@@ -43,7 +45,8 @@ _ARGUMENTS: Final[dict[str, Callable[[Request], Any]]] = {
 class Guard:
     """Decides who a caller is and what they may do. With no keys and no `Auth`, it allows all."""
 
-    def __init__(self, keys: Sequence[str], auth: Any) -> None:
+    def __init__(self, keys: Sequence[str], auth: Any, cache: AuthCache | None = None) -> None:
+        self._cache = None if cache is None else UserCache(cache)
         self._keys = [key.encode() for key in keys]
         self._auth: Auth | None = auth
         if auth is None:
@@ -67,7 +70,12 @@ class Guard:
         """`"handler"`, `"key"` or `"none"`."""
         return "handler" if self._auth else "key" if self._keys else "none"
 
-    async def authenticate(self, request: Request) -> User | None:
+    @property
+    def has_keys(self) -> bool:
+        """Whether each request needs an API key."""
+        return bool(self._keys)
+
+    async def authenticate(self, request: Request, *, is_studio: bool = False) -> User | None:
         """Return the caller, or raise a 401. Without an `Auth` there are no users, so `None`.
 
         The body is read only for a handler that asks for it, and only after the key was checked.
@@ -81,10 +89,16 @@ class Guard:
                 raise Refusal(401, "Send a valid API key in the header x-api-key.")
         if self._auth is None:
             return None
+        if is_studio:
+            return Developer()
+        if self._cache and (known := self._cache.get(request.headers)):
+            return known
         arguments = {name: await _awaited(_ARGUMENTS[name](request)) for name in self._wanted}
         user = as_user(await _call(self._identify, 401, **arguments))
         if user is None or not user.is_authenticated:
             raise Refusal(401, "The authenticate handler did not identify a user.")
+        if self._cache:
+            self._cache.put(request.headers, user)
         return user
 
     def handler_for(self, resource: str, action: str) -> Callable[..., Any] | None:

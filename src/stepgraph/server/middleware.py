@@ -1,30 +1,26 @@
-"""ASGI middleware: protection from other sites' pages, and the request log."""
+"""ASGI middleware: protection from other sites, the path prefix, authentication and the log."""
 
 from __future__ import annotations
 
-from contextlib import suppress
-from functools import lru_cache
-from ipaddress import ip_address
 from time import monotonic
-from urllib.parse import urlsplit
+from typing import Any
 
 from starlette.datastructures import Headers
+from starlette.exceptions import HTTPException
+from starlette.routing import BaseRoute
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from stepgraph.server import metrics
-from stepgraph.server.config import Cors
+from stepgraph.server import limits, metrics
+from stepgraph.server.access import authenticate
+from stepgraph.server.config import Cors, HeaderRules
+from stepgraph.server.custom_app import ApiRoutes, find_route
+from stepgraph.server.errors import Refusal
 from stepgraph.server.logs import about, logger
-from stepgraph.server.routes.base import Json
+from stepgraph.server.origins import foreign_origin, has_loopback_host
+from stepgraph.server.routes.base import AuthenticatedRoute, Json, LimitedRequest
+from stepgraph.server.services import Server
 
 _UNLOGGED = ("/ok", "/metrics")
-
-
-@lru_cache(16)
-def is_loopback(host: str) -> bool:
-    """Tell whether a name or address can only mean this machine."""
-    with suppress(ValueError):
-        return ip_address(host).is_loopback
-    return host.lower() == "localhost"
 
 
 class BrowserGuard:
@@ -45,14 +41,11 @@ class BrowserGuard:
         await app(scope, receive, send)
 
     def _problem(self, method: str, headers: Headers) -> str | None:
-        host, origin = headers.get("host", ""), headers.get("origin")
-        try:
-            is_local = is_loopback(urlsplit(f"//{host}").hostname or "")
-        except ValueError:
-            is_local = False
-        if self._loopback_only and not is_local:
-            return f"A server without auth answers only as localhost, not as {host!r}."
-        if origin is None or origin.partition("://")[2].lower() == host.lower():
+        if self._loopback_only and not has_loopback_host(headers):
+            return (
+                f"A server without auth answers only as localhost, not as {headers.get('host')!r}."
+            )
+        if (origin := foreign_origin(headers)) is None:
             return None
         cors = self._cors
         matches = cors.allow_origin_regex and cors.allow_origin_regex.fullmatch(origin)
@@ -64,11 +57,78 @@ class BrowserGuard:
         return None
 
 
+class MountPrefix:
+    """Serves an application under a path. `/ok` also stays at the root, for health checks."""
+
+    def __init__(self, app: ASGIApp, prefix: str) -> None:
+        self._app = app
+        self._prefix = prefix
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        app = self._app
+        if f"{scope['path']}/".startswith(f"{self._prefix}/"):
+            scope["root_path"] = self._prefix
+        elif scope["path"] != "/ok":
+            app = Json({"detail": f"This server's routes are under {self._prefix}."}, 404)
+        await app(scope, receive, send)
+
+
+class Authentication:
+    """Authenticates outside the API: before the project's middleware, or for its own routes.
+
+    Args:
+        routes: Those of the project's application, with the API attached.
+    """
+
+    def __init__(self, app: ASGIApp, server: Server, routes: list[BaseRoute]) -> None:
+        self._app = app
+        self._server = server
+        self._routes = routes
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        _, route, path_params = find_route(self._routes, scope)
+        if isinstance(route, ApiRoutes):
+            _, route, path_params = find_route(route.api.routes, scope)
+            is_protected = isinstance(route, AuthenticatedRoute)
+        else:
+            # Even with no route: a FastAPI app can serve files that are not among its routes.
+            is_protected = self._server.config.http.enable_custom_route_auth
+        if not is_protected or (scope.get("method") == "OPTIONS" and route is None):
+            await self._app(scope, receive, send)
+            return
+        consumed: list[Message] = []  # A handler may read the body, which the route needs too.
+        size = 0
+
+        async def record() -> Message:
+            nonlocal size
+            consumed.append(await receive())
+            if (size := size + len(consumed[-1].get("body", b""))) > limits.BODY_BYTES:
+                raise Refusal(413, f"The body is larger than {limits.BODY_BYTES} bytes.")
+            return consumed[-1]
+
+        async def replay() -> Message:
+            return consumed.pop(0) if consumed else await receive()
+
+        # The handler takes a `Request`, so a WebSocket's handshake is shown as the GET that it is.
+        own = {"method": "GET", **scope, "type": "http", "path_params": path_params}
+        try:
+            await authenticate(self._server, LimitedRequest(own, record))
+        except Refusal as refusal:
+            await Json(refusal.body, refusal.status, refusal.headers)(scope, receive, send)
+        except HTTPException as error:
+            await Json({"detail": error.detail}, error.status_code)(scope, receive, send)
+        else:
+            for key in own.keys() - {"method", "type", "path_params"}:
+                scope[key] = own[key]
+            await self._app(scope, replay, send)
+
+
 class RequestLog:
     """Logs and times each request, up to the start of its response."""
 
-    def __init__(self, app: ASGIApp) -> None:
+    def __init__(self, app: ASGIApp, headers: HeaderRules) -> None:
         self._app = app
+        self._headers = headers
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         started = monotonic()
@@ -76,16 +136,17 @@ class RequestLog:
         async def send_and_log(message: Message) -> None:
             await send(message)
             if message["type"] == "http.response.start":
-                _log_request(scope, message["status"], monotonic() - started)
+                self._log(scope, message["status"], monotonic() - started)
 
         await self._app(scope, receive, send_and_log)
 
-
-def _log_request(scope: Scope, status: int, seconds: float) -> None:
-    method, path = scope["method"], scope["path"]
-    # Only declared routes become metric labels, or clients could create labels without limit.
-    route = getattr(scope.get("route"), "path", None) if status != 405 else None
-    metrics.requests.labels(method if route else "", route or "", status).observe(seconds)
-    if path not in _UNLOGGED:
-        fields = about(method=method, path=path, status=status, seconds=round(seconds, 3))
-        logger.info("request", extra=fields)
+    def _log(self, scope: Scope, status: int, seconds: float) -> None:
+        method, path = scope["method"], scope["path"]
+        # Only declared routes become metric labels, or clients could create labels without limit.
+        route = getattr(scope.get("route"), "path", None) if status != 405 else None
+        metrics.requests.labels(method if route else "", route or "", status).observe(seconds)
+        if path.removeprefix(scope.get("root_path", "")) not in _UNLOGGED:
+            fields: dict[str, Any] = {"status": status, "seconds": round(seconds, 3)}
+            if self._headers.includes:
+                fields["headers"] = self._headers.select(scope["headers"])
+            logger.info("request", extra=about(method=method, path=path, **fields))

@@ -28,7 +28,7 @@ from stepgraph.server import assembly, logs, stopping
 from stepgraph.server.app import create_app
 from stepgraph.server.errors import SetupError
 from stepgraph.server.logs import about, logger
-from stepgraph.server.middleware import is_loopback
+from stepgraph.server.origins import is_loopback
 from stepgraph.server.project import Project
 from stepgraph.server.settings import Settings
 
@@ -60,7 +60,7 @@ class Process:
     ) -> None:
         self._is_db_chosen = is_db_chosen
         self._role = role
-        self._settings = settings
+        self._settings = replace(settings, is_dev=role == "dev")
         self._read_project = read_project
         self._stop: Callable[[], object] = lambda: None
         self._is_signalled = False
@@ -142,14 +142,14 @@ class Process:
         async with assembly.open_server(settings, project, guard, targets) as (server, worker):
             self._stop_on_signals(stop)
             facts: dict[str, Any] = {"graphs": ", ".join(targets), "db": server.sql.database.name}
-            http, serving = None, []
+            http, serving, prefix = None, [], project.config.http.mount_prefix
             if listener is not None:
                 app = create_app(server, with_protocol=self._role != "worker")
-                http = _Http(_http_config(app))
+                http = _Http(_http_config(app, websockets=server.custom_app is not None))
                 serving.append(asyncio.create_task(http.serve([listener])))
                 self._settings = replace(settings, port=listener.getsockname()[1])
                 host = f"[{settings.host}]" if ":" in settings.host else settings.host
-                facts["url"] = f"http://{host}:{self._settings.port}"
+                facts["url"] = f"http://{host}:{self._settings.port}{prefix}"
             sharing = asyncio.create_task(_share_the_gil())
             gc.freeze()  # Or each full collection would walk all that was imported.
             logger.info("ready", extra=about(**facts))
@@ -230,11 +230,11 @@ def _listen(host: str, port: int) -> socket.socket:
     return listener
 
 
-def _http_config(app: Any) -> uvicorn.Config:
+def _http_config(app: Any, *, websockets: bool) -> uvicorn.Config:
     return uvicorn.Config(
         app,
         lifespan="off",
-        ws="none",
+        ws="auto" if websockets else "none",
         log_config=None,
         access_log=False,
         server_header=False,

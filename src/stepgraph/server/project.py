@@ -6,10 +6,12 @@ import json
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from dotenv import dotenv_values
 from pydantic import ValidationError
 
+from stepgraph.loading import load_object
 from stepgraph.server.config import Config, GraphSource
 from stepgraph.server.errors import SetupError
 
@@ -72,7 +74,12 @@ class Project:
             raise SetupError(f"{self.env_file} holds NUL characters. Save it as UTF-8.")
         return {name: value for name, value in values.items() if value is not None}
 
+    def load(self, spec: str) -> Any:
+        """Import the object that a `FILE.py:NAME` or `module:NAME` in the config names."""
+        return load_object(spec, root=self.root)
+
     def import_folders(self) -> list[str]:
         """Return the folders among the dependencies. Packages are the user's to install."""
         folders = [self.root / each for each in self.config.dependencies if each.startswith(".")]
+        folders = folders or [self.root]  # As with `source`, which names no dependencies.
         return [str(at.resolve()) for each in folders for at in (each, each / "src") if at.is_dir()]

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from stepgraph.checkpoint import Saver
     from stepgraph.server.auth import Guard
     from stepgraph.server.config import Config
+    from stepgraph.server.custom_app import CustomApp
     from stepgraph.server.events import Events
     from stepgraph.server.graphs import Graphs
     from stepgraph.server.records.sql import Sql
@@ -32,6 +33,7 @@ class Server:
 
     settings: Settings
     config: Config
+    custom_app: CustomApp | None
     guard: Guard
     graphs: Graphs
     saver: Saver

@@ -16,6 +16,7 @@ class Settings:
         lease_seconds: How long it may miss heartbeats before other workers take over its runs.
         max_queued: How many unfinished runs the database may hold.
         origins: Web pages that may call it, besides those in the project's config.
+        is_dev: Whether it is `stepgraph dev`, which lets the local studio in as a `StudioUser`.
         isolate_store: Switches a database of the first release to store handlers that cover graphs.
     """
 
@@ -27,4 +28,5 @@ class Settings:
     lease_seconds: float = 15
     max_queued: int = 10_000
     origins: tuple[str, ...] = ()
+    is_dev: bool = False
     isolate_store: bool = False

@@ -8,11 +8,13 @@ from functools import cached_property
 from types import MemberDescriptorType
 from typing import Any, Final
 
+from langgraph_sdk.auth.types import StudioUser
 from pydantic import BaseModel
 
 from stepgraph._json import jsonable
 
 _STANDARD_FIELDS: Final = ("identity", "display_name", "is_authenticated", "permissions")
+_IS_DEVELOPER: Final = "__studio_user__"
 
 
 class User(Mapping[str, Any]):
@@ -51,6 +53,15 @@ class User(Mapping[str, Any]):
 
     def __repr__(self) -> str:
         return f"User({self.identity!r})"  # Other fields may be tokens.
+
+
+class Developer(User, StudioUser):
+    """The person at the studio under `stepgraph dev`. Handlers know them by `isinstance`."""
+
+    def __init__(self) -> None:
+        identity = "langgraph-studio-user"
+        User.__init__(self, {"identity": identity, "permissions": ["authenticated"]})
+        StudioUser.__init__(self, identity, is_authenticated=True)
 
 
 def as_user(returned: Any) -> User | None:
@@ -92,9 +103,14 @@ def _attributes_of(user: Any) -> dict[str, Any]:
 
 def dump_user(user: User | None) -> dict[str, Any] | None:
     """Return a user's fields as JSON, to be stored with a run or a cron."""
-    return None if user is None else dict(jsonable(user))
+    if user is None:
+        return None
+    return {**jsonable(user), _IS_DEVELOPER: isinstance(user, Developer)}
 
 
 def load_user(fields: dict[str, Any] | None) -> User | None:
     """Rebuild the user that `dump_user` stored."""
-    return None if fields is None else User(fields)
+    if fields is None:
+        return None
+    own = {name: value for name, value in fields.items() if name != _IS_DEVELOPER}
+    return Developer() if fields.get(_IS_DEVELOPER) else User(own)

@@ -9,7 +9,7 @@ from langchain_core.runnables import RunnableConfig
 from typing_extensions import TypedDict
 
 from stepgraph.checkpoint.base.id import created_at, new_checkpoint_id
-from stepgraph.constants import CONF, ERROR, INTERRUPT, RESUME
+from stepgraph.constants import CONF, CONFIG_KEY_UNSAVED, ERROR, INTERRUPT, RESUME
 
 LATEST_VERSION = 4
 
@@ -131,10 +131,10 @@ def get_checkpoint_metadata(
     config: RunnableConfig, metadata: CheckpointMetadata
 ) -> CheckpointMetadata:
     """Return `metadata` plus the config's own scalars, which makes them searchable."""
-    merged = dict(metadata)
+    merged, unsaved = dict(metadata), (config.get(CONF) or {}).get(CONFIG_KEY_UNSAVED, ())
     for source in (config.get("metadata"), config.get(CONF)):
         for key, value in (source or {}).items():
-            private = key in EXCLUDED_METADATA_KEYS or key.startswith("__")
+            private = key in EXCLUDED_METADATA_KEYS or key.startswith("__") or key in unsaved
             if not private and isinstance(value, str | int | float):
                 merged.setdefault(key, value)
     # Postgres cannot hold NUL in JSON text.

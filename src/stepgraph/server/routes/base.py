@@ -57,7 +57,7 @@ class Json(Response):
         return dumps(content)
 
 
-class _LimitedRequest(Request):
+class LimitedRequest(Request):
     """A request whose JSON body is refused if it nests too deeply."""
 
     async def json(self) -> Any:
@@ -77,14 +77,14 @@ class _LimitedRequest(Request):
         raise too_deep
 
 
-class _AuthenticatedRoute(APIRoute):
+class AuthenticatedRoute(APIRoute):
     """Authenticates before FastAPI reads the body, so a stranger cannot make it parse one."""
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
 
         async def guarded(request: Request) -> Response:
-            request = _LimitedRequest(request.scope, request.receive)
+            request = LimitedRequest(request.scope, request.receive)
             await caller_of(request)
             return await handle(request)
 
@@ -95,7 +95,7 @@ def new_router(tag: str) -> APIRouter:
     """Return a router whose requests are authenticated and held to the limits."""
     refusals: dict[int | str, Any] = {"4XX": {"model": Problem, "description": "Refused"}}
     return APIRouter(
-        tags=[tag], route_class=_AuthenticatedRoute, default_response_class=Json, responses=refusals
+        tags=[tag], route_class=AuthenticatedRoute, default_response_class=Json, responses=refusals
     )
 
 

@@ -7,7 +7,12 @@ from typing import Any, cast
 
 from langchain_core.runnables import RunnableConfig
 
-from stepgraph.constants import CONF, CONFIG_KEY_RUNTIME, CONFIG_KEY_STRICT_RESUME
+from stepgraph.constants import (
+    CONF,
+    CONFIG_KEY_RUNTIME,
+    CONFIG_KEY_STRICT_RESUME,
+    CONFIG_KEY_UNSAVED,
+)
 from stepgraph.errors import (
     GraphDrained,
     ThreadConflictError,
@@ -50,7 +55,7 @@ async def execute(
                 given, place = None, {}
             elif command := approvals.bound_command(run, head):
                 given = as_command(command)
-            await _call(graph, given, _config(graph, run, place), run, recorder, control)
+            await _call(graph, given, _config(server, graph, run, place), run, recorder, control)
     except GraphDrained:
         return None
     except asyncio.CancelledError:
@@ -74,24 +79,28 @@ def _failure(error: BaseException) -> Ending:
     return Ending("error", described, "interrupted" if is_invalid_resume(error) else "error")
 
 
-def _config(graph: Graph, run: Run, place: dict[str, Any]) -> RunnableConfig:
+def _config(server: Server, graph: Graph, run: Run, place: dict[str, Any]) -> RunnableConfig:
     config, user = run.kwargs["config"], load_user(run.caller)
-    # Strings in `configurable` are saved with each checkpoint, so context goes there only for a
-    # graph that has no other way to take it.
-    configurable = {} if graph.context_schema else dict(run.kwargs["context"])
-    configurable |= config[CONF] | place | user_keys(user)
+    context, headers = run.kwargs["context"], server.config.http.configurable_headers
+    configurable = context | config[CONF] | place | user_keys(user)
+    # Strings in `configurable` are saved with each checkpoint. Headers and typed context are not
+    # meant to be, and may be secret.
+    unsaved = context.keys() - config[CONF].keys() if graph.context_schema else set()
+    configurable[CONFIG_KEY_UNSAVED] = unsaved | set(filter(headers.passes, config[CONF]))
     configurable[CONFIG_KEY_STRICT_RESUME] = run.kwargs["strict_resume"]
     info = ServerInfo(run.assistant_id, run.graph_id, user)
     configurable[CONFIG_KEY_RUNTIME] = Runtime(server_info=info)
     return cast(RunnableConfig, config | {CONF: configurable})
 
 
-def _context(graph: Graph, run: Run) -> Any:
-    context = run.kwargs["context"]
+def _context(graph: Graph, run: Run, config: RunnableConfig) -> Any:
+    """Return the run's settings, whether they were sent as `context` or as `configurable`."""
+    given = run.kwargs["config"][CONF]
     if names := field_names(graph.context_schema):
-        given = run.kwargs["config"][CONF] | context
-        return {name: value for name, value in given.items() if name in names}
-    return context or None
+        return {key: each for key, each in (given | run.kwargs["context"]).items() if key in names}
+    others = {"thread_id", "run_id", "graph_id", "assistant_id", *config[CONF][CONFIG_KEY_UNSAVED]}
+    settings = {key: each for key, each in given.items() if key not in others}
+    return settings | run.kwargs["context"] or None
 
 
 async def _call(
@@ -105,7 +114,7 @@ async def _call(
     options = {
         key: run.kwargs[key] for key in ("interrupt_before", "interrupt_after", "durability")
     }
-    options |= {"context": _context(graph, run), "control": control}
+    options |= {"context": _context(graph, run, config), "control": control}
     if not run.kwargs["stream_mode"]:
         await graph.ainvoke(given, config, **options)
         return

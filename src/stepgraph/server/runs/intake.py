@@ -90,14 +90,17 @@ def new_run(access: Access, thread_id: str, assistant: Assistant, request: RunCr
         raise Invalid([(["input"], "give either input or command, not both")])
     run_id, now, config = str(uuid4()), time_ns(), request.config.given()
     ids = {"run_id": run_id, "graph_id": assistant.graph_id, "assistant_id": assistant.assistant_id}
-    configurable = assistant.config.get(CONF, {}) | config.get(CONF, {})
+    # A setting can be sent in `configurable` or in `context`. The run's wins in either place.
+    own = config.get(CONF, {}) | access.headers
+    configurable = _without(assistant.config.get(CONF, {}), request.context) | own
+    context = _without(assistant.context, own) | _without(request.context, access.headers)
     configurable = without_internal_keys(configurable) | ids | {"thread_id": thread_id}
     exits = "exit" if request.checkpoint_during is False else None
     kwargs = {
         "input": None if command else request.input,
         "command": command,
         "config": assistant.config | config | {CONF: configurable},
-        "context": without_internal_keys(assistant.context | request.context),
+        "context": without_internal_keys(context),
         "checkpoint": request.place() or _place_in(request.config.configurable),
         "stream_mode": request.stream_mode,
         "stream_subgraphs": request.stream_subgraphs,
@@ -120,6 +123,10 @@ def new_run(access: Access, thread_id: str, assistant: Assistant, request: RunCr
         metadata=dict(request.metadata),
         kwargs=kwargs,
     )
+
+
+def _without(settings: dict[str, Any], others: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in settings.items() if key not in others}
 
 
 def _place_in(configurable: dict[str, Any]) -> dict[str, Any]:

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import os
 import re
+from functools import partial
 from typing import Any, Final
 
 import httpx
 
 from stepgraph._json import dumps
-from stepgraph.server.config import WebhookPolicy
+from stepgraph.server.config import Config
+from stepgraph.server.custom_app import CustomApp
 from stepgraph.server.errors import Invalid, SetupError
 
 TIMEOUT_SECONDS: Final = 10
@@ -18,13 +20,22 @@ _VARIABLE: Final = re.compile(r"\$\{\{\s*env\.(\w+)\s*\}\}")
 
 
 class Webhooks:
-    """Checks addresses and posts to them."""
+    """Checks addresses and posts to them.
 
-    def __init__(self, policy: WebhookPolicy, *, is_enabled: bool) -> None:
-        self.is_enabled = is_enabled
+    Args:
+        own_app: The project's `http.app`. An address that is only a path is one of its routes.
+    """
+
+    def __init__(self, config: Config, own_app: CustomApp | None) -> None:
+        policy = config.webhooks
+        self.is_enabled = not config.http.disable_webhooks
+        # A webhook has no user, so it cannot call a route that needs one.
+        is_closed = policy.url.disable_loopback or config.http.enable_custom_route_auth
+        self._own_app = None if is_closed else own_app
         self._rules = policy.url
         self._headers = {
-            name: _VARIABLE.sub(_variable, text) for name, text in policy.headers.items()
+            name: _VARIABLE.sub(partial(_variable, policy.env_prefix), text)
+            for name, text in policy.headers.items()
         }
         self._client: httpx.AsyncClient | None = None
 
@@ -41,6 +52,10 @@ class Webhooks:
 
     def _problem(self, url: httpx.URL) -> str | None:
         rules, host = self._rules, url.raw_host.decode()
+        if rules.max_url_length is not None and len(str(url)) > rules.max_url_length:
+            return f"longer than the {rules.max_url_length} characters that the server allows"
+        if self._own_app is not None and _is_path(url):
+            return None if self._own_app.has_route("POST", url.path) else "not a route of http.app"
         if url.scheme != "https" and (url.scheme != "http" or rules.require_https):
             return f"must start with {'' if rules.require_https else 'http:// or '}https://"
         if not any(
@@ -56,8 +71,12 @@ class Webhooks:
     async def post(self, address: str, body: Any) -> int:
         """Post JSON and return the status. A redirect is not followed, nor the reply read."""
         url = self.check(address)  # The config may have changed since the run was accepted.
-        self._client = self._client or httpx.AsyncClient(timeout=TIMEOUT_SECONDS)
         headers = self._headers | {"Content-Type": "application/json"}
+        if self._own_app is not None and _is_path(url):
+            transport = httpx.ASGITransport(self._own_app)
+            async with httpx.AsyncClient(transport=transport, base_url="http://localhost") as own:
+                return (await own.post(url, content=dumps(body), headers=headers)).status_code
+        self._client = self._client or httpx.AsyncClient(timeout=TIMEOUT_SECONDS)
         async with self._client.stream("POST", url, content=dumps(body), headers=headers) as reply:
             return reply.status_code
 
@@ -67,7 +86,13 @@ class Webhooks:
             await self._client.aclose()
 
 
-def _variable(found: re.Match[str]) -> str:
+def _is_path(url: httpx.URL) -> bool:
+    return not url.scheme and not url.host and url.path.startswith("/")
+
+
+def _variable(prefix: str, found: re.Match[str]) -> str:
+    if not found[1].startswith(prefix):
+        raise SetupError(f"webhooks.headers uses {found[1]}, which lacks the env_prefix {prefix}.")
     if found[1] not in os.environ:
         raise SetupError(f"webhooks.headers uses the variable {found[1]}, which is not set.")
     return os.environ[found[1]]
