@@ -51,9 +51,7 @@ class _Section(BaseModel):
 
     model_config = ConfigDict(extra="allow")
     is_protective: ClassVar[bool] = False
-    # Other spellings of keys, and the keys for which `null` has a meaning of its own.
-    synonyms: ClassVar[dict[str, str]] = {}
-    nullable: ClassVar[tuple[str, ...]] = ()
+    nullable: ClassVar[tuple[str, ...]] = ()  # The keys for which `null` has a meaning of its own.
 
     @model_validator(mode="before")
     @classmethod
@@ -61,7 +59,7 @@ class _Section(BaseModel):
         """Read `Auth` as `auth`, and `requireHttps` as `require_https`."""
         if not isinstance(value, dict):
             return value
-        known = {_letters(name): name for name in cls.model_fields} | cls.synonyms
+        known = {_letters(name): name for name in cls.model_fields}
         given: dict[str, str] = {}
         for key in value:
             name = known.get(_letters(key)) or str(key)
@@ -194,10 +192,18 @@ class Cors(_Protective):
 class HeaderRules(_Protective):
     """Which request headers are passed on. `*` in a pattern stands for any characters."""
 
-    synonyms: ClassVar = {"include": "includes", "exclude": "excludes"}
-
     includes: list[str] | None = None
     excludes: list[str] = []
+    # The Agent Server's documentation has also used these spellings.
+    include: list[str] | None = None
+    exclude: list[str] = []
+
+    @model_validator(mode="after")
+    def _merge_spellings(self) -> Self:
+        if self.include is not None:
+            self.includes = [*(self.includes or ()), *self.include]
+        self.excludes = self.excludes + self.exclude
+        return self
 
     def passes(self, name: str) -> bool:
         """Tell whether a header, named in lower case, is passed on."""
