@@ -104,7 +104,7 @@ async def _send_webhook(server: Server, run: Run) -> None:
         again = time_ns() + _WEBHOOK_WAITS[tries] * SECOND if tries < len(_WEBHOOK_WAITS) else None
     metrics.webhooks.labels("failed" if problem else "delivered").inc()
     await server.sql.write(
-        RUNS.update, key, webhook_due=again, caller=run.caller if again else None
+        RUNS.update, key, webhook_due=again, caller=run.caller if again else run.approver
     )
 
 

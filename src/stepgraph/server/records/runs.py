@@ -39,7 +39,7 @@ class Run:
         checkpoint_id: The thread's head when it ended.
         request_key: Stands for the caller and their `Idempotency-Key`.
         answers: The interrupts that it answers, or the checkpoint whose breakpoint it passes.
-        caller: The authenticated user, kept only until the run and its webhook have ended.
+        caller: The authenticated user. Once the run and its webhook end, `approver`.
         kwargs: The arguments for the graph and its stream.
         undo: The thread when the first attempt began, kept only until the run ends.
     """
@@ -78,6 +78,11 @@ class Run:
     def is_open(self) -> bool:
         """Whether it has yet to end."""
         return self.status in ("pending", "running")
+
+    @property
+    def approver(self) -> dict[str, Any] | None:
+        """Who gave the run's answers, without the user's other fields, which may be secret."""
+        return {"identity": self.caller["identity"]} if self.caller and self.answers else None
 
     @property
     def suspicion(self) -> int:
@@ -196,7 +201,7 @@ def _attempt(run: Run) -> dict[str, Any]:
 def _closing(run: Run, status: str) -> dict[str, Any]:
     now = time_ns()
     webhook_due = now if run.kwargs.get("webhook") else None
-    caller = run.caller if webhook_due else None
+    caller = run.caller if webhook_due else run.approver
     return {"status": status, "updated": now, "caller": caller, "webhook_due": webhook_due}
 
 

@@ -58,15 +58,23 @@ def without_internal_keys(given: dict[str, Any]) -> dict[str, Any]:
 
 
 async def accept(
-    access: Access, thread_id: str | None, request: RunCreate, key: str | None = None
+    access: Access,
+    thread_id: str | None,
+    request: RunCreate,
+    key: str | None = None,
+    extra: dict[str, Any] | None = None,
 ) -> Run:
-    """Store a run and have it started, or return the one that was stored with this `key`."""
+    """Store a run and have it started, or return the one that was stored with this `key`.
+
+    `extra` is added to the run's `kwargs`.
+    """
     assistant = await access.assistant_to_run(request.assistant_id)
     access.server.graphs.require(assistant.graph_id)
     if request.webhook is not None:
         access.server.webhooks.check(request.webhook)
     for _ in range(_TRIES):
         run = new_run(access, thread_id or str(uuid4()), assistant, request)
+        run.kwargs |= extra or {}
         if key is not None:
             run.request_key = _digest([access.user and access.user.identity, thread_id, key])
             run.request_hash = _digest(request)
