@@ -22,6 +22,7 @@ from tests.server.harness import Server, until
         ("keyboard", "KeyboardInterrupt"),
         ("unprintable", "Unprintable"),
         ("surrogate", "ValueError"),
+        ("own database", "StorageError"),
     ],
 )
 def test_whatever_a_node_raises_fails_its_run_once(client, thread, folder, fault, error):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from typing_extensions import TypedDict
 
+from stepgraph.checkpoint.sqlite import SqliteSaver
 from stepgraph.graph import START, StateGraph
 
 
@@ -49,6 +50,9 @@ def misbehave(state: State, runtime):
         return {"out": [exit_code_when_terminated() for _ in range(3)]}
     with Path(state["folder"], "effects").open("a") as effects:
         effects.write(f"{fault}\n")
+    if fault == "own database":
+        with SqliteSaver(state["folder"]) as saver:  # A folder is no database.
+            saver.setup()
     raise ERRORS[fault]()
 
 

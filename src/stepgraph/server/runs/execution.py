@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+from dataclasses import replace
 from typing import Any, cast
 
 from langchain_core.runnables import RunnableConfig
@@ -15,6 +16,7 @@ from stepgraph.constants import (
 )
 from stepgraph.errors import (
     GraphDrained,
+    StrandedThreadError,
     ThreadConflictError,
     UnknownInterruptError,
     is_invalid_resume,
@@ -31,6 +33,7 @@ from stepgraph.server.runs.inputs import as_command
 from stepgraph.server.runs.recorder import Recorder
 from stepgraph.server.runs.recovery import reached_ending
 from stepgraph.server.services import Server
+from stepgraph.server.typed_arguments import with_types
 from stepgraph.server.users import load_user
 
 
@@ -40,6 +43,7 @@ async def execute(
     """Take a run on from wherever earlier attempts left it. Returns `None` if it was drained."""
     current_run.set(run)
     try:
+        run = replace(run, kwargs=with_types(run.kwargs, server.saver.serde))
         async with server.graphs.open(
             run.graph_id, RUNNING, load_user(run.caller), run.kwargs
         ) as graph:
@@ -61,8 +65,8 @@ async def execute(
     except asyncio.CancelledError:
         raise
     except BaseException as error:  # A node may raise anything, SystemExit included.
-        if is_outage(error) and run.takeovers < 2:
-            raise  # The database is away. The worker makes another attempt once it is back.
+        if is_outage(error) and server.sql.database.raised(error) and run.takeovers < 2:
+            raise  # The server's own database failed. The worker tries again once it is back.
         logger.exception("run failed", extra=about(run_id=run.run_id, thread_id=run.thread_id))
         return _failure(error)
     return Ending("success")
@@ -74,8 +78,8 @@ def _failure(error: BaseException) -> Ending:
     except Exception:  # Its class has a faulty `__str__`.
         message = "The error's message could not be read."
     described = {"error": type(error).__name__, "message": message}
-    if isinstance(error, UnknownInterruptError | ThreadConflictError):
-        return Ending("error", described)  # The thread is as someone else left it.
+    if isinstance(error, UnknownInterruptError | ThreadConflictError | StrandedThreadError):
+        return Ending("error", described)  # The run was refused, and did not change its thread.
     return Ending("error", described, "interrupted" if is_invalid_resume(error) else "error")
 
 

@@ -20,7 +20,7 @@ from stepgraph.types import StateSnapshot
 async def reached_ending(graph: Graph, saver: Saver, run: Run, head: Head) -> Ending | None:
     """Return how a run that has written to its thread ended, or `None` if it has more to do."""
     state = await graph.aget_state({CONF: {"thread_id": run.thread_id}}, subgraphs=True)
-    if not state.next:
+    if head.status == "finished":
         return Ending("success")
     asks = state.interrupts and head.status == "paused"
     if asks or await _is_at_breakpoint(graph, saver, run.run_id, state, run.kwargs):
