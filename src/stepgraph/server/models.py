@@ -53,7 +53,7 @@ StreamModes = Annotated[list[StreamMode], BeforeValidator(_as_list)]
 
 
 class Body(BaseModel):
-    """Unknown fields are ignored, so that newer clients keep working."""
+    """Unknown fields are not refused, so that newer clients keep working. See `unused_fields`."""
 
     @model_validator(mode="before")
     @classmethod
@@ -146,6 +146,7 @@ class RunOptions(Body):
     interrupt_after: Breakpoints | None = None
     stream_mode: StreamModes = ["values"]
     stream_subgraphs: bool = False
+    stream_resumable: bool = True  # Every stream is.
     multitask_strategy: Literal["reject", "interrupt", "rollback", "enqueue"] = "enqueue"
     durability: Literal["sync", "async", "exit"] | None = None
     checkpoint_during: bool | None = None
@@ -278,6 +279,7 @@ class ThreadsPrune(Body):
     """Threads to delete, or to cut down to their latest checkpoint."""
 
     thread_ids: Ids
+    sync_checkpoint_delete: bool = True  # Deleting is never deferred.
     strategy: Literal["delete", "keep_latest"] = "delete"
 
 

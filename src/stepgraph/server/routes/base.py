@@ -22,6 +22,7 @@ from stepgraph.server.errors import Invalid
 from stepgraph.server.models import Paged
 from stepgraph.server.records.table import Page
 from stepgraph.server.runs.following import Leaving
+from stepgraph.server.unused_fields import UnusedFields
 
 EVENT_STREAM: Final = "text/event-stream"
 STREAMS: Final[dict[int | str, dict[str, Any]]] = {200: {"content": {EVENT_STREAM: {}}}}
@@ -61,6 +62,11 @@ class LimitedRequest(Request):
     """A request whose JSON body is refused if it nests too deeply."""
 
     async def json(self) -> Any:
+        if not hasattr(self, "_json"):
+            self._json = await self._parse()
+        return self._json
+
+    async def _parse(self) -> Any:
         too_deep = HTTPException(422, f"The body nests deeper than {limits.NESTING} levels.")
         try:
             value = from_json(await self.body(), allow_inf_nan=False)
@@ -81,12 +87,14 @@ class AuthenticatedRoute(APIRoute):
     """Authenticates before FastAPI reads the body, so a stranger cannot make it parse one."""
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        handle = super().get_route_handler()
+        handle, unused = super().get_route_handler(), UnusedFields(self)
 
         async def guarded(request: Request) -> Response:
             request = LimitedRequest(request.scope, request.receive)
             await caller_of(request)
-            return await handle(request)
+            response = await handle(request)
+            await unused.report(request, response)
+            return response
 
         return guarded
 

@@ -125,6 +125,12 @@ async def _find(caller: Access, cron_id: str, action: str, value: dict[str, Any]
     return cron
 
 
+@router.get("/runs/crons/{cron_id}")
+async def read_cron(cron_id: Id, caller: Caller) -> Response:
+    """Read a cron."""
+    return Json((await _find(caller, cron_id, "read", {})).shown())
+
+
 @router.patch("/runs/crons/{cron_id}")
 async def update_cron(cron_id: Id, body: CronUpdate, caller: Caller) -> Response:
     """Change a cron. From then on, its runs are created as the caller."""

@@ -213,13 +213,17 @@ async def join_stream(
     caller: Caller,
     cancel_on_disconnect: bool = False,
     stream_mode: Words = [],  # noqa: B006
+    namespace: Words = [],  # noqa: B006
     last_event_id: LastEventId = "",
 ) -> Response:
-    """Stream a run from its start, or from after `Last-Event-ID`."""
+    """Stream a run from its start, or from after `Last-Event-ID`.
+
+    Each `namespace` selects one conversation: the main agent's, which is empty, or a subagent's.
+    """
     run = await _joined(caller, thread_id, run_id, cancel_on_disconnect)
     # The JavaScript client sends a list as JSON in one parameter.
     modes = re.findall(r"[\w-]+", " ".join(stream_mode))
-    events = following.run_stream(caller.server, run, last_event_id, modes)
+    events = following.run_stream(caller.server, run, last_event_id, modes, namespace)
     return await _follow(caller, run, events, cancel_on_disconnect)
 
 

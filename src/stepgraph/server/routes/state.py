@@ -13,7 +13,15 @@ from stepgraph.errors import CheckpointNotFoundError, StorageError, ThreadConfli
 from stepgraph.server.access import Access, Caller
 from stepgraph.server.errors import Refusal, not_found
 from stepgraph.server.graphs import user_keys
-from stepgraph.server.models import HistoryRead, Id, StateEdit, StateRead, StateUpdate, Superstep
+from stepgraph.server.models import (
+    HistoryRead,
+    Id,
+    Limit,
+    StateEdit,
+    StateRead,
+    StateUpdate,
+    Superstep,
+)
 from stepgraph.server.records.threads import Thread
 from stepgraph.server.routes.arrays import JsonArray
 from stepgraph.server.routes.base import Json, new_router, selected
@@ -106,6 +114,19 @@ async def read_history(thread_id: Id, body: HistoryRead, caller: Caller) -> Resp
 
     # Each state is whole, so the history of a long chat is far larger than its stored bytes.
     return JsonArray(states())
+
+
+@router.get("/threads/{thread_id}/history")
+async def list_history(
+    thread_id: Id,
+    caller: Caller,
+    limit: Limit = 10,
+    before: Id | None = None,
+    select: Select = [],  # noqa: B006
+) -> Response:
+    """Read past states, newest first. `before` is the id of a checkpoint."""
+    body = HistoryRead.model_validate({"limit": limit, "before": before, "select": select})
+    return await read_history(thread_id, body, caller)
 
 
 def refuse_if_busy(thread: Thread) -> None:

@@ -1,9 +1,9 @@
 """The store. An auth handler restricts a user by checking or rewriting `value["namespace"]`."""
 
 from collections.abc import Awaitable
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
-from fastapi import Response
+from fastapi import Query, Response
 
 from stepgraph.server.access import Access, Caller
 from stepgraph.server.errors import Refusal
@@ -46,12 +46,14 @@ async def put_item(body: ItemPut, caller: Caller) -> Response:
 
 @router.get("/store/items")
 async def read_item(
-    key: Text, caller: Caller, namespace: Text = "", refresh_ttl: bool | None = None
+    key: Text,
+    caller: Caller,
+    namespace: Annotated[list[Text], Query(max_length=100)] = [],  # noqa: B006
+    refresh_ttl: bool | None = None,
 ) -> Response:
-    """Read an item, or `null`. The labels of `namespace` are joined by dots."""
-    args = await _authorized(
-        caller, "get", namespace=tuple(namespace.split(".") if namespace else ()), key=key
-    )
+    """Read an item, or `null`. The labels of `namespace` are repeated or joined by dots."""
+    labels = tuple(label for each in namespace if each for label in each.split("."))
+    args = await _authorized(caller, "get", namespace=labels, key=key)
     store = caller.server.store
     item = await _invalid_as_422(
         store.aget(args["namespace"], args["key"], refresh_ttl=refresh_ttl)

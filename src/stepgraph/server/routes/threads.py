@@ -35,6 +35,7 @@ from stepgraph.server.runs import following
 
 router = new_router("Threads")
 
+_StreamModes = Annotated[list[Literal["run_modes", "lifecycle", "state_update"]], Query()]
 _FROM_STATE: Final = {"values", "interrupts"}
 _PATH_STEP: Final = re.compile(r"\[(-?[0-9]{1,9})\]|([^.\[\]]+)")
 
@@ -203,8 +204,10 @@ async def update_thread(
 
 
 @router.delete("/threads/{thread_id}", status_code=204)
-async def delete_thread(thread_id: Id, caller: Caller) -> Response:
-    """Stop a thread's runs, and delete it with its checkpoints, runs and crons."""
+async def delete_thread(
+    thread_id: Id, caller: Caller, sync_checkpoint_delete: bool = True
+) -> Response:
+    """Stop a thread's runs, and delete it with its checkpoints, runs and crons, never deferred."""
     await caller.thread(thread_id, "delete")
     await chores.delete_thread(caller.server, thread_id)
     return no_content()
@@ -227,13 +230,15 @@ async def copy_thread(thread_id: Id, caller: Caller) -> Response:
 async def stream_thread(
     thread_id: Id,
     caller: Caller,
-    stream_mode: Annotated[list[Literal["run_modes", "lifecycle", "state_update"]], Query()] = [],  # noqa: B006
+    stream_mode: _StreamModes = [],  # noqa: B006
+    stream_modes: _StreamModes = [],  # noqa: B006
     last_event_id: Annotated[str, Header()] = "",
 ) -> Response:
     """Stream the events of all of a thread's runs, from now on."""
     thread = await caller.thread(thread_id)
     cursor = await following.thread_cursor(caller.server, thread_id, last_event_id)
-    events = following.thread_stream(caller, thread_id, cursor, stream_mode or ["run_modes"])
+    modes = stream_modes or stream_mode or ["run_modes"]
+    events = following.thread_stream(caller, thread_id, cursor, modes)
     return StreamedResponse(
         caller.while_allowed(thread, events, FAREWELLS[EVENT_STREAM]), EVENT_STREAM
     )

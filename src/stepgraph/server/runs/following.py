@@ -101,14 +101,23 @@ def _skips(cursor: Cursor, event: Event) -> bool:
     return event.number != (cursor[1] + 1 if event.turn == cursor[0] else 1)
 
 
-def _is_wanted(name: str, modes: Collection[str]) -> bool:
-    mode = name.partition(NS_SEP)[0]
+def _is_wanted(name: str, modes: Collection[str], conversations: Collection[str]) -> bool:
+    mode, *namespace = name.split(NS_SEP)
+    # An event belongs to the innermost subagent above it, which is a graph run by a `tools` node.
+    while namespace and not namespace[-1].startswith("tools:"):
+        namespace.pop()
+    if conversations and mode not in _ALWAYS and NS_SEP.join(namespace) not in conversations:
+        return False
     mode = "messages-tuple" if mode == "messages" else mode.partition("/")[0]
     return not modes or mode in modes or mode in _ALWAYS
 
 
 async def run_stream(
-    server: Server, run: Run, last_event_id: str = "", modes: Collection[str] = ()
+    server: Server,
+    run: Run,
+    last_event_id: str = "",
+    modes: Collection[str] = (),
+    conversations: Collection[str] = (),
 ) -> AsyncGenerator[bytes]:
     """Yield a run's events from its first, or after `last_event_id`, and then `end` or `error`."""
     start, run_id = (run.place, 0), run.run_id
@@ -126,7 +135,7 @@ async def run_stream(
                     # An attempt that was cut short may have lost its last events.
                     if _skips(cursor, event) or cursor[0] not in (run.place, event.turn):
                         frames.append(_gap("expired"))
-                    if event.name != DONE and _is_wanted(event.name, modes):
+                    if event.name != DONE and _is_wanted(event.name, modes, conversations):
                         frames.append(_frame(event.name, event.data, event))
                     cursor, is_going = event[:2], event.name != DONE
                 yield b"".join(frames)

@@ -1,0 +1,66 @@
+"""The less common routes and fields of the Agent Server's OpenAPI document."""
+
+import re
+
+from stepgraph.graph import START, StateGraph
+from tests.server.local import serving
+
+
+def test_history_can_be_read_with_get(client, http, thread):
+    client.runs.wait(thread, "echo", input={"text": "a"})
+    newest, *older = client.threads.get_history(thread)
+    asked = {"before": newest["checkpoint"]["checkpoint_id"], "limit": 1, "select": "checkpoint"}
+    assert http.get(f"/threads/{thread}/history").json() == [newest, *older]
+    found = http.get(f"/threads/{thread}/history", params=asked).json()
+    assert found == [{"checkpoint": older[0]["checkpoint"]}]
+
+
+def test_a_cron_can_be_read(client, http):
+    cron_id = client.crons.create("echo", schedule="0 0 1 1 *")["cron_id"]
+    assert http.get(f"/runs/crons/{cron_id}").json()["schedule"] == "0 0 1 1 *"
+    client.crons.delete(cron_id)
+    assert http.get(f"/runs/crons/{cron_id}").status_code == 404
+
+
+def test_info_and_metrics(http):
+    assert http.get("/info").json().keys() >= {
+        "version",
+        "langgraph_py_version",
+        "flags",
+        "metadata",
+    }
+    samples = http.get("/metrics?format=json").json()["samples"]
+    assert "stepgraph_runs_queued" in {each["name"] for each in samples}
+
+
+def test_a_namespace_may_be_sent_label_by_label(client, http):
+    client.store.put_item(["one", "two"], "k", {"a": 1})
+    assert http.get("/store/items?namespace=one&namespace=two&key=k").json()["value"] == {"a": 1}
+
+
+async def test_a_field_without_effect_is_named(caplog):
+    body = {"assistant_id": "echo", "input": {"text": "a"}, "stream_resumable": True, "new": None}
+    async with serving() as http:
+        assert "X-Ignored-Fields" not in (await http.post("/runs/wait", json=body)).headers
+        reply = await http.post("/runs/wait?a%0Ab=1", json=body | {"feedback_keys": ["tone"]})
+    assert (reply.json()["out"], reply.headers["X-Ignored-Fields"]) == ("A", "a%0Ab, feedback_keys")
+    assert "request fields ignored" in caplog.text
+
+
+async def test_a_stream_can_be_joined_for_one_conversation():
+    def around(name, node):
+        return StateGraph(dict).add_node(name, node).add_edge(START, name).compile()
+
+    graph = around("tools", around("inner", around("work", lambda state: {"a": 1})))
+    body = {"assistant_id": "g", "input": {}, "stream_mode": "updates", "stream_subgraphs": True}
+    async with serving(graphs={"g": graph}) as http:
+        whole = await http.post("/runs/stream", json=body)
+        names = re.findall(r"event: (updates.*)", whole.text)
+
+        async def joined(namespace):
+            reply = await http.get(whole.headers["Location"], params={"namespace": namespace})
+            return re.findall(r"event: (.*)", reply.text)
+
+        assert len(names) == 3
+        assert await joined("") == ["metadata", "updates", "end"]
+        assert await joined(names[0].split("|")[1]) == ["metadata", *names[:2], "end"]
