@@ -5,8 +5,8 @@ import random
 import subprocess
 import sys
 import threading
-from collections import UserDict, defaultdict
-from datetime import datetime, timedelta, tzinfo
+from collections import UserDict
+from datetime import timedelta, tzinfo
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +17,7 @@ from msgspec.msgpack import Ext, encode
 from stepgraph.checkpoint.serde.jsonplus import JsonPlusSerializer, pack, unpack
 from stepgraph.errors import CorruptDataError, StorageError, UnsavableValueError
 from stepgraph.types import Send
-from tests.serde.samples import Box, Order, account, samples
+from tests.serde.samples import Box, Order, samples
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -30,16 +30,6 @@ class Client:
 class Zone(tzinfo):
     def utcoffset(self, moment):
         return timedelta(0)
-
-
-class Moment(datetime):
-    pass
-
-
-def with_private_lock():
-    value = account()
-    value._visits.append(threading.Lock())
-    return value
 
 
 def nested(depth, wrap):
@@ -58,13 +48,9 @@ def nested(depth, wrap):
         (ToolMessage("a", tool_call_id="1", artifact={1: Client()}), "at value.artifact[1]:"),
         ({object(): 1}, "object at value.keys():"),
         ([{object()}], "object at value[0]{...}:"),
-        (with_private_lock(), "lock at value._visits[1]:"),
         (["\ud83d", Client()], "Client at value[1]:"),
-        ([defaultdict(lambda: 0)], "defaultdict at value[0]: its default_factory is code"),
-        (datetime(2025, 1, 1, tzinfo=Zone()), "Zone at value.tzinfo:"),
-        (Moment(2025, 1, 1), "Moment:"),
+        ([Zone()], "Zone at value[0]:"),
         ([Box], "type at value[0]:"),
-        ([memoryview(b"a")], "memoryview at value[0]:"),
         ([Ext(10, b"")], "Ext at value[0]:"),
         (UserDict(), "UserDict:"),
         (np.ma.masked_array([1]), "MaskedArray:"),

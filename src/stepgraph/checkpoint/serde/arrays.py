@@ -3,7 +3,7 @@
 from math import prod
 from typing import Any
 
-from stepgraph.checkpoint.serde.wire import MAX_BYTES, Refusal, expect
+from stepgraph.checkpoint.serde.wire import MAX_BYTES, OverLimit, Refusal, expect
 
 
 def array_parts(array: Any) -> tuple[Any, ...]:
@@ -12,7 +12,7 @@ def array_parts(array: Any) -> tuple[Any, ...]:
 
     dtype = array.dtype
     if array.nbytes > MAX_BYTES:  # A broadcast view can be far larger than its memory.
-        raise Refusal(f"it is larger than the limit of {MAX_BYTES >> 20} MiB")
+        raise OverLimit(f"it is larger than the limit of {MAX_BYTES >> 20} MiB")
     order = "F" if array.flags.f_contiguous and not array.flags.c_contiguous else "C"
     if dtype.kind == "O":
         return "O", [*array.shape], order, [*array.ravel(order)]

@@ -27,7 +27,7 @@ from stepgraph.checkpoint.serde import arrays, known, messages, records, standar
 from stepgraph.checkpoint.serde.base import UnreadableValueError
 from stepgraph.checkpoint.serde.fields import ClassMismatch
 from stepgraph.checkpoint.serde.types import _DeltaSnapshot
-from stepgraph.checkpoint.serde.wire import ENUM, MODEL, Build, expect
+from stepgraph.checkpoint.serde.wire import DERIVED, ENUM, FOREIGN, MODEL, Build, expect
 from stepgraph.types.policies import TimeoutPolicy
 from stepgraph.types.values import Command, Interrupt, Overwrite, Send
 
@@ -77,7 +77,7 @@ def _message(kind: Any) -> Build:
     return build
 
 
-_PATHS = (pathlib.Path, pathlib.PosixPath, pathlib.WindowsPath)
+_PATHS = {pathlib.Path: pathlib.Path, **standard.PATHS}
 _ADDRESSES = [f"IPv{v}{kind}" for v in "46" for kind in ("Address", "Network", "Interface")]
 _MESSAGES = {kind.__name__: _message(kind) for kind in messages.TAGS}
 _STANDARD: dict[str, Build] = {
@@ -93,7 +93,7 @@ _STANDARD: dict[str, Build] = {
     "decimal:Decimal": lambda text: Decimal(expect(text, str)),
     "uuid:UUID": lambda text: UUID(expect(text, str)),
     "re:compile": standard.pattern,
-    **{f"{home}:{k.__name__}": k for k in _PATHS for home in ("pathlib", "pathlib._local")},
+    **{f"{home}:{k.__name__}": _PATHS[k] for k in _PATHS for home in ("pathlib", "pathlib._local")},
     **{f"ipaddress:{name}": getattr(ipaddress, name) for name in _ADDRESSES},
     **{name: standard.BUILDERS[tag] for name, tag in standard.SECRETS.items()},
     **{f"{kind.__module__}:{kind.__name__}": _MESSAGES[kind.__name__] for kind in messages.TAGS},
@@ -201,12 +201,17 @@ def build(resolver: known.ClassResolver, kind: Any, fields: dict[str, Any], code
         as_tuple = tuple(value) if type(value) is list else value
         name = next((m.name for m in kind if m.value in (value, as_tuple)), None)
         return records.build(ENUM, kind, {"name": name, "value": value})
+    if family in (FOREIGN, DERIVED) and code != ARGUMENTS:  # Only its constructor can make one.
+        if resolver.is_trusted(kind):
+            with suppress(Exception):
+                return kind(fields["value"]) if code == ONE_ARGUMENT else kind(**fields)
+        raise ClassMismatch("its constructor failed, or it is not in a state's schema")
     if code in (ONE_ARGUMENT, ARGUMENTS) or family not in records.HAVE_FIELDS:
         raise ClassMismatch("it is now another kind of class")
     if family == MODEL and kind.__pydantic_root_model__ and list(fields) != ["root"]:
         fields = {"root": fields}
     if resolver.is_trusted(kind):
-        with suppress(TypeError, ValueError):
+        with suppress(Exception):
             return kind(**_by_alias(kind, fields) if family == MODEL else fields)
     return _fill(resolver, kind, fields)
 

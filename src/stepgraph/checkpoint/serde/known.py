@@ -23,7 +23,17 @@ from weakref import WeakKeyDictionary, WeakSet, WeakValueDictionary
 
 from pydantic import BaseModel
 
-from stepgraph.checkpoint.serde.wire import DATACLASS, ENUM, MODEL, MODEL_V1, NAMED_TUPLE, SUBCLASS
+from stepgraph.checkpoint.serde import standard
+from stepgraph.checkpoint.serde.wire import (
+    DATACLASS,
+    DERIVED,
+    ENUM,
+    FOREIGN,
+    MODEL,
+    MODEL_V1,
+    NAMED_TUPLE,
+    SUBCLASS,
+)
 
 Allowed: TypeAlias = Iterable[tuple[str, ...] | type] | Literal[True] | None
 
@@ -90,7 +100,19 @@ def family(kind: type) -> int | None:
         return NAMED_TUPLE
     if base is not None:
         return None if hasattr(kind, "__required_keys__") else SUBCLASS  # A TypedDict is no type.
-    return DATACLASS if dataclasses.is_dataclass(kind) and not _native_bases(kind) else None
+    if dataclasses.is_dataclass(kind) and not _native_bases(kind):
+        return DATACLASS
+    if standard.splitter(kind):
+        return None
+    if standard.base_codec(kind):
+        return DERIVED
+    return FOREIGN if export_method(kind) else None
+
+
+def export_method(kind: type) -> str | None:
+    """Return the method through which LangGraph would take the data of an ordinary object."""
+    methods = ("model_dump", "get_secret_value", "dict", "_asdict")
+    return next((name for name in methods if callable(getattr(kind, name, None))), None)
 
 
 def imported(name: str) -> Any:

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import pickle
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, ClassVar
 
 from msgspec.msgpack import Encoder, Ext
@@ -16,6 +17,7 @@ from msgspec.msgpack import Encoder, Ext
 from stepgraph.checkpoint.serde import messages, records, standard
 from stepgraph.checkpoint.serde.fields import Absent, UnknownObject, split_unknown
 from stepgraph.checkpoint.serde.refusals import explain
+from stepgraph.checkpoint.serde.substitutes import Encoded, substitutes
 from stepgraph.checkpoint.serde.wire import (
     ABSENT,
     BIG_INT,
@@ -25,6 +27,7 @@ from stepgraph.checkpoint.serde.wire import (
     PAIRS,
     PICKLE,
     SURROGATES,
+    OverLimit,
     Refusal,
     Split,
     flatten,
@@ -39,6 +42,11 @@ _LARGE = 16_384
 _MAX_SPLITTERS = 1024
 
 _splitters: dict[type, Split] = {}
+_OWN: dict[type, Split] = {
+    UnknownObject: split_unknown,
+    Absent: lambda _: (ABSENT, ()),
+    Encoded: lambda encoded: encoded,
+}
 
 
 def _refuse(value: Any) -> tuple[int, Sequence[Any]]:
@@ -51,8 +59,7 @@ def _refuse(value: Any) -> tuple[int, Sequence[Any]]:
 def _splitter(kind: type) -> Split:
     if len(_splitters) >= _MAX_SPLITTERS:  # Some programs make classes without end.
         _splitters.clear()
-    own: dict[type, Split] = {UnknownObject: split_unknown, Absent: lambda _: (ABSENT, ())}
-    split = own.get(kind) or messages.splitter(kind) or standard.splitter(kind)
+    split = _OWN.get(kind) or messages.splitter(kind) or standard.splitter(kind)
     _splitters[kind] = split = split or records.splitter(kind) or _refuse
     return split
 
@@ -87,7 +94,7 @@ def _budget_after(container: Any, budget: int) -> int:
 class _Lowering:
     """One pass over one value. It assumes that MessagePack can hold every string and integer."""
 
-    __slots__ = ("memo", "pickles", "size")
+    __slots__ = ("enclosing", "inexact", "memo", "pickles", "size")
 
     text: ClassVar[type | None] = str
     scalars: ClassVar = _SCALARS
@@ -98,6 +105,10 @@ class _Lowering:
         # Results for large parts, by id and depth. A value that refers to the same part many
         # times over can expand exponentially; with this memo it reaches MAX_BYTES quickly.
         self.memo: dict[tuple[int, int], tuple[Any, Any, int]] = {}
+        self.enclosing: set[int] = set()  # The ids of the objects around the current part.
+        # Objects whose exact encoding failed, by id. Without this, nested objects that each need
+        # a substitute would take time exponential in their depth.
+        self.inexact: dict[int, tuple[Any, str]] = {}
 
     def lower(self, value: Any, depth: int) -> Any:
         before = self.size
@@ -108,11 +119,11 @@ class _Lowering:
             if self.memo and (id(value), depth) in self.memo:
                 _, lowered, size = self.memo[id(value), depth]
             elif depth > MAX_DEPTH:
-                raise Refusal(f"the value is nested deeper than the limit of {MAX_DEPTH} levels")
+                raise OverLimit(f"the value is nested deeper than the limit of {MAX_DEPTH} levels")
             elif kind is list:
                 lowered, size = value, ITEM_BYTES * len(value)
                 if size > MAX_BYTES:
-                    raise Refusal(_TOO_LARGE)
+                    raise OverLimit(_TOO_LARGE)
                 self.size += size
                 size = index = 0
                 for item in value:
@@ -151,7 +162,7 @@ class _Lowering:
             if size - before > _LARGE:
                 self.memo[id(value), depth] = value, lowered, size - before
             if size > MAX_BYTES:
-                raise Refusal(_TOO_LARGE)
+                raise OverLimit(_TOO_LARGE)
         except Refusal as refusal:
             refusal.path.append(value)
             raise
@@ -165,6 +176,32 @@ class _Lowering:
         return Ext(tag, _encode(self.lower([*parts], depth + 1)))
 
     def other(self, value: Any, depth: int) -> Any:
+        """Lower an object exactly, or else the first of its substitutes that can be saved."""
+        key, size = id(value), self.size
+        if key in self.enclosing:
+            # The inner object may be saved without this reference. Only the outer one's
+            # constructor can then restore it, so the outer one needs a substitute too.
+            self.inexact[key] = value, "it contains itself"
+            raise Refusal("it contains itself")
+        self.enclosing.add(key)
+        try:
+            lowered = None if key in self.inexact else self.exact(value, depth)
+            if key in self.inexact:
+                raise Refusal(self.inexact[key][1])
+            return lowered
+        except OverLimit:
+            raise
+        except Refusal as refusal:
+            self.inexact[key] = value, refusal.reason
+            for substitute in substitutes(value):
+                self.size = size
+                with suppress(Refusal):
+                    return self.lower(substitute, depth)
+            raise
+        finally:
+            self.enclosing.discard(key)
+
+    def exact(self, value: Any, depth: int) -> Any:
         kind = type(value)
         try:
             tag, parts = (_splitters.get(kind) or _splitter(kind))(value)
@@ -216,7 +253,7 @@ def pack(value: Any, pickles: bool = False) -> bytes:
         except (OverflowError, UnicodeEncodeError):
             data = _encode(_FullLowering(pickles).lower(value, 1))
         if len(data) > MAX_BYTES:
-            raise Refusal(_TOO_LARGE)
+            raise OverLimit(_TOO_LARGE)
     except Refusal as refusal:
         raise explain(value, refusal) from refusal.__cause__
     return data

@@ -136,6 +136,11 @@ _CONTENT: dict[Any, Callable[[Any], Any]] = {
 }
 
 
+def builtin_content(instance: Any) -> Any:
+    """Return an instance of a subclass as the built-in type that it extends."""
+    return _CONTENT[known.builtin_base(type(instance))](instance)
+
+
 def _build_subclass(kind: Any, stored: dict[str, Any], held: Any) -> Any:
     content = stored["value"]
     if known.is_struct_sequence(kind):
@@ -174,7 +179,7 @@ HAVE_FIELDS = {DATACLASS, MODEL, MODEL_V1, NAMED_TUPLE}
 def splitter(kind: type) -> Split | None:
     """Return how to take apart instances of `kind`, if they can be rebuilt."""
     family = known.family(kind)
-    return None if family is None else _SPLITTERS[family](kind)
+    return _SPLITTERS[family](kind) if family in _SPLITTERS else None
 
 
 def build(tag: int, kind: type, stored: dict[str, Any], *rest: Any) -> Any:

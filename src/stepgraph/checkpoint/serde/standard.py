@@ -1,8 +1,9 @@
-"""The types that are always rebuilt: Python's, pydantic's, numpy's and our own."""
+"""The types that are always rebuilt: those of Python, pydantic, numpy, pandas and our own."""
 
 from __future__ import annotations
 
 import ipaddress
+import os
 import re
 import sys
 from collections import Counter, OrderedDict, defaultdict, deque
@@ -18,7 +19,7 @@ from typing import Any, NamedTuple
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
-from stepgraph.checkpoint.serde import arrays
+from stepgraph.checkpoint.serde import arrays, frames
 from stepgraph.checkpoint.serde.types import _DeltaSnapshot
 from stepgraph.checkpoint.serde.wire import Build, Refusal, Split, expect, flatten, paired
 from stepgraph.types.policies import TimeoutPolicy
@@ -113,6 +114,12 @@ def pattern(text: str | bytes, flags: int = 0) -> re.Pattern[Any]:
     return re.compile(text, flags & ~re.DEBUG.value)
 
 
+# Another system's concrete path cannot be instantiated here, so it is read as a pure path.
+PATHS: dict[type, Build] = {
+    PosixPath: PurePosixPath if os.name == "nt" else PosixPath,
+    WindowsPath: WindowsPath if os.name == "nt" else PureWindowsPath,
+}
+
 _DAY = ("year", "month", "day")
 _CLOCK = ("hour", "minute", "second", "microsecond", "tzinfo", "fold")
 _ITEM = ("namespace", "key", "value", "created_at", "updated_at")
@@ -144,8 +151,8 @@ _CODECS: dict[int, _Codec] = {
     29: _Codec(timezone, lambda zone: zone.__getinitargs__(), timezone),
     30: _checked(_of_one(ZoneInfo, str, _zone_key)),
     31: _of_one("pydantic_core:TzInfo", int, lambda tz: int(tz.utcoffset(None).total_seconds())),
-    32: _of_one(PosixPath, str),
-    33: _of_one(WindowsPath, str),
+    32: _of_one(PosixPath, str)._replace(build=PATHS[PosixPath]),
+    33: _of_one(WindowsPath, str)._replace(build=PATHS[WindowsPath]),
     34: _of_one(PurePosixPath, str),
     35: _of_one(PureWindowsPath, str),
     36: _of_one(ipaddress.IPv4Address, str),
@@ -173,6 +180,19 @@ _CODECS: dict[int, _Codec] = {
     58: _Codec(_DeltaSnapshot, tuple, _DeltaSnapshot),
     59: _checked(_of_keywords("stepgraph.store.base:Item", *_ITEM)),
     60: _checked(_of_keywords("stepgraph.store.base:SearchItem", *_ITEM, "score")),
+    80: _Codec("pandas:DataFrame", frames.frame_parts, frames.build_frame),
+    81: _Codec("pandas:Series", frames.series_parts, frames.build_series),
+    82: _Codec("pandas:Index", frames.index_parts, frames.build_index),
+    83: _Codec("pandas:Timestamp", frames.timestamp_parts, frames.build_timestamp),
+    84: _Codec("pandas:Timedelta", lambda d: (d.asm8,), lambda d: frames.pandas().Timedelta(d)),
+    85: _of_keywords("pandas:Interval", "left", "right", "closed"),
+    86: _Codec(
+        "pandas:Period",
+        attrgetter("ordinal", "freqstr"),
+        lambda ordinal, frequency: frames.pandas().Period(ordinal=ordinal, freq=frequency),
+    ),
+    87: _Codec("pandas._libs.missing:NAType", lambda _: (), lambda: frames.pandas().NA),
+    88: _Codec("pandas._libs.tslibs.nattype:NaTType", lambda _: (), lambda: frames.pandas().NaT),
 }
 
 BUILDERS: dict[int, Build] = {tag: codec.build for tag, codec in _CODECS.items()}
@@ -186,10 +206,34 @@ def _loaded(home: type | str) -> Any:
     return getattr(sys.modules.get(module), name, None)
 
 
+# A package's own subclasses of these share the codec of their base.
+_ONE_CODEC = {"numpy": "numpy:generic", "pandas": "pandas:Index"}
+
+
+def base_codec(kind: type) -> _Codec | None:
+    """Return the codec of the nearest standard type that `kind` extends.
+
+    Subclasses of arrays and frames have none: their base would lose data, such as a mask or units.
+    """
+    codecs = (c for base in kind.__mro__[1:] for c in _CODECS.values() if _loaded(c.home) is base)
+    codec = next(codecs, None)
+    return None if codec is None or str(codec.home).startswith(tuple(_ONE_CODEC)) else codec
+
+
+def as_base(value: Any) -> Any:
+    """Return an instance of a subclass as the standard type that it extends."""
+    codec: Any = base_codec(type(value))
+    try:
+        return codec.build(*codec.parts(value))
+    except Refusal:  # A defaultdict whose factory is a function.
+        return dict(value)
+
+
 def splitter(kind: type) -> Split | None:
     """Return how to take apart values of exactly the type `kind`, if it is a standard one."""
-    if kind.__module__ == "numpy" and issubclass(kind, generic := _load("numpy:generic")):
-        kind = generic
+    package = kind.__module__.partition(".")[0]
+    if package in _ONE_CODEC and issubclass(kind, base := _load(_ONE_CODEC[package])):
+        kind = base
     for tag, (home, parts, _) in _CODECS.items():
         if _loaded(home) is kind:
             return lambda value: (tag, parts(value))

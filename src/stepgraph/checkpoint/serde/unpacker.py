@@ -20,6 +20,7 @@ from stepgraph.checkpoint.serde.base import UnreadableValueError
 from stepgraph.checkpoint.serde.event_hooks import emit_serde_event
 from stepgraph.checkpoint.serde.fields import Absent, ClassMismatch, UnknownObject
 from stepgraph.checkpoint.serde.known import ClassResolver, display_name
+from stepgraph.checkpoint.serde.substitutes import build_derived
 from stepgraph.checkpoint.serde.wire import MAX_BYTES, Build, expect
 from stepgraph.errors import CorruptDataError, StorageError
 from stepgraph.warnings import GraphWarning
@@ -40,7 +41,7 @@ def decoder(builders: dict[int, Build]) -> Callable[[Any], Any]:
         return table[tag](*decode_parts(data))
 
     def unknown(tag: int, *_: Any) -> Any:
-        raise ValueError(f"it has an extension, {tag}, that format {wire.FORMAT} does not")
+        raise ValueError(f"its extension {tag} is unknown: damaged, or from a newer stepgraph")
 
     # Tags are signed bytes. A negative one indexes from the end, and finds `unknown` there.
     table = [builders.get(tag) or partial(unknown, tag) for tag in range(256)]
@@ -59,6 +60,8 @@ def decode_or_raise(decode: Callable[[Any], Any], data: bytes, *, skim: bool = T
         return decode(data)
     except (StorageError, Warning):
         raise
+    except ModuleNotFoundError as error:
+        raise UnreadableValueError(f"A stored value needs {error.name}. Install it.") from error
     except RecursionError:
         raise CorruptDataError("A stored value cannot be read: it is nested too deeply.") from None
     except Exception as error:
@@ -89,6 +92,8 @@ def instance(
 ) -> Any:
     """Rebuild an instance of one of the program's classes, or else return its fields."""
     expect(stored, dict)
+    if tag == wire.DERIVED:
+        return build_derived(resolver, name, stored["value"])
     kind = resolver.find(name)
     try:
         if kind is None:
@@ -119,6 +124,7 @@ class UnknownClassWarning(GraphWarning):
 
 def builders(build_instance: Build, *, pickles: bool) -> dict[int, Build]:
     """Return the builder for each tag of format 1."""
+    instance_tags = (*records.BUILDERS, wire.FOREIGN, wire.DERIVED)
     return {
         wire.BIG_INT: lambda digits: int.from_bytes(expect(digits, bytes), signed=True),
         wire.SURROGATES: lambda text: expect(text, bytes).decode(errors="surrogatepass"),
@@ -127,5 +133,5 @@ def builders(build_instance: Build, *, pickles: bool) -> dict[int, Build]:
         wire.ABSENT: Absent,
         **standard.BUILDERS,
         **messages.BUILDERS,
-        **{tag: partial(build_instance, tag) for tag in (*records.BUILDERS, wire.FOREIGN)},
+        **{tag: partial(build_instance, tag) for tag in instance_tags},
     }

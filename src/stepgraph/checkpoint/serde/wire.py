@@ -17,7 +17,8 @@ Split: TypeAlias = Callable[[Any], tuple[int, Sequence[Any]]]
 Build: TypeAlias = Callable[..., Any]
 """Rebuilds a value from its parts. It must check them, because stored data can be damaged."""
 
-# Tags 0-9 extend MessagePack's own types, 10-63 are in `standard`, and 96-127 in `messages`.
+# Tags 0-9 extend MessagePack's own types, 10-63 and 80-95 are in `standard`, and 96-127 in
+# `messages`.
 BIG_INT: Final = 0
 SURROGATES: Final = 1
 PAIRS: Final = 2
@@ -31,7 +32,8 @@ MODEL_V1: Final = 66
 ENUM: Final = 67
 NAMED_TUPLE: Final = 68
 SUBCLASS: Final = 69
-FOREIGN: Final = 70  # Read from LangGraph's format while its class was unavailable, and saved.
+FOREIGN: Final = 70  # A constructor's arguments, which is how LangGraph stores an object.
+DERIVED: Final = 71  # A subclass of a type in `standard`, and its value as that type.
 
 
 class Refusal(Exception):
@@ -40,6 +42,10 @@ class Refusal(Exception):
     def __init__(self, reason: str) -> None:
         self.reason = reason
         self.path: list[Any] = []
+
+
+class OverLimit(Refusal):
+    """The value is too large or too deep, so no other way of saving it is tried."""
 
 
 def expect(value: Any, *kinds: type) -> Any:
