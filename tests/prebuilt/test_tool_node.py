@@ -24,7 +24,7 @@ from stepgraph.prebuilt import (
 from stepgraph.prebuilt.tool_node import ToolInvocationError
 from stepgraph.store.memory import InMemoryStore
 from stepgraph.types import Command, Send, interrupt
-from tests.prebuilt.kit import THREAD, asking, call, contents
+from tests.prebuilt.kit import THREAD, asking, call, contents, needs_core
 
 
 class State(MessagesState):
@@ -241,7 +241,11 @@ def test_a_command_updates_the_state_beside_plain_replies(run):
     [
         (Command(update={"user": "ada"}), "no ToolMessage"),
         (Command(update=[ToolMessage("", tool_call_id="odd")]), "is a list"),
-        ([ToolMessage("", tool_call_id="odd")] * 2, "exactly one"),
+        pytest.param(
+            [ToolMessage("", tool_call_id="odd")] * 2,
+            "exactly one",
+            marks=needs_core("1.4.7", "older versions turn a list of messages into text"),
+        ),
     ],
 )
 def test_a_call_must_get_exactly_one_reply(output, complaint):

@@ -5,7 +5,9 @@ from stepgraph.checkpoint.memory import InMemorySaver
 from stepgraph.graph import START, MessagesState, StateGraph
 from stepgraph.prebuilt import ToolNode, ToolRuntime
 from stepgraph.types import interrupt
-from tests.prebuilt.kit import THREAD, asking, call
+from tests.prebuilt.kit import THREAD, asking, call, needs_core
+
+pytestmark = needs_core("1.2", "older versions do not give callbacks the id of a tool call")
 
 
 def graph_of(node, **options):
