@@ -6,7 +6,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, TypeVar
 
 from stepgraph._db.base import import_extra
-from stepgraph._db.remote import RETRY_SECONDS, Retries, Server
+from stepgraph._db.dialect import Query, postgres_dialect
+from stepgraph._db.remote import RETRY_SECONDS, RemoteDatabase, Retries
+from stepgraph._db.sql import SqlDatabase
 
 if TYPE_CHECKING:
     from psycopg import AsyncConnection, Connection, Cursor
@@ -58,7 +60,7 @@ class Session:
         return cursor.fetchall() if cursor.rownumber is not None else []
 
 
-class Postgres(Server):
+class Postgres(RemoteDatabase, SqlDatabase):
     """A Postgres database. Its errors are raised as `StorageError`, without the password.
 
     A sync connection or pool is used as it is and stays open. A connection string, an async
@@ -84,6 +86,7 @@ class Postgres(Server):
         super().__init__(self._connections.name, self._connections.password, retry_seconds)
         self.schema = schema or self._connections.schema
         self.prefix = f"{quote(self.schema)}." if self.schema else ""
+        self.render = postgres_dialect(self.prefix)
 
     def run(self, work: Callable[[Session], T], *, transaction: bool = False) -> T:
         """Call `work`, and call it again from its start if the connection drops.
@@ -115,12 +118,17 @@ class Postgres(Server):
                 transient = dropped or refused or error.sqlstate in _ROLLED_BACK
                 retries.pause_or_raise(error, transient=transient and repeatable)
 
+    def transaction(self, work: Callable[[Query], T]) -> T:
+        def attempt(session: Session) -> T:
+            return work(lambda sql, *parameters: session.query(self.render(sql), parameters))
+
+        return self.run(attempt, transaction=True)
+
     def query(self, sql: str, parameters: Parameters = ()) -> list[Any]:
         """Run one statement that does no harm if it runs twice, and return its rows."""
         return self.run(lambda session: session.query(sql, parameters))
 
     def columns(self, table: str) -> set[str]:
-        """Return the names of a table's columns: none if there is no such table."""
         names = self.query(
             "SELECT attname::text FROM pg_attribute"
             " WHERE attrelid = to_regclass(%s) AND attnum > 0",
@@ -145,11 +153,7 @@ class Postgres(Server):
 
         def upgrade(session: Session) -> None:
             session.query("SELECT pg_advisory_xact_lock(%s)", [_SETUP_LOCK])
-            # Asked first, because even IF NOT EXISTS needs the right to create schemas.
-            if self.schema and not session.query(
-                "SELECT 1 FROM pg_namespace WHERE nspname = %s", [self.schema]
-            ):
-                session.query(f"CREATE SCHEMA {quote(self.schema)}")
+            self.create_schema(session)
             session.query(
                 f"CREATE TABLE IF NOT EXISTS {table}"
                 " (component text PRIMARY KEY, version integer NOT NULL)"
@@ -165,6 +169,12 @@ class Postgres(Server):
 
         if self.run(stored_format) < len(formats):
             self.run(upgrade, transaction=True)
+
+    def create_schema(self, session: Session) -> None:
+        """Create the schema if it is missing. `IF NOT EXISTS` would need the right to create it."""
+        exists = "SELECT 1 FROM pg_namespace WHERE nspname = %s"
+        if self.schema and not session.query(exists, [self.schema]):
+            session.query(f"CREATE SCHEMA {quote(self.schema)}")
 
     def close(self) -> None:
         """End the worker threads, and close the connections that are not the caller's."""

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 from stepgraph._db.base import import_extra
 from stepgraph._db.remote import (
     RETRY_SECONDS,
+    RemoteDatabase,
     Retries,
-    Server,
     has_stray_at_sign,
     unreadable_address,
 )
@@ -21,12 +21,12 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 RedisSource: TypeAlias = "str | redis.Redis | redis.asyncio.Redis"
 
-# The settings that say where the server is and who we are. The rest are the client's habits.
+# The settings that say where the server is and who we are. We choose the others ourselves.
 _ADDRESS = {"host", "port", "path", "db", "username", "password", "credential_provider"}
 _TIMEOUTS = {"socket_connect_timeout": 10, "socket_timeout": 60}
 
 
-class Redis(Server):
+class Redis(RemoteDatabase):
     """A Redis database. Its errors are raised as `StorageError`, without the password.
 
     A URL, or a sync or async client, gives the address for connections of our own. A user's client
@@ -86,11 +86,11 @@ class Redis(Server):
 
 
 def _pool_for(source: Any, library: Any) -> Any:
-    habits = {**_TIMEOUTS, "retry": library.retry.Retry(library.backoff.NoBackoff(), 0)}
+    defaults = {**_TIMEOUTS, "retry": library.retry.Retry(library.backoff.NoBackoff(), 0)}
     if isinstance(source, str):
         try:
             if not has_stray_at_sign(source) or source.startswith("unix:"):
-                settings = {**habits, **library.connection.parse_url(source.strip())}
+                settings = {**defaults, **library.connection.parse_url(source.strip())}
                 settings.pop("decode_responses", None)
                 return library.BlockingConnectionPool(**settings)
         except ValueError:
@@ -117,7 +117,7 @@ def _pool_for(source: Any, library: Any) -> Any:
             theirs.sentinel_manager,
             connection_class=kind,
             **settings,
-            **habits,
+            **defaults,
         )
     kind = getattr(library, kind.__name__, library.Connection) if is_async else kind
-    return library.BlockingConnectionPool(connection_class=kind, **settings, **habits)
+    return library.BlockingConnectionPool(connection_class=kind, **settings, **defaults)

@@ -18,7 +18,7 @@ class OutcomeUnknownError(StorageError):
     """The connection was lost after a request was sent, so the server may have carried it out."""
 
 
-class Server(Database):
+class RemoteDatabase(Database):
     """A database across a network.
 
     Attributes:
@@ -58,7 +58,7 @@ class Retries:
 
     __slots__ = ("_deadline", "_delay", "_server", "in_doubt")
 
-    def __init__(self, server: Server) -> None:
+    def __init__(self, server: RemoteDatabase) -> None:
         self.in_doubt = False
         self._server = server
         self._deadline: float | None = None

@@ -13,7 +13,9 @@ from typing import Any, TypeAlias, TypeVar
 from weakref import WeakValueDictionary
 
 from stepgraph._db import forks
-from stepgraph._db.base import Database
+from stepgraph._db.dialect import Query, sqlite_dialect
+from stepgraph._db.group_commit import GroupCommit
+from stepgraph._db.sql import SqlDatabase
 from stepgraph.errors import CorruptDataError, StorageError
 
 T = TypeVar("T")
@@ -40,7 +42,7 @@ _ERRORS = (sqlite3.Error, UnicodeDecodeError)
 _LOCKS: WeakValueDictionary[int, threading.RLock] = WeakValueDictionary()
 
 
-class Sqlite(Database):
+class Sqlite(SqlDatabase):
     """A SQLite database. Its errors are raised as `StorageError`, naming the file.
 
     A path is opened in WAL mode with a sync on every commit, and closed by `close`. A `sqlite3`
@@ -49,6 +51,7 @@ class Sqlite(Database):
 
     Attributes:
         path: The file, or `":memory:"`.
+        group_commit: Runs the writes of callers who cannot block, many in one transaction.
         connection: Statements go through `write` and `query`, and settings through `configure`.
     """
 
@@ -70,6 +73,8 @@ class Sqlite(Database):
                 raise _explain(self.path, error) from error
             super().__init__(f"SQLite database {self.path!r}", threads=1)
             self._lock = _LOCKS.setdefault(id(self.connection), threading.RLock())
+            self.render = sqlite_dialect()
+            self.group_commit = GroupCommit(self, self.write)
             self._is_writing = False
             self._is_forked = False  # If so, the next call reconnects first.
             self._configurers: list[Callable[[sqlite3.Connection], object]] = []
@@ -103,6 +108,7 @@ class Sqlite(Database):
         """After a fork: the parent reconnects at once, and a child only if it uses the database."""
         try:
             if in_child:
+                self.group_commit = GroupCommit(self, self.write)  # Without the parent's jobs.
                 self._is_forked = self._reopens or not self._owned
             elif self._is_forked:
                 with suppress(StorageError, *_ERRORS):  # The next call tries again, and reports it.
@@ -157,6 +163,9 @@ class Sqlite(Database):
             except _ERRORS as error:
                 raise self.mark(_explain(self.path, error)) from error
 
+    def transaction(self, work: Callable[[Query], T]) -> T:
+        return self.write(lambda _: work(self.execute))
+
     def query(self, sql: str, parameters: Sequence[Any] | Mapping[str, Any] = ()) -> list[Any]:
         """Return the rows of one statement that needs no transaction: a read, or `VACUUM`."""
         with self._lock:
@@ -168,11 +177,9 @@ class Sqlite(Database):
                 raise self.mark(_explain(self.path, error)) from error
 
     def columns(self, table: str) -> set[str]:
-        """Return the names of a table's columns: none if there is no such table."""
         return {name for (name,) in self.query("SELECT name FROM pragma_table_info(?)", [table])}
 
     def migrate(self, component: str, formats: Sequence[Sequence[str]]) -> None:
-        """Bring a component's tables up to date, where `formats[n]` turns format n into n + 1."""
         if self._format(component, len(formats)) == len(formats):
             return
 
@@ -214,7 +221,10 @@ class Sqlite(Database):
                 try:
                     self._cursor.execute("PRAGMA journal_mode = WAL").fetchall()
                     if self._owned:
-                        self._cursor.execute("PRAGMA synchronous = FULL")
+                        # On macOS only a full sync reaches the disk. Elsewhere it changes nothing.
+                        self._cursor.executescript(
+                            "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON"
+                        )
                     return
                 except sqlite3.OperationalError as error:
                     if _code(error) == sqlite3.SQLITE_READONLY:

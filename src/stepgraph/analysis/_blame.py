@@ -8,19 +8,12 @@ from itertools import pairwise
 from typing import Any, Literal
 
 from stepgraph.analysis._align import align, fingerprint
-from stepgraph.analysis._lineage import (
-    Lineage,
-    Splice,
-    in_pages,
-    is_command,
-    node_of,
-    step_path,
-    with_lineage,
-)
+from stepgraph.analysis._lineage import in_pages, is_command, node_of, step_path
 from stepgraph.channels.base import MISSING
 from stepgraph.checkpoint import Saver
 from stepgraph.checkpoint.core.format import ORDINARY
 from stepgraph.checkpoint.core.reader import Slot
+from stepgraph.checkpoint.lineage import Lineage, Splice, with_lineage
 from stepgraph.constants import START, UPGRADED_FROM
 from stepgraph.engine.stored import is_state_key
 from stepgraph.errors import suggest

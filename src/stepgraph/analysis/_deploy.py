@@ -10,9 +10,9 @@ from typing import Any, Final, Literal, get_origin
 from pydantic import BaseModel, ValidationError
 from typing_extensions import is_typeddict
 
-from stepgraph.analysis._lineage import require_ours
 from stepgraph.analysis._outline import Outlines
 from stepgraph.checkpoint import Saver, ThreadInfo
+from stepgraph.checkpoint.lineage import require_ours
 from stepgraph.checkpoint.serde.jsonplus import UnknownObject
 from stepgraph.constants import CONF, JOIN_PREFIX, NS_END, TASKS
 from stepgraph.drivers.blocking import BlockingDriver

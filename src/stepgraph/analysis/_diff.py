@@ -10,9 +10,9 @@ from langchain_core.messages import BaseMessage
 from pydantic import BaseModel
 
 from stepgraph.analysis._align import align, fingerprint
-from stepgraph.analysis._lineage import not_found
 from stepgraph.checkpoint.base import BaseCheckpointSaver
 from stepgraph.checkpoint.base.records import checkpoint_config
+from stepgraph.checkpoint.lineage import not_found
 from stepgraph.engine.stored import state_in
 
 _MAX_DEPTH: Final = 50  # Deeper values are compared and reported whole.

@@ -12,20 +12,13 @@ from typing import Any, Final
 import msgspec
 
 from stepgraph.analysis._align import align, fingerprint
-from stepgraph.analysis._lineage import (
-    Lineage,
-    Splice,
-    in_pages,
-    is_command,
-    node_of,
-    step_path,
-    with_lineage,
-)
+from stepgraph.analysis._lineage import in_pages, is_command, node_of, step_path
 from stepgraph.analysis._values import from_json, to_json
 from stepgraph.channels.base import MISSING
 from stepgraph.checkpoint import Saver
 from stepgraph.checkpoint.core.format import ORDINARY
 from stepgraph.checkpoint.core.reader import Slot, written_nodes
+from stepgraph.checkpoint.lineage import Lineage, Splice, with_lineage
 from stepgraph.constants import CLAIM_TASK_ID, INTERRUPT, PUSH, RESUME, START, VERSION
 from stepgraph.engine.stored import is_jump, is_state_key, started_by
 from stepgraph.errors import CorruptDataError, FormatVersionError, StorageError

@@ -40,7 +40,7 @@ class _Turn(NamedTuple):
     thread: int
 
 
-class Caller:
+class SaverCaller:
     """Makes one run's calls to a saver, one at a time and in order."""
 
     guarded = False
@@ -148,7 +148,7 @@ class ForeignJournal(Journal):
 
     captures = False
 
-    def __init__(self, caller: Caller, namespace: str, *, root: bool = True) -> None:
+    def __init__(self, caller: SaverCaller, namespace: str, *, root: bool = True) -> None:
         self.guarded = caller.guarded
         self.head_id = None
         self._caller = caller

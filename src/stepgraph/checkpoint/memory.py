@@ -16,6 +16,7 @@ from stepgraph.checkpoint.core.saver import Saver
 from stepgraph.checkpoint.core.storage import (
     CHECKPOINT_SLOT,
     Batch,
+    Fence,
     Head,
     Position,
     RowKey,
@@ -85,7 +86,9 @@ class _MemoryStorage(Storage):
             thread = self.by_id.get(thread_id)
             return None if thread is None else self._head_of(thread)
 
-    def commit(self, thread_id: str, old: Head | None, new: Head, batch: Batch) -> bool:
+    def commit(
+        self, thread_id: str, old: Head | None, new: Head, batch: Batch, fence: Fence | None = None
+    ) -> bool:
         with self._lock:
             thread = self.by_id.get(thread_id)
             now = thread.head if thread else None

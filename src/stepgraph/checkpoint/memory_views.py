@@ -11,9 +11,9 @@ from functools import partial
 from typing import Any
 
 from stepgraph.checkpoint.base.records import WRITES_IDX_MAP, checkpoint_config
-from stepgraph.checkpoint.core import upkeep
+from stepgraph.checkpoint.core import maintenance
 from stepgraph.checkpoint.core.history import all_threads
-from stepgraph.checkpoint.core.reader import Found, Reader
+from stepgraph.checkpoint.core.reader import CheckpointReader, FetchedCheckpoint
 from stepgraph.checkpoint.core.saver import Saver
 from stepgraph.checkpoint.core.storage import Storage
 
@@ -40,7 +40,7 @@ class View(MutableMapping[Any, Any], dict[Any, Any]):  # type: ignore[misc, meta
         self._keys, self._read, self._delete, self._has = keys, read, delete, has
 
     def __iter__(self) -> Iterator[Any]:
-        yield from self._keys()
+        return (key for key in self._keys())
 
     def __reversed__(self) -> Iterator[Any]:
         return reversed(list(self._keys()))
@@ -100,13 +100,13 @@ def storage_view(saver: Saver) -> View:
     storage = saver._storage
 
     def drop(thread_id: str, unwanted: Callable[[str, str], bool]) -> None:
-        def choose(rows: upkeep.Rows) -> upkeep.Rows:
+        def choose(rows: maintenance.Rows) -> maintenance.Rows:
             return {
                 namespace: {id: row for id, row in found.items() if not unwanted(namespace, id)}
                 for namespace, found in rows.items()
             }
 
-        upkeep.keep_only(storage, saver._codec(), thread_id, choose)
+        maintenance.keep_only(storage, saver._codec(), thread_id, choose)
 
     def checkpoint(thread_id: str, namespace: str, checkpoint_id: str) -> tuple[Any, ...]:
         found = _fetch(saver, thread_id, namespace, checkpoint_id)
@@ -196,7 +196,7 @@ def blobs_view(saver: Saver) -> View:
     return View(keys, read, lambda keys: None)
 
 
-def _fetch(saver: Saver, thread_id: str, namespace: str, checkpoint_id: str) -> Found:
+def _fetch(saver: Saver, thread_id: str, namespace: str, checkpoint_id: str) -> FetchedCheckpoint:
     found = saver._fetch(checkpoint_config(thread_id, namespace, checkpoint_id), values=False)
     if found is None:
         raise KeyError(checkpoint_id)
@@ -212,12 +212,12 @@ def _namespaces(storage: Storage, thread_id: str) -> list[str]:
     return [namespace for namespace, _ in storage.namespaces(head.key)] if head else []
 
 
-def _reader(storage: Storage, thread_id: str, namespace: str) -> Reader:
+def _reader(storage: Storage, thread_id: str, namespace: str) -> CheckpointReader:
     head = storage.head(thread_id)
-    return Reader(storage, head.key if head else -1, namespace)
+    return CheckpointReader(storage, head.key if head else -1, namespace)
 
 
-def _places(storage: Storage) -> Iterator[tuple[str, str, Reader, list[str]]]:
+def _places(storage: Storage) -> Iterator[tuple[str, str, CheckpointReader, list[str]]]:
     """Yield each namespace of each thread, with its checkpoints' ids, oldest first."""
     for thread_id in _thread_ids(storage):
         for namespace in _namespaces(storage, thread_id):

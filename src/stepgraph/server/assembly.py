@@ -9,12 +9,12 @@ import sys
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager
 from functools import partial
-from typing import Any, Final, cast
+from typing import Any, Final
 
 from stepgraph._db.address import parse_address
 from stepgraph._db.base import import_extra
-from stepgraph._db.sqlite import Sqlite
 from stepgraph.checkpoint import Saver, open_saver
+from stepgraph.checkpoint.serving import ServedThreads
 from stepgraph.server import chores, signals, storage
 from stepgraph.server.auth import Guard
 from stepgraph.server.custom_app import CustomApp
@@ -25,7 +25,7 @@ from stepgraph.server.logs import logger
 from stepgraph.server.project import Project
 from stepgraph.server.records import assistants, options
 from stepgraph.server.records.formats import SQLITE_FORMATS
-from stepgraph.server.records.sql import Sql, SqliteSql
+from stepgraph.server.records.sql import Sql
 from stepgraph.server.runs.dispatch import Dispatcher, LocalDispatcher
 from stepgraph.server.runs.webhooks import Webhooks
 from stepgraph.server.runs.worker import Worker
@@ -139,8 +139,7 @@ async def _store_guard(sql: Sql, guard: Guard, settings: Settings) -> Guard | No
 
 
 def _single_process(saver: Saver) -> tuple[Sql, Signals, Events, Dispatcher]:
-    # The saver's own connection: a second one would sleep whenever this one held the lock.
-    sql, calls = SqliteSql(cast(Sqlite, saver._storage.database)), Signals()
+    sql, calls = Sql(ServedThreads(saver).database), Signals()
     sql.migrate(SQLITE_FORMATS)
     return sql, calls, MemoryEvents(calls), LocalDispatcher(sql)
 

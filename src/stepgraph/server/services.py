@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from stepgraph.checkpoint.serving import ServedThreads
 from stepgraph.server.records import threads
 
 if TYPE_CHECKING:
@@ -55,4 +56,4 @@ class Server:
 
     async def find_all_threads(self) -> None:
         """Import the threads of LangGraph's that a search would otherwise miss."""
-        await self.saver._call(self.saver._storage.find_all)
+        await ServedThreads(self.saver).import_all()

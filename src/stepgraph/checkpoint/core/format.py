@@ -37,7 +37,7 @@ class CheckpointRow(Struct, array_like=True, gc=False):
 
     Attributes:
         base: `None` for a keyframe, `True` for the parent, or else a checkpoint's id.
-        debt: The size of the differences since the last keyframe, in entries.
+        chain_size: The size of the differences since the last keyframe, in entries.
         values: A node, as `shapes` defines it, by channel.
         emptied: Channels that no longer have a value.
         versions: `None` removes an entry, as it does in `seen`.
@@ -48,7 +48,7 @@ class CheckpointRow(Struct, array_like=True, gc=False):
     parent_id: str | None
     metadata: bytes
     base: str | bool | None
-    debt: int
+    chain_size: int
     values: dict[str, Any]
     emptied: list[str]
     versions: dict[str, Any]

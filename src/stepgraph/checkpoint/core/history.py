@@ -9,11 +9,17 @@ from functools import partial
 from typing import Any, Final, Generic, TypeVar
 
 from stepgraph.checkpoint.core.format import Codec
-from stepgraph.checkpoint.core.reader import Found, Reader, steadily, time_of, written_nodes
+from stepgraph.checkpoint.core.reader import (
+    CheckpointReader,
+    FetchedCheckpoint,
+    retry_if_pruned,
+    time_of,
+    written_nodes,
+)
 from stepgraph.checkpoint.core.results import CheckpointHeader
 from stepgraph.checkpoint.core.storage import Head, Position, Storage
 
-T = TypeVar("T", Found, CheckpointHeader)
+T = TypeVar("T", FetchedCheckpoint, CheckpointHeader)
 
 _THREAD_PAGE: Final = 200
 
@@ -49,7 +55,7 @@ class Listing(Generic[T]):
 
     storage: Storage
     codec: Codec
-    fetch: Callable[[Reader, str, str, list[str], Codec], list[T]]
+    fetch: Callable[[CheckpointReader, str, str, list[str], Codec], list[T]]
     first_page: int
     largest_page: int
     only: str | None
@@ -69,7 +75,7 @@ class Listing(Generic[T]):
             yield from self._of_namespace(thread_id, head, namespace)
             return
         # A namespace is opened only when its latest checkpoint is due.
-        _, latest = steadily(
+        _, latest = retry_if_pruned(
             self.storage, thread_id, head, lambda h: self.storage.namespaces(h.key)
         )
         due: list[tuple[_Reversed, str, T | None]] = [
@@ -92,7 +98,7 @@ class Listing(Generic[T]):
         before, size = self.before, self.first_page
         while True:
             read = partial(self._page, thread_id, namespace, before, size)
-            head, page = steadily(self.storage, thread_id, head, read)
+            head, page = retry_if_pruned(self.storage, thread_id, head, read)
             if page is None:
                 return
             items, before = page
@@ -105,7 +111,7 @@ class Listing(Generic[T]):
         self, thread_id: str, namespace: str, before: str | None, size: int, head: Head
     ) -> tuple[list[T], str | None]:
         """Return a page, and the id that the next one lies before if there may be one."""
-        reader = Reader(self.storage, head.key, namespace)
+        reader = CheckpointReader(self.storage, head.key, namespace)
         if self.only is not None:
             ids, last = [self.only] if reader.locate(self.only) else [], None
         else:
@@ -126,19 +132,20 @@ class _Reversed(str):
 
 
 def fetch_whole(
-    reader: Reader, thread_id: str, namespace: str, ids: list[str], codec: Codec
-) -> list[Found]:
+    reader: CheckpointReader, thread_id: str, namespace: str, ids: list[str], codec: Codec
+) -> list[FetchedCheckpoint]:
     """Fetch checkpoints with their tasks and segments, ready to be decoded one by one."""
     tasks, rows = reader.tasks(ids[-1], ids[0]), reader.keyframes(ids)
     values = [node for row in rows.values() for node in row.values.values()]
     reader.segments.gather([*values, *written_nodes(slot for each in ids for slot in tasks[each])])
     return [
-        Found(thread_id, namespace, each, rows[each], tasks[each], reader.segments) for each in ids
+        FetchedCheckpoint(thread_id, namespace, each, rows[each], tasks[each], reader.segments)
+        for each in ids
     ]
 
 
 def fetch_headers(
-    reader: Reader, thread_id: str, namespace: str, ids: list[str], codec: Codec
+    reader: CheckpointReader, thread_id: str, namespace: str, ids: list[str], codec: Codec
 ) -> list[CheckpointHeader]:
     """Describe checkpoints from their own rows."""
     return [

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from typing import Any, Final, cast
 
 from stepgraph.checkpoint.base.records import CheckpointTuple
+from stepgraph.checkpoint.core.differ import ValueDiffer
 from stepgraph.checkpoint.core.format import (
     ORDINARY,
     SLOT_LETTERS,
@@ -15,8 +16,12 @@ from stepgraph.checkpoint.core.format import (
     TaskRow,
     seal_row,
 )
-from stepgraph.checkpoint.core.keeper import Keeper
-from stepgraph.checkpoint.core.reader import Found, read_one, steadily, written_nodes
+from stepgraph.checkpoint.core.reader import (
+    FetchedCheckpoint,
+    read_one,
+    retry_if_pruned,
+    written_nodes,
+)
 from stepgraph.checkpoint.core.recent import Recent
 from stepgraph.checkpoint.core.rope import INLINE_BYTES
 from stepgraph.checkpoint.core.shapes import Shape, is_literal, rebuild
@@ -27,7 +32,7 @@ from stepgraph.errors import UnsavableValueError
 
 # A keyframe is written once the differences since the last have this many more entries than it.
 # So keyframes at most double what is stored, and a read follows at most as much as it returns.
-_SPARE_DEBT: Final = 20
+_SPARE_CHAIN: Final = 20
 _LITERALS: Final = frozenset({type(None), bool, float})
 _INT_LIMIT: Final = 2**63
 
@@ -44,7 +49,7 @@ class NativeJournal(Journal):
     head_id = None
 
     base_id: str | None = None
-    _debt = 0
+    _chain_size = 0
     _described = False  # Whether the thread has this run's metadata.
     _run_id: object = None
     _loaded = False
@@ -55,21 +60,21 @@ class NativeJournal(Journal):
         codec: Codec,
         namespace: str,
         recent: Recent | None,
-        keeper: Keeper | None = None,
+        differ: ValueDiffer | None = None,
     ) -> None:
         self.writer = writer
         self._codec = codec
         self.namespace = namespace
-        self._is_root = keeper is None
+        self._is_root = differ is None
         self._recent = None if namespace else recent
-        self._keeper = keeper or Keeper(codec, writer.add_segment)
+        self._differ = differ or ValueDiffer(codec, writer.add_segment)
         self._nodes: dict[str, Any] = {}
         self._shapes: dict[str, Shape] = {}
-        # Keeps the shapes of this step's writes and subgraphs alive for the keeper to find.
+        # Keeps the shapes of this step's writes and subgraphs alive for the differ to find.
         self._held: list[object] = []
 
     def child(self, namespace: str) -> NativeJournal:
-        child = NativeJournal(self.writer, self._codec, namespace, None, self._keeper)
+        child = NativeJournal(self.writer, self._codec, namespace, None, self._differ)
         self._held.append(child)
         return child
 
@@ -87,7 +92,9 @@ class NativeJournal(Journal):
             return self.load(checkpoint_id)
         return await database.offload(self.load, checkpoint_id)
 
-    def _fetch(self, checkpoint_id: str | None) -> tuple[Found, dict[str, Shape]] | None:
+    def _fetch(
+        self, checkpoint_id: str | None
+    ) -> tuple[FetchedCheckpoint, dict[str, Shape]] | None:
         """Read a checkpoint, and return it with the shapes that need not be read."""
         writer, namespace = self.writer, self.namespace
         storage, thread_id, first = writer.storage, writer.thread_id, not writer.noted
@@ -102,7 +109,7 @@ class NativeJournal(Journal):
                 return None
             latest = newest[0][0] if newest else None
 
-        def read(head: Head) -> tuple[Found, dict[str, Shape]] | None:
+        def read(head: Head) -> tuple[FetchedCheckpoint, dict[str, Shape]] | None:
             found = read_one(storage, thread_id, head, namespace, checkpoint_id)
             if found is None:
                 return None
@@ -113,7 +120,7 @@ class NativeJournal(Journal):
             found.segments.gather([*cold, *written_nodes(found.slots)])
             return found, warm
 
-        head, result = steadily(storage, thread_id, head, read, self_checking=True)
+        head, result = retry_if_pruned(storage, thread_id, head, read, self_checking=True)
         if first:
             writer.head = head
         if self._is_root:
@@ -125,15 +132,19 @@ class NativeJournal(Journal):
             writer.branching = result is not None and (writer.branching or result[0].id != latest)
         return result
 
-    def _start_from(self, found: Found, warm: dict[str, Shape]) -> CheckpointTuple:
-        self.base_id, self._debt, self._nodes = found.id, found.keyframe.debt, found.keyframe.values
+    def _start_from(self, found: FetchedCheckpoint, warm: dict[str, Shape]) -> CheckpointTuple:
+        self.base_id, self._chain_size, self._nodes = (
+            found.id,
+            found.keyframe.chain_size,
+            found.keyframe.values,
+        )
         values = self._nodes.copy()
         for name, node in self._nodes.items():
             if not is_literal(node):
                 self._shapes[name] = shape = warm.get(name) or found.segments.shape(node)
                 values[name] = rebuild(shape, self._codec)
                 with self.writer.lock:
-                    self._keeper.adopt(values[name], shape)
+                    self._differ.adopt(values[name], shape)
         self._remember()
         return found.as_tuple(self._codec, values)
 
@@ -151,7 +162,7 @@ class NativeJournal(Journal):
         ):
             return value
         try:
-            shape = self._keeper.keep(value, self._shapes.get(name))
+            shape = self._differ.keep(value, self._shapes.get(name))
         except UnsavableValueError as error:
             raise self._unsavable(name, value, error) from error.__cause__
         shapes.append((name, shape))
@@ -165,29 +176,29 @@ class NativeJournal(Journal):
         return UnsavableValueError(f"Key {name!r} cannot be saved. {error}")
 
     def add_checkpoint(self, commit: Commit) -> None:
-        debt = self._debt + 1 + len(commit.changed) + len(commit.ran)
+        chain_size = self._chain_size + 1 + len(commit.changed) + len(commit.ran)
         if self.base_id is None:
             self.add_whole(commit, None)
-        elif debt > len(commit.versions) + len(commit.seen) + _SPARE_DEBT:
+        elif chain_size > len(commit.versions) + len(commit.seen) + _SPARE_CHAIN:
             self._add(commit, commit.changed, 0, None)
         else:
-            self._add(commit, commit.changed, debt, None)
+            self._add(commit, commit.changed, chain_size, None)
 
     def add_whole(self, commit: Commit, extras: bytes | None) -> None:
         """Queue a checkpoint as a keyframe, taking any of its values to have changed."""
         self._add(commit, commit.values.keys() | self._nodes.keys(), 0, extras)
 
     def _add(
-        self, commit: Commit, changed: Collection[str], debt: int, extras: bytes | None
+        self, commit: Commit, changed: Collection[str], chain_size: int, extras: bytes | None
     ) -> None:
-        """Queue a difference that brings the debt to `debt`, or with 0 a keyframe."""
+        """Queue a difference that brings the chain_size to `chain_size`, or with 0 a keyframe."""
         writer, values, nodes, metadata = self.writer, commit.values, self._nodes, commit.metadata
         fresh: dict[str, Any] = {}
         emptied: list[str] = []
         shapes: list[tuple[str, Shape]] = []
         encoded = self._codec.encode_metadata(metadata)
         with writer.lock:
-            for name in changed if debt else sorted(changed):
+            for name in changed if chain_size else sorted(changed):
                 if name in values:
                     fresh[name] = self._capture(name, values[name], shapes)
                 elif name in nodes:
@@ -204,7 +215,7 @@ class NativeJournal(Journal):
 
             parent_id, versions, seen = commit.parent_id, commit.versions, commit.seen
             updated: list[str] | bool | None = commit.updated
-            if debt:
+            if chain_size:
                 updated = updated == sorted(fresh) or updated
                 base = parent_id == self.base_id or self.base_id
                 versions = {name: versions.get(name) for name in changed}  # type: ignore[misc]
@@ -215,7 +226,7 @@ class NativeJournal(Journal):
                 parent_id,
                 encoded,
                 base,
-                debt,
+                chain_size,
                 fresh,
                 emptied,
                 versions,
@@ -226,7 +237,7 @@ class NativeJournal(Journal):
             queue = writer.queue
             queue.rows[self.namespace, commit.id, CHECKPOINT_SLOT] = seal_row(commit.id, row)
             queue.namespaces.add(self.namespace)
-            self.base_id, self._debt = commit.id, debt
+            self.base_id, self._chain_size = commit.id, chain_size
             if self._is_root:
                 queue.moves = True
             if not self.namespace:

@@ -14,10 +14,16 @@ from langchain_core.runnables import RunnableConfig
 from stepgraph._db.base import Closing
 from stepgraph.checkpoint.base.records import get_checkpoint_id
 from stepgraph.checkpoint.base.saver import BaseCheckpointSaver
-from stepgraph.checkpoint.core import upkeep
+from stepgraph.checkpoint.core import maintenance
 from stepgraph.checkpoint.core.format import SLOT_LETTERS, Codec
 from stepgraph.checkpoint.core.history import Listing, all_threads, fetch_headers, matches
-from stepgraph.checkpoint.core.reader import Found, Reader, read_one, steadily, written_nodes
+from stepgraph.checkpoint.core.reader import (
+    CheckpointReader,
+    FetchedCheckpoint,
+    read_one,
+    retry_if_pruned,
+    written_nodes,
+)
 from stepgraph.checkpoint.core.results import CheckpointHeader, Damage, TaskInfo, ThreadInfo
 from stepgraph.checkpoint.core.storage import Head, Position, Storage
 from stepgraph.checkpoint.journal import ThreadStatus
@@ -26,14 +32,14 @@ from stepgraph.constants import CONF, ERROR
 from stepgraph.errors import CorruptDataError, ThreadConflictError
 
 T = TypeVar("T")
-Listed = TypeVar("Listed", Found, CheckpointHeader)
+Listed = TypeVar("Listed", FetchedCheckpoint, CheckpointHeader)
 
 _EPOCH: Final = datetime(1970, 1, 1, tzinfo=UTC)
 _PRESUMED_LIVE: Final = timedelta(hours=1)
 
 
-class Ready:
-    """The result of a call that is over. It may be awaited, as LangGraph's async savers need."""
+class OptionalAwait:
+    """Returned by `setup`, so that programs may call it with or without `await`."""
 
     def __await__(self) -> Generator[Any, None, None]:
         yield from ()
@@ -48,7 +54,7 @@ def place_of(config: RunnableConfig) -> tuple[str, str]:
 
 
 class Operations(BaseCheckpointSaver[int], Closing):
-    """See `Saver`."""
+    """The base class of `Saver`, with the methods that are not about running a graph."""
 
     def __init__(self, storage: Storage, serde: SerializerProtocol | None) -> None:
         super().__init__(serde=serde)
@@ -69,31 +75,33 @@ class Operations(BaseCheckpointSaver[int], Closing):
             return function(*args, **kwargs)
         return await self._storage.database.offload(partial(function, *args, **kwargs))
 
-    def setup(self) -> Ready:
+    def setup(self) -> OptionalAwait:
         """Create or upgrade the tables now rather than on first use. It may also be awaited."""
         self._storage.setup()
-        return Ready()
+        return OptionalAwait()
 
     def close(self) -> None:
         """Release the threads and connections that this saver opened itself."""
         if self._storage.database is not None:
             self._storage.database.close()
 
-    def _fetch(self, config: RunnableConfig, *, values: bool) -> Found | None:
+    def _fetch(self, config: RunnableConfig, *, values: bool) -> FetchedCheckpoint | None:
         storage, (thread_id, namespace) = self._storage, place_of(config)
 
-        def read(head: Head) -> Found | None:
+        def read(head: Head) -> FetchedCheckpoint | None:
             found = read_one(storage, thread_id, head, namespace, get_checkpoint_id(config))
             if found is not None:
                 nodes = found.keyframe.values.values() if values else ()
                 found.segments.gather([*nodes, *written_nodes(found.slots)])
             return found
 
-        return steadily(storage, thread_id, storage.find(thread_id), read, self_checking=True)[1]
+        return retry_if_pruned(
+            storage, thread_id, storage.find(thread_id), read, self_checking=True
+        )[1]
 
     def _listed(
         self,
-        fetch: Callable[[Reader, str, str, list[str], Codec], list[Listed]],
+        fetch: Callable[[CheckpointReader, str, str, list[str], Codec], list[Listed]],
         pages: tuple[int, int],
         config: RunnableConfig | None,
         wanted: Mapping[str, Any] | None,
@@ -110,7 +118,7 @@ class Operations(BaseCheckpointSaver[int], Closing):
         )
         thread_id = None if place.get("thread_id") is None else str(place["thread_id"])
         if thread_id is None:
-            self._storage.find_all()
+            self._storage.import_all()
         found = listing.of(thread_id, place.get("checkpoint_ns"))
         return islice(found, None if limit is None else max(limit, 0))
 
@@ -144,7 +152,10 @@ class Operations(BaseCheckpointSaver[int], Closing):
             )
             last = slots[-1].row  # Its result if it has one, else its error, else its interrupt.
             others = [write for write in writes if write[0] != ERROR]
-            tasks.append(TaskInfo(task_id, last.node, slots[-1].path, last.duration, error, others))
+            path = slots[-1].path
+            tasks.append(
+                TaskInfo(task_id, last.node, path, last.duration, error, others, last.gotos)
+            )
         return sorted(tasks, key=lambda task: task.path)
 
     def get_thread(self, thread_id: str) -> ThreadInfo | None:
@@ -154,7 +165,7 @@ class Operations(BaseCheckpointSaver[int], Closing):
 
     def _described(self, heads: Iterator[tuple[str, Head]], page: int) -> Iterator[ThreadInfo]:
         while some := dict(islice(heads, page)):
-            served = self._storage.server_metadata(tuple(some))
+            served = self._storage.catalog.metadata(tuple(some))
             for thread_id, head in some.items():
                 yield _thread_info(thread_id, head, served.get(thread_id, {}))
 
@@ -183,7 +194,7 @@ class Operations(BaseCheckpointSaver[int], Closing):
             raise ValueError("limit and offset cannot be negative.")
         stop = None if limit is None else offset + limit
         page = min(stop or 1000, 1000)
-        self._storage.find_all()
+        self._storage.import_all()
         heads = all_threads(self._storage, status, _position(cursor), newest_first, page)
         threads = self._described(heads, page)
         wanted = (each for each in threads if not metadata or matches(each.metadata, metadata))
@@ -196,15 +207,15 @@ class Operations(BaseCheckpointSaver[int], Closing):
     def delete_for_runs(self, run_ids: Sequence[str]) -> None:
         """Delete the checkpoints whose metadata has one of these as `run_id`, with their writes."""
         wanted = {str(run_id) for run_id in _several(run_ids, "run_ids")}
-        self._storage.find_all()
-        choose = partial(upkeep.not_of_runs, self._codec(), wanted)
+        self._storage.import_all()
+        choose = partial(maintenance.not_of_runs, self._codec(), wanted)
         for thread_id in {each for run in wanted for each in self._storage.threads_of_run(run)}:
-            upkeep.keep_only(self._storage, self._codec(), thread_id, choose)
+            maintenance.keep_only(self._storage, self._codec(), thread_id, choose)
 
     def copy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
         """Copy a thread, with all its history, to an id that is not in use."""
         storage, source, target = self._storage, str(source_thread_id), str(target_thread_id)
-        if storage.find(target) or not upkeep.copy_thread(
+        if storage.find(target) or not maintenance.copy_thread(
             storage, source, storage, target, self._codec()
         ):
             raise ValueError(f"Thread {target!r} exists already. Delete it, or copy to another id.")
@@ -233,7 +244,7 @@ class Operations(BaseCheckpointSaver[int], Closing):
             raise ValueError("keep is at least 1. To keep nothing, pass strategy='delete'.")
         now = datetime.now(UTC)
         since = None if older_than is None else now - older_than
-        choose = partial(upkeep.recent_ones, self._codec(), keep, since)
+        choose = partial(maintenance.recent_ones, self._codec(), keep, since)
         count = 0
         for thread in filter(None, map(self.get_thread, self._ids(thread_ids))):
             live = thread.status == "running" and now - thread.updated_at < _PRESUMED_LIVE
@@ -241,11 +252,13 @@ class Operations(BaseCheckpointSaver[int], Closing):
                 continue
             if strategy == "keep_latest":
                 with suppress(*([ThreadConflictError] if thread_ids is None else [])):
-                    count += upkeep.keep_only(
+                    count += maintenance.keep_only(
                         self._storage, self._codec(), thread.thread_id, choose
                     )
             elif since is None or thread.updated_at <= since:
-                if thread_ids is None and self._storage.has_server_run(thread.thread_id):
+                if thread_ids is None and self._storage.catalog.has_unfinished_run(
+                    thread.thread_id
+                ):
                     continue
                 self.delete_thread(thread.thread_id)
                 count += 1
@@ -261,7 +274,7 @@ class Operations(BaseCheckpointSaver[int], Closing):
         for thread_id in self._ids(thread_ids):
             try:
                 self.get_thread(thread_id)
-                upkeep.extract(self._storage, self._codec(), thread_id)
+                maintenance.extract(self._storage, self._codec(), thread_id)
             except CorruptDataError as error:
                 found.append(Damage(thread_id, str(error)))
         return found

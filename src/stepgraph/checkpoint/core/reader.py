@@ -42,7 +42,7 @@ class Slot(NamedTuple):
     row: TaskRow
 
 
-def steadily(
+def retry_if_pruned(
     storage: Storage,
     thread_id: str,
     head: Head | None,
@@ -77,7 +77,7 @@ def damaged(thread_id: str, damage: CorruptDataError) -> CorruptDataError:
     return CorruptDataError(f"Thread {thread_id!r} is damaged: {str(damage).rstrip('.')}.")
 
 
-class Reader:
+class CheckpointReader:
     """One read of one namespace. It remembers what it has fetched, so it should not live long."""
 
     def __init__(self, storage: Storage, key: int, namespace: str) -> None:
@@ -121,11 +121,11 @@ class Reader:
         return row
 
     def keyframe(self, checkpoint_id: str) -> CheckpointRow:
-        """Return a checkpoint as a keyframe, with its own outer maps and the debt it had."""
+        """Return a checkpoint as a keyframe, with its own outer maps and the chain_size it had."""
         chain = [last := self.row(checkpoint_id)]
         while (base_id := last.base_id) is not None:
-            base = self.row(base_id, last.debt)
-            if base.debt >= last.debt:
+            base = self.row(base_id, last.chain_size)
+            if base.chain_size >= last.chain_size:
                 raise CorruptDataError(f"checkpoint {checkpoint_id} leads to no keyframe")
             chain.append(last := base)
         return _merged(chain[::-1])
@@ -169,7 +169,7 @@ def _merged(chain: Sequence[CheckpointRow]) -> CheckpointRow:
             values.pop(name, None)
     updated = sorted(row.values) if row.updated is True else row.updated
     return CheckpointRow(
-        *(row.parent_id, row.metadata, None, row.debt, values, []),
+        *(row.parent_id, row.metadata, None, row.chain_size, values, []),
         *(_present(versions), _present(seen), updated, row.extras),
     )
 
@@ -191,7 +191,7 @@ def time_of(checkpoint_id: str, row: CheckpointRow, codec: Codec) -> str:
     return created_at(checkpoint_id) if stored is None else cast(str, stored)
 
 
-class Found(NamedTuple):
+class FetchedCheckpoint(NamedTuple):
     """A checkpoint whose rows and segments have been fetched."""
 
     thread_id: str
@@ -233,7 +233,7 @@ class Found(NamedTuple):
 
 def read_one(
     storage: Storage, thread_id: str, head: Head, namespace: str, checkpoint_id: str | None
-) -> Found | None:
+) -> FetchedCheckpoint | None:
     """Fetch a checkpoint, by default the namespace's latest, and its tasks, but no segments.
 
     The tasks come first. A prune deletes them along with the rows, so rows vouch for them.
@@ -247,10 +247,10 @@ def read_one(
         if not latest:
             return None
         checkpoint_id = latest[0][0]
-    reader = Reader(storage, head.key, namespace)
+    reader = CheckpointReader(storage, head.key, namespace)
     slots = reader.tasks(checkpoint_id, checkpoint_id)[checkpoint_id]
     is_head = not namespace and checkpoint_id == head.checkpoint_id
     if not is_head and reader.locate(checkpoint_id) is None:
         return None
     keyframe = reader.keyframe(checkpoint_id)
-    return Found(thread_id, namespace, checkpoint_id, keyframe, slots, reader.segments)
+    return FetchedCheckpoint(thread_id, namespace, checkpoint_id, keyframe, slots, reader.segments)

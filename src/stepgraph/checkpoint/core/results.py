@@ -52,6 +52,8 @@ class TaskInfo:
         duration: In seconds; `None` if no node ran.
         error: What it last failed with, even if it has finished since.
         writes: Each channel and value, interrupts and answers included.
+        gotos: How many of the writes that start a node came from the node's own `Command`. Those
+            of its edges and routers follow them.
     """
 
     id: str
@@ -60,6 +62,7 @@ class TaskInfo:
     duration: float | None
     error: Any
     writes: list[tuple[str, Any]]
+    gotos: int = 0
 
 
 @dataclass(frozen=True, slots=True)

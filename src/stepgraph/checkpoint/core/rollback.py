@@ -7,13 +7,14 @@ and results over the tasks of the checkpoints it starts from, so those are saved
 from __future__ import annotations
 
 from base64 import b64decode, b64encode
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import partial
 from typing import Any, Final, TypedDict
 
-from stepgraph.checkpoint.core import upkeep
+from stepgraph._db.dialect import Query
+from stepgraph.checkpoint.core import maintenance
 from stepgraph.checkpoint.core.format import Codec
-from stepgraph.checkpoint.core.reader import Reader, Slot, slots_of, steadily
+from stepgraph.checkpoint.core.reader import CheckpointReader, Slot, retry_if_pruned, slots_of
 from stepgraph.checkpoint.core.storage import Head, Storage
 from stepgraph.errors import CorruptDataError
 
@@ -43,9 +44,7 @@ class Savepoint(TypedDict):
     tasks: list[list[str]]
 
 
-def savepoint(
-    query: Callable[..., list[Any]], head: Head, places: Iterable[tuple[str, str]]
-) -> Savepoint:
+def savepoint(query: Query, head: Head, places: Iterable[tuple[str, str]]) -> Savepoint:
     """Note what a run may overwrite. `query` is of a transaction on the saver's SQL database."""
     starts = [list(place) for place in sorted(set(places))]
     rows = [row for place in starts for row in query(_AT_ONE_PLACE, head.key, *place)]
@@ -55,14 +54,14 @@ def savepoint(
     return Savepoint(head=list(head), places=starts, tasks=[[*k, v] for k, v in tasks.items()])
 
 
-class _Undone(upkeep.Extract):
+class _RolledBack(maintenance.ThreadCopy):
     """A thread without a run's checkpoints, and with the tasks that it had before that run."""
 
     def __init__(
         self, storage: Storage, codec: Codec, run_id: str, before: Savepoint | None, head: Head
     ) -> None:
         self._before = before
-        super().__init__(storage, codec, partial(upkeep.not_of_runs, codec, {run_id}), head)
+        super().__init__(storage, codec, partial(maintenance.not_of_runs, codec, {run_id}), head)
 
     def _former_head(self) -> Head | None:
         """Return the head to go back to, unless someone else has moved the thread on."""
@@ -77,7 +76,7 @@ class _Undone(upkeep.Extract):
         return former._replace(key=new.key, stamp=new.stamp) if former else new
 
     def _tasks(
-        self, reader: Reader, namespace: str, oldest: str, newest: str
+        self, reader: CheckpointReader, namespace: str, oldest: str, newest: str
     ) -> dict[str, list[Slot]]:
         tasks, before = super()._tasks(reader, namespace, oldest, newest), self._before
         if before and before["places"] and self._former_head():
@@ -97,15 +96,19 @@ def roll_back(
 ) -> None:
     """Put a thread back as it was before a run, atomically. Repeating it does no harm."""
 
-    def read() -> tuple[Head | None, upkeep.Extract | None]:
-        undone = partial(_Undone, storage, codec, run_id)
+    def read() -> tuple[Head | None, maintenance.ThreadCopy | None]:
+        undone = partial(_RolledBack, storage, codec, run_id)
         try:
-            return steadily(storage, thread_id, storage.head(thread_id), partial(undone, before))
+            return retry_if_pruned(
+                storage, thread_id, storage.head(thread_id), partial(undone, before)
+            )
         except CorruptDataError:
             if before is None:
                 raise
             # A prune has since taken values that the saved tasks need. Without them, they run anew.
             bare = Savepoint(head=before["head"], places=before["places"], tasks=[])
-            return steadily(storage, thread_id, storage.head(thread_id), partial(undone, bare))
+            return retry_if_pruned(
+                storage, thread_id, storage.head(thread_id), partial(undone, bare)
+            )
 
-    upkeep.rewrite(storage, thread_id, read)
+    maintenance.rewrite(storage, thread_id, read)

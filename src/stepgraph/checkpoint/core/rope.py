@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Final
 
 from stepgraph.checkpoint.core.format import encode
-from stepgraph.checkpoint.core.shapes import LEAF, Part, leaves
+from stepgraph.checkpoint.core.shapes import LEAF, RopePart, leaves
 
 INLINE_BYTES: Final = 96  # Up to this size, a segment would cost more than it saves.
 
@@ -29,18 +29,20 @@ class Rope:
     ) -> None:
         self._encode_run = encode_run
         self._store = store
-        self._parts: list[Part] = []
+        self._parts: list[RopePart] = []
         self._done = 0
-        self._inline: tuple[int, Part] | None = None  # The last inline leaf passed over, and where.
+        self._inline: tuple[int, RopePart] | None = (
+            None  # The last inline leaf passed over, and where.
+        )
 
-    def put(self, at: int, part: Part) -> None:
+    def put(self, at: int, part: RopePart) -> None:
         """Let `part` hold the items from position `at`."""
         if at > self._done:
             self._encode_up_to(at)
         self._push(part)
         self._done += part.count
 
-    def reuse(self, at: int, parts: Sequence[Part], start: int, stop: int) -> None:
+    def reuse(self, at: int, parts: Sequence[RopePart], start: int, stop: int) -> None:
         """Let the items of `parts` from `start` to `stop` be those from position `at`."""
         if at == start == 0:  # An append: the old parts are folded already, and stay as they are.
             for part in parts:
@@ -64,16 +66,18 @@ class Rope:
             start -= count
             stop -= count
 
-    def _reuse_some(self, at: int, part: Part, start: int, stop: int) -> None:
+    def _reuse_some(self, at: int, part: RopePart, start: int, stop: int) -> None:
         if part.children:
             self.reuse(at, part.children, start, stop)
             return
         first, total = part.span
         # A sliver is encoded again, so that reads and prunes are rid of the rest of its segment.
         if type(part.wire[2]) is int and 4 * (stop - start) >= total:
-            self.put(at, Part([LEAF, stop - start, part.wire[2], first + start, total], part.data))
+            self.put(
+                at, RopePart([LEAF, stop - start, part.wire[2], first + start, total], part.data)
+            )
 
-    def finish(self, length: int) -> list[Part]:
+    def finish(self, length: int) -> list[RopePart]:
         """Return the parts of a container of `length` items."""
         if length > self._done:
             self._encode_up_to(length)
@@ -90,10 +94,10 @@ class Rope:
         else:
             data = self._encode_run(self._done, stop)
             held: Any = data if len(data) <= INLINE_BYTES else self._store(data)
-            self._push(Part([LEAF, count, held], data))
+            self._push(RopePart([LEAF, count, held], data))
         self._done = stop
 
-    def _push(self, part: Part) -> None:
+    def _push(self, part: RopePart) -> None:
         """Add a part, and fold a full run of one level into an index, as a counter carries."""
         parts = self._parts
         parts.append(part)
@@ -103,8 +107,8 @@ class Rope:
                 del parts[-_FAN_OUT:]
                 index = self._store(encode([each.wire for each in run]))
                 count = sum(each.count for each in run)
-                self._push(Part([part.level + 1, count, index], children=run))
+                self._push(RopePart([part.level + 1, count, index], children=run))
 
 
-def _is_inline(part: Part) -> bool:
+def _is_inline(part: RopePart) -> bool:
     return part.shape is None and type(part.wire[2]) is bytes

@@ -1,4 +1,4 @@
-"""The saver that all of ours are, but for their storage."""
+"""Base class of the built-in savers, which differ only in their `Storage`."""
 
 from __future__ import annotations
 
@@ -20,13 +20,13 @@ from stepgraph.checkpoint.base.records import (
     get_checkpoint_id,
     get_checkpoint_metadata,
 )
-from stepgraph.checkpoint.core.exchange import add_whole_checkpoint, unless_repeated
 from stepgraph.checkpoint.core.history import fetch_whole
 from stepgraph.checkpoint.core.journal import NativeJournal
 from stepgraph.checkpoint.core.operations import Operations, place_of
+from stepgraph.checkpoint.core.overrides import CURRENT, OverrideCaller
 from stepgraph.checkpoint.core.recent import Recent
-from stepgraph.checkpoint.core.session import CURRENT, Session
-from stepgraph.checkpoint.core.storage import Storage
+from stepgraph.checkpoint.core.storage import Fence, Storage
+from stepgraph.checkpoint.core.whole import add_whole_checkpoint, unless_repeated
 from stepgraph.checkpoint.core.writer import Writer
 from stepgraph.checkpoint.foreign import Call, ForeignJournal
 from stepgraph.checkpoint.journal import Journal, TaskRecord
@@ -45,6 +45,8 @@ class Saver(Operations):
     can be used bare, in `with` or in `async with`.
     """
 
+    _fence: Fence | None = None  # Set on the copies that `ServedThreads.fenced` returns.
+
     def __init__(self, storage: Storage, serde: SerializerProtocol | None) -> None:
         super().__init__(storage, serde)
         self._recent = Recent()
@@ -52,22 +54,24 @@ class Saver(Operations):
     def _open_journal(self, thread_id: str, namespace: str, config: RunnableConfig) -> Journal:
         if _hooks_of(type(self)) == _OUR_HOOKS and vars(self).keys().isdisjoint(_HOOKS):
             return self._root(thread_id, namespace)
-        return ForeignJournal(Session(self, thread_id, namespace, config, self._root), namespace)
+        return ForeignJournal(
+            OverrideCaller(self, thread_id, namespace, config, self._root), namespace
+        )
 
     def _root(self, thread_id: str, namespace: str, guarded: bool = True) -> NativeJournal:
-        writer = Writer(self._storage, thread_id, guarded)
+        writer = Writer(self._storage, thread_id, guarded, self._fence)
         return NativeJournal(writer, self._codec(), namespace, self._recent)
 
-    def _in_run(self) -> tuple[Session | None, Call | None]:
-        """Return the run whose call of an override has led here, if any, and what it is writing."""
+    def _in_run(self) -> tuple[OverrideCaller | None, Call | None]:
+        """If a run called an override that called us, return that run and its current write."""
         current = CURRENT.get()
         return current if current and current[0].saver is self else (None, None)
 
     def _write(self, config: RunnableConfig, add: Callable[[NativeJournal], None]) -> None:
         thread_id, namespace = place_of(config)
-        session, call = self._in_run()
+        caller, call = self._in_run()
         while True:
-            in_run = session.journal(thread_id, namespace) if session and call else None
+            in_run = caller.journal(thread_id, namespace) if caller and call else None
             journal = in_run or self._root(thread_id, "", guarded=False)
             if journal.namespace != namespace:
                 journal = journal.child(namespace)
@@ -81,9 +85,9 @@ class Saver(Operations):
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         """Return the checkpoint that `config` names, or else the latest of its namespace."""
-        session, call = self._in_run()
-        if session and not call:
-            return session.journal(*place_of(config)).load(get_checkpoint_id(config))
+        caller, call = self._in_run()
+        if caller and not call:
+            return caller.journal(*place_of(config)).load(get_checkpoint_id(config))
         found = self._fetch(config, values=True)
         return found and found.as_tuple(self._codec())
 

@@ -60,7 +60,7 @@ class Shape:
     copy: Any
     positions: dict[Any, int]
 
-    def __init__(self, kind: int, node: Any, data: bytes, parts: Sequence[Part] = ()) -> None:
+    def __init__(self, kind: int, node: Any, data: bytes, parts: Sequence[RopePart] = ()) -> None:
         self.kind = kind
         self.node = node
         self.data = data
@@ -74,7 +74,7 @@ class Shape:
         self.depth = depth
 
 
-class Part:
+class RopePart:
     """A run of a container's items: a leaf with `data`, an entry with a `shape`, or an index.
 
     Attributes:
@@ -88,7 +88,7 @@ class Part:
         wire: list[Any],
         data: bytes = b"",
         shape: Shape | None = None,
-        children: Sequence[Part] = (),
+        children: Sequence[RopePart] = (),
     ) -> None:
         self.wire = wire
         self.level: int = max(wire[0], 0)
@@ -116,13 +116,13 @@ class Part:
 
 def send_shape(data: bytes, argument: Shape) -> Shape:
     """Return the shape of a `Send`, whose one part is its argument."""
-    part = Part([ENTRY, 1, argument.node], shape=argument)
+    part = RopePart([ENTRY, 1, argument.node], shape=argument)
     return Shape(SEND, [SEND, data, argument.node], data, [part])
 
 
-def leaves(parts: Sequence[Part]) -> list[Part]:
+def leaves(parts: Sequence[RopePart]) -> list[RopePart]:
     """Return the leaves and entries under `parts`, in order."""
-    found: list[Part] = []
+    found: list[RopePart] = []
     for part in parts:
         if not part.level:
             found.append(part)
@@ -139,7 +139,7 @@ class Segments:
         self._fetch = fetch
         self._payloads: dict[int, bytes] = {}
         self._indexes: dict[int, list[list[Any]]] = {}
-        self._index_parts: dict[int, Part] = {}
+        self._index_parts: dict[int, RopePart] = {}
 
     def gather(self, nodes: Iterable[Any]) -> None:
         """Fetch and test all that `nodes` refer to."""
@@ -184,15 +184,15 @@ class Segments:
             return send_shape(node[1], self.shape(node[2]))
         return Shape(node[0], node, b"", [self._part(wire) for wire in node[1:]])
 
-    def _part(self, wire: list[Any]) -> Part:
+    def _part(self, wire: list[Any]) -> RopePart:
         held = wire[2]
         if wire[0] == LEAF:
-            return Part(wire, held if type(held) is bytes else self._payloads[held])
+            return RopePart(wire, held if type(held) is bytes else self._payloads[held])
         if wire[0] == ENTRY:
-            return Part(wire, shape=self.shape(held))
+            return RopePart(wire, shape=self.shape(held))
         if held not in self._index_parts:
             children = [self._part(child) for child in self._indexes[held]]
-            self._index_parts[held] = Part(wire, children=children)
+            self._index_parts[held] = RopePart(wire, children=children)
         return self._index_parts[held]
 
     def value(self, node: Any, codec: Codec) -> Any:

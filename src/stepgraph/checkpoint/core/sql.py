@@ -1,101 +1,103 @@
-"""The reads of a `Storage`, in SQL that both SQLite and Postgres understand."""
+"""The parts of a `Storage` that are the same on SQLite and Postgres."""
 
 from __future__ import annotations
 
-import json
-from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Final, get_args
+from typing import Any, ClassVar, Final, get_args
 
-from stepgraph.checkpoint.core.storage import Head, Position, RowKey, Storage
+from stepgraph._db.dialect import Query
+from stepgraph._db.sql import SqlDatabase
+from stepgraph.checkpoint.core.format import COMPONENT
+from stepgraph.checkpoint.core.storage import Head, Position, RowKey, Storage, ThreadCatalog
 from stepgraph.checkpoint.journal import ThreadStatus
 from stepgraph.checkpoint.serde.base import SerializerProtocol
 
-if TYPE_CHECKING:
-    from stepgraph._db.postgres import Postgres
-    from stepgraph._db.sqlite import Sqlite
-
 HEAD_COLUMNS: Final = "key, stamp, checkpoint_id, status, metadata, created, updated"
-FILED_BY_KEY: Final = ("rows", "segments", "runs")
-# In the order in which the server locks them, all before a thread's head.
-_SERVER_TABLES: Final = ("server_threads", "server_runs", "server_crons")
+_STORED_BY_KEY: Final = ("rows", "segments", "runs")
+
+
+def read_head(query: Query, thread_id: str) -> Head | None:
+    """Return a thread's head, if it is stored. `query` may be that of a caller's transaction."""
+    found = query(f"SELECT {HEAD_COLUMNS} FROM @threads WHERE thread_id = ?", thread_id)
+    return Head(*found[0]) if found else None
+
+
+def delete_stored(query: Query, key: int) -> None:
+    """Delete everything that is stored under a head's key."""
+    for table in _STORED_BY_KEY:
+        query(f"DELETE FROM @{table} WHERE key = ?", key)
 
 
 class SqlStorage(Storage):
-    """Statements are written with `?` for a parameter and `@` for what precedes a table's name.
+    """Threads in SQL tables. A subclass adds the tables' definitions and the commit.
 
     Args:
         serde: Returns the saver's serializer, which importing needs.
+
+    Attributes:
+        formats: `formats[n]` has the statements that turn format n into n + 1.
     """
 
-    database: Sqlite | Postgres
+    database: SqlDatabase
+    formats: ClassVar[Sequence[Sequence[str]]]
 
-    def __init__(self, serde: Callable[[], SerializerProtocol]) -> None:
+    def __init__(
+        self, database: SqlDatabase, catalog: ThreadCatalog, serde: Callable[[], SerializerProtocol]
+    ) -> None:
+        self.database = database
+        self.catalog = catalog
         self._serde = serde
         self._ready = False
-        self._has_server = False
 
-    @abstractmethod
-    def query(self, sql: str, parameters: Sequence[Any]) -> list[Any]:
+    def query(self, sql: str, /, *parameters: Any) -> list[Any]:
         """Return the rows of one statement, having made sure that the tables exist."""
-
-    @abstractmethod
-    def _migrate(self) -> None:
-        """Create or upgrade the tables."""
-
-    @abstractmethod
-    def _delete(self, thread_id: str, others: Sequence[str], remember: bool) -> None:
-        """Delete a thread and its rows in `others` at once, perhaps noting it for `was_deleted`."""
+        if not self._ready:
+            self.setup()
+        return self.database.execute(sql, *parameters)
 
     def setup(self) -> None:
-        self._migrate()
+        self.database.upgrade(COMPONENT, self.formats)
         if self.importer is None and self.database.columns("checkpoints"):
-            from stepgraph.checkpoint.interchange.importing import first_touch
+            from stepgraph.checkpoint.interchange.importing import importer_for
 
-            self.importer = first_touch(self, self.database, self._serde)
+            self.importer = importer_for(self, self.database, self._serde)
         self._ready = True
 
-    def find_all(self) -> None:
+    def import_all(self) -> None:
         if not self._ready:
             self.setup()
         if self.importer is not None:
-            self.importer.everything()
+            self.importer.import_all()
 
     def delete(self, thread_id: str) -> None:
         if self.importer is None:  # An export may have made LangGraph's tables since the last look.
             self.setup()
-        others = _SERVER_TABLES if self._is_served() else ()
-        self._delete(thread_id, others, remember=self.importer is not None)
+        catalog_deletions = self.catalog.deletions()
 
-    def _is_served(self) -> bool:
-        """Tell whether the database has the server's tables, which may be made at any time."""
-        if not self._has_server:
-            self._has_server = bool(self.database.columns("stepgraph_server_threads"))
-        return self._has_server
+        def delete(query: Query) -> None:
+            for statement in catalog_deletions:
+                query(statement, thread_id)
+            # Updating the head locks it: that waits for a commit in progress, and fails later ones.
+            query("UPDATE @threads SET stamp = -1 WHERE thread_id = ?", thread_id)
+            if head := read_head(query, thread_id):
+                query("DELETE FROM @threads WHERE thread_id = ?", thread_id)
+                delete_stored(query, head.key)
+            if self.importer is not None:
+                query("INSERT INTO @deleted VALUES (?) ON CONFLICT DO NOTHING", thread_id)
 
-    def server_metadata(self, thread_ids: Sequence[str]) -> dict[str, dict[str, Any]]:
-        if not (thread_ids and self._is_served()):
-            return {}
-        marks = ", ".join("?" * len(thread_ids))
-        sql = f"SELECT thread_id, metadata FROM @server_threads WHERE thread_id IN ({marks})"
-        return {thread_id: json.loads(text) for thread_id, text in self.query(sql, thread_ids)}
-
-    def has_server_run(self, thread_id: str) -> bool:
-        sql = "SELECT 1 FROM @server_runs WHERE thread_id = ? AND status IN ('pending', 'running')"
-        return self._is_served() and bool(self.query(sql, (thread_id,)))
+        self.database.transaction(delete)
 
     def was_deleted(self, thread_id: str) -> bool:
-        return bool(self.query("SELECT 1 FROM @deleted WHERE thread_id = ?", (thread_id,)))
+        return bool(self.query("SELECT 1 FROM @deleted WHERE thread_id = ?", thread_id))
 
     def head(self, thread_id: str) -> Head | None:
-        found = self.query(f"SELECT {HEAD_COLUMNS} FROM @threads WHERE thread_id = ?", (thread_id,))
-        return Head(*found[0]) if found else None
+        return read_head(self.query, thread_id)
 
     def row(self, key: int, row: RowKey) -> bytes | None:
         found = self.query(
             "SELECT body FROM @rows"
             " WHERE key = ? AND namespace = ? AND checkpoint_id = ? AND slot = ?",
-            (key, *row),
+            *(key, *row),
         )
         return found[0][0] if found else None
 
@@ -106,7 +108,7 @@ class SqlStorage(Storage):
         return self.query(
             "SELECT checkpoint_id, body FROM @rows WHERE key = ? AND namespace = ? AND slot = ''"
             f"{' AND checkpoint_id <= ?' if bound else ''} ORDER BY checkpoint_id DESC LIMIT ?",
-            (key, namespace, *bound, limit),
+            *(key, namespace, *bound, limit),
         )
 
     def tasks(
@@ -115,14 +117,14 @@ class SqlStorage(Storage):
         return self.query(
             "SELECT checkpoint_id, slot, body FROM @rows"
             " WHERE key = ? AND namespace = ? AND checkpoint_id BETWEEN ? AND ? AND slot <> ''",
-            (key, namespace, oldest, newest),
+            *(key, namespace, oldest, newest),
         )
 
     def namespaces(self, key: int) -> list[tuple[str, str]]:
         return self.query(
             "SELECT namespace, max(checkpoint_id) FROM @rows"
             " WHERE key = ? AND slot = '' GROUP BY namespace",
-            (key,),
+            key,
         )
 
     def threads(
@@ -139,10 +141,11 @@ class SqlStorage(Storage):
         )
         found = self.query(
             f"{' UNION ALL '.join([of_status] * len(statuses))} {first}",
-            [*(value for each in statuses for value in (each, *(after or ()), limit)), limit],
+            *(value for each in statuses for value in (each, *(after or ()), limit)),
+            limit,
         )
         return [(thread_id, Head(*head)) for thread_id, *head in found]
 
     def threads_of_run(self, run_id: str) -> list[str]:
-        found = self.query("SELECT thread_id FROM @runs WHERE run_id = ?", (run_id,))
+        found = self.query("SELECT thread_id FROM @runs WHERE run_id = ?", run_id)
         return [thread_id for (thread_id,) in found]

@@ -1,8 +1,9 @@
 """The port between the shared saver logic and one kind of database.
 
 A database keeps opaque bytes in three places: a *head* for each thread, *rows* sorted by
-namespace, checkpoint id and slot, and *segments* by id. Rows and segments are filed under the
-head's `key`, so a thread that is pruned, or deleted and made again, shares none with its past.
+namespace, checkpoint id and slot, and *segments* by id. Rows and segments are stored under the
+head's `key`. Pruning a thread, or deleting and recreating it, gives it a new key, so a run that
+still refers to the old data fails its next commit rather than refer to bytes that are gone.
 """
 
 from __future__ import annotations
@@ -13,7 +14,6 @@ from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from stepgraph._db.base import Database
-from stepgraph.checkpoint.core.convoy import Convoy
 from stepgraph.errors import CorruptDataError
 
 RowKey: TypeAlias = tuple[str, str, str]  # namespace, checkpoint id, slot
@@ -26,7 +26,9 @@ class Head(NamedTuple):
     """The one part of a thread that changes.
 
     Attributes:
-        stamp: Drawn at random whenever the head moves.
+        key: The number under which the thread's rows and segments are stored.
+        stamp: A random number that changes whenever the head moves. A commit is a compare-and-swap
+            on it, which is how conflicts are detected without locks.
         metadata: A JSON object.
         created: In nanoseconds since 1970, as is `updated`, which rises with every commit.
     """
@@ -60,13 +62,42 @@ class Batch:
         self.run_ids: list[str] = []
 
 
-class Importer(Protocol):
-    """Brings in threads that are stored elsewhere."""
+class Fence(NamedTuple):
+    """A further condition for a commit, which a SQL database tests in the same transaction.
 
-    def one(self, thread_id: str) -> bool:
+    Attributes:
+        condition: A SQL expression, with a `?` for each of `parameters`.
+        refusal: The message of the `ThreadConflictError` that is raised if it is false.
+    """
+
+    condition: str
+    parameters: Sequence[Any]
+    refusal: str
+
+
+class ThreadCatalog:
+    """Records about threads that someone else keeps in the database. This base class has none."""
+
+    def metadata(self, thread_ids: Sequence[str]) -> dict[str, dict[str, Any]]:
+        """Return the metadata that is recorded for any of these threads."""
+        return {}
+
+    def has_unfinished_run(self, thread_id: str) -> bool:
+        """Tell whether a run is waiting or running on a thread."""
+        return False
+
+    def deletions(self) -> list[str]:
+        """Return the statements that delete a thread's records. Each takes the thread's id."""
+        return []
+
+
+class Importer(Protocol):
+    """Brings in threads that are stored in LangGraph's tables."""
+
+    def import_one(self, thread_id: str) -> bool:
         """Import a thread that is not stored, if there is one to import."""
 
-    def everything(self) -> None:
+    def import_all(self) -> None:
         """Import every thread that is not stored."""
 
 
@@ -75,19 +106,18 @@ class Storage(ABC):
 
     Attributes:
         database: `None` if calls never wait, so that async callers may make them directly.
-        convoy: Takes the writers that flush in the background, if they are to commit together.
         importer: Set by `setup` if the database has LangGraph's tables too.
     """
 
     database: Database | None = None
-    convoy: Convoy[Any] | None = None
+    catalog = ThreadCatalog()
     importer: Importer | None = None
 
     def find(self, thread_id: str) -> Head | None:
-        """Return a thread's head, importing the thread if need be."""
+        """Return a thread's head, first importing the thread if only LangGraph's tables have it."""
         head = self.head(thread_id)
         if head is None and self.importer is not None:
-            self.importer.one(thread_id)
+            self.importer.import_one(thread_id)
             return self.head(thread_id)
         return head
 
@@ -95,15 +125,7 @@ class Storage(ABC):
         """Tell whether a thread was ever deleted while the database had LangGraph's tables."""
         return False
 
-    def server_metadata(self, thread_ids: Sequence[str]) -> dict[str, dict[str, Any]]:
-        """Return the metadata that a server on this database keeps for any of these threads."""
-        return {}
-
-    def has_server_run(self, thread_id: str) -> bool:
-        """Tell whether a server on this database has an unfinished run for a thread."""
-        return False
-
-    def find_all(self) -> None:  # noqa: B027
+    def import_all(self) -> None:  # noqa: B027
         """Import the threads that a search of all threads would otherwise miss."""
 
     def setup(self) -> None:  # noqa: B027
@@ -117,11 +139,15 @@ class Storage(ABC):
         """Return a thread's head, if it is stored."""
 
     @abstractmethod
-    def commit(self, thread_id: str, old: Head | None, new: Head, batch: Batch) -> bool:
+    def commit(
+        self, thread_id: str, old: Head | None, new: Head, batch: Batch, fence: Fence | None = None
+    ) -> bool:
         """Store `new` and `batch` atomically if the head still has `old`'s stamp, or is absent.
 
         If `new` has another key, the head must have `old`'s `updated` too, and all that is under
         the old key is deleted. Repeating a commit that took effect must do no harm.
+
+        Only a server passes a `fence`, so only SQL databases are ever given one.
         """
 
     @abstractmethod

@@ -1,23 +1,36 @@
-"""One run's queue of writes to a thread, and the conflict rule."""
+"""One run's queue of writes to a thread, and the rule that detects conflicts.
+
+A run reads the thread's head once. Each commit is a compare-and-swap: it succeeds only if the
+head's stamp is still the one that this run read or last wrote. A commit that adds a root checkpoint
+or a claim *moves* the head, which gives it a new stamp, so every other run's next commit fails.
+
+Invariants:
+- Queues are committed in the order they were filled, as only the holder of `_flushing` takes one.
+- `head` only ever names a head that is durable.
+- After one flush fails, all later ones raise the same error. Later rows may refer to the segments
+  that were lost, so storing them would corrupt the thread.
+"""
 
 from __future__ import annotations
 
 import json
 from asyncio import wrap_future
-from collections.abc import Callable, Collection, Mapping
-from contextlib import ExitStack, suppress
+from collections.abc import Mapping
+from concurrent.futures import Future
+from contextlib import suppress
+from functools import cache
 from random import Random
 from threading import Lock
 from time import time_ns
-from typing import Any, Final, TypeAlias
+from typing import Any, Final
 
+from stepgraph._db.group_commit import GroupCommit
+from stepgraph._db.sqlite import Sqlite
 from stepgraph._forking import after_fork
 from stepgraph.checkpoint.core.format import seal_segment
-from stepgraph.checkpoint.core.storage import CHECKPOINT_SLOT, Batch, Head, Storage
+from stepgraph.checkpoint.core.storage import CHECKPOINT_SLOT, Batch, Fence, Head, Storage
 from stepgraph.checkpoint.journal import ThreadStatus
 from stepgraph.errors import ThreadConflictError
-
-Transaction: TypeAlias = Callable[[Callable[[Any], None]], None]
 
 _NOT_OF_THE_THREAD: Final = frozenset({"source", "step", "parents"})
 
@@ -48,16 +61,19 @@ class Queue(Batch):
 
 
 class Writer:
-    """Shared by the journals of a run.
+    """Commits what the journals of one run have queued. They share one writer.
 
     Attributes:
         lock: Held while adding to `queue`.
-        head: The head that this run noted or last wrote.
-        branching: Whether the next flush takes the head from whoever has it.
+        head: The head that this run read or last wrote. Valid only once `noted` is true.
+        branching: Whether the run started from a past checkpoint. Its first commit then
+            succeeds whatever the head is, and any other run on the thread loses.
         guarded: If not, as for a plain `put`, no flush tests the head or moves it to a lower id.
     """
 
-    def __init__(self, storage: Storage, thread_id: str, guarded: bool = True) -> None:
+    def __init__(
+        self, storage: Storage, thread_id: str, guarded: bool = True, fence: Fence | None = None
+    ) -> None:
         self.guarded = guarded
         self.storage = storage
         self.thread_id = thread_id
@@ -67,7 +83,9 @@ class Writer:
         self.noted = False
         self.branching = False
         self._flushing = Lock()
+        self._fence = fence
         self._scheduled = False
+        self._in_group: Future[Head | None] | None = None
         self._failure: BaseException | None = None
         self._segment_id = 0
 
@@ -95,77 +113,63 @@ class Writer:
                 raise self._failure
             try:
                 if queue := self._take_queue():
-                    self._commit(queue)
+                    self.head, self.noted, self.branching = self._commit(queue), True, False
             except BaseException as error:
                 self._failure = error
                 raise
 
     async def aflush(self) -> None:
         """Store the queue from a worker thread."""
-        database, convoy, queue = self.storage.database, self.storage.convoy, self.queue
-        if database is None or not (
-            queue.rows or queue.moves or queue.status or self._flushing.locked()
-        ):
+        database, queue = self.storage.database, self.queue
+        is_idle = not (queue.rows or queue.moves or queue.status or self._flushing.locked())
+        if database is None or is_idle:
             self.flush()
-        elif convoy is None:
-            await database.offload(self.flush)
+        elif isinstance(database, Sqlite):
+            await wrap_future(self._join_group(database.group_commit))
         else:
-            await wrap_future(convoy.join(self))
-            if self._failure is not None:
-                raise self._failure
+            await database.offload(self.flush)
 
     def flush_later(self) -> None:
         """Have a worker thread store the queue, and whatever joins it before that starts."""
-        if self.storage.database is None:
+        database = self.storage.database
+        if database is None:
             self._flush_quietly()
-        elif self.storage.convoy is not None:
-            self.storage.convoy.join(self)
+        elif isinstance(database, Sqlite):
+            self._join_group(database.group_commit)
         elif not self._scheduled:
             self._scheduled = True
-            self.storage.database.workers.submit(self._flush_quietly)
+            database.workers.submit(self._flush_quietly)
 
     def _flush_quietly(self) -> None:
         self._scheduled = False
         with suppress(Exception):  # Kept in `_failure` for the next flush to raise.
             self.flush()
 
-    @staticmethod
-    def flush_together(transaction: Transaction, writers: Collection[Writer]) -> None:
-        """Store the queues of many writers in one transaction. Each keeps its own failure."""
-        with ExitStack() as flushing:
-            for writer in writers:
-                flushing.enter_context(writer._flushing)
-            queues = {
-                w: queue for w in writers if w._failure is None and (queue := w._take_queue())
-            }
-            if len(queues) > 1 and Writer._commit_all(transaction, queues):
-                return
-            for writer, queue in queues.items():
-                try:
-                    writer._commit(queue)
-                except BaseException as error:
-                    writer._failure = error
+    def _join_group(self, group: GroupCommit) -> Future[Head | None]:
+        """Return the future of a flush that has not taken the queue yet, making one if need be."""
 
-    @staticmethod
-    def _commit_all(transaction: Transaction, queues: dict[Writer, Queue]) -> bool:
-        """Commit each queue or record its conflict. After any other error, change nothing."""
-        before = {writer: (writer.head, writer.noted, writer.branching) for writer in queues}
+        @cache  # If the group's transaction fails, the same queue is committed again.
+        def take() -> Queue | None:
+            with self.lock:
+                self._in_group = None
+            return self._take_queue()
 
-        def commit_each(_cursor: object) -> None:
-            for writer, queue in queues.items():
-                try:
-                    writer._commit(queue)
-                except ThreadConflictError as conflict:  # It has written nothing.
-                    writer._failure = conflict
+        def commit() -> Head | None:
+            queue = take()
+            if self._failure is not None:
+                raise self._failure
+            return self._commit(queue) if queue else None
 
-        try:
-            transaction(commit_each)
-        except BaseException:
-            for writer, state in before.items():
-                writer.head, writer.noted, writer.branching = state
-                writer._failure = None
-            return False
-        return True
+        def settle(done: Future[Head | None]) -> None:
+            take()
+            self._failure = done.exception()
+            if self._failure is None and (head := done.result()):
+                self.head, self.noted, self.branching = head, True, False
+
+        with self.lock:
+            future = self._in_group or group.submit(commit, lock=self._flushing, on_done=settle)
+            self._in_group = future
+            return future
 
     def _take_queue(self) -> Queue | None:
         with self.lock:
@@ -175,27 +179,26 @@ class Writer:
             self.queue = Queue()
             return queue
 
-    def _commit(self, queue: Queue) -> None:
-        old = self.head if self.noted else self.note_head()
+    def _commit(self, queue: Queue) -> Head:
+        """Store a queue and return the new head. The caller adopts that once it is durable."""
+        old = self.head if self.noted else self.storage.find(self.thread_id)
         queue.moves |= self.branching
         while True:
             if not self.guarded and old and (queue.checkpoint_id or "") < (old.checkpoint_id or ""):
                 queue.checkpoint_id = None
             new = _advanced(self.thread_id, old, queue)
-            if self.storage.commit(self.thread_id, old, new, queue):
-                break
+            if self.storage.commit(self.thread_id, old, new, queue, self._fence):
+                return new
             now = self.storage.head(self.thread_id)
-            if now is not None and now.key == new.key and self._has_landed(now, new, queue):
-                break
+            if now is not None and now.key == new.key and self._was_stored(now, new, queue):
+                return new
             if now is None or (old is not None and now.key != old.key):
                 raise self._conflict("was pruned or deleted")
             if self.guarded and not self.branching:
                 raise self._conflict("was changed by another run or edit")
             old = now
-        self.head = new
-        self.branching = False
 
-    def _has_landed(self, now: Head, new: Head, queue: Queue) -> bool:
+    def _was_stored(self, now: Head, new: Head, queue: Queue) -> bool:
         """Tell whether the refused commit was the repeat of one whose reply was lost."""
         if now.stamp == new.stamp:
             return True

@@ -7,19 +7,14 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from stepgraph._db.dialect import Query
 from stepgraph.checkpoint.core.format import Codec
 from stepgraph.checkpoint.core.history import all_threads
 from stepgraph.checkpoint.core.operations import Operations
 from stepgraph.checkpoint.interchange import blobs
-from stepgraph.checkpoint.interchange.databases import (
-    Location,
-    Query,
-    open_database,
-    query,
-    transact,
-)
+from stepgraph.checkpoint.interchange.databases import Location, open_database
 from stepgraph.checkpoint.interchange.deltas import without_backlogs
-from stepgraph.checkpoint.interchange.importing import FirstTouch, is_deleted, storage_of
+from stepgraph.checkpoint.interchange.importing import OnDemandImporter, is_deleted, storage_of
 from stepgraph.checkpoint.interchange.pauses import Pause, without_additions
 from stepgraph.checkpoint.interchange.report import Loss, Progress, Report, move_each
 from stepgraph.checkpoint.interchange.tables import Tables, TheirThread, tables_of
@@ -62,7 +57,9 @@ class _Export:
         self.tables = tables
         self.report = Report()
         self._storage = storage = storage_of(saver)
-        self._importer = storage.importer if isinstance(storage.importer, FirstTouch) else None
+        self._importer = (
+            storage.importer if isinstance(storage.importer, OnDemandImporter) else None
+        )
         self._serde = saver.serde
         self._overwrite = overwrite
 
@@ -70,8 +67,9 @@ class _Export:
         """Return every thread's id, with those that are deleted or have yet to be imported."""
         if self._importer is None:
             return [thread_id for thread_id, _ in all_threads(self._storage)]
-        select = "SELECT thread_id FROM {}stepgraph_"
-        known = query(self._importer.tables.db, f"{select}threads UNION {select}deleted")
+        known = self._importer.tables.db.execute(
+            "SELECT thread_id FROM @threads UNION SELECT thread_id FROM @deleted"
+        )
         return sorted([*(thread_id for (thread_id,) in known), *self._importer.waiting()])
 
     def move(self, thread_id: str) -> bool:
@@ -88,8 +86,8 @@ class _Export:
         afresh = is_dead or (self._overwrite and bool(ours.index))
         if not afresh and not is_ahead(ours, theirs):
             return False
-        losses = transact(
-            self.tables.db, partial(self._write, ours, None if afresh else theirs.index)
+        losses = self.tables.db.transaction(
+            partial(self._write, ours, None if afresh else theirs.index)
         )
         self.report.losses += [
             Loss(thread_id, place, reason) for (_, reason), place in losses.items()
@@ -102,7 +100,7 @@ class _Export:
 
     def _unexported_metadata(self, ours: OurThread) -> list[Loss]:
         """Name the server's metadata for a thread that none of its checkpoints carries."""
-        served = self._storage.server_metadata([ours.id]).get(ours.id, {})
+        served = self._storage.catalog.metadata([ours.id]).get(ours.id, {})
         carried = ours.head.described(ours.id) if ours.head else {}
         return [
             Loss(ours.id, f"thread metadata[{name!r}]", "LangGraph's tables have no place for it")
@@ -115,8 +113,8 @@ class _Export:
         if self._importer is not None:
             beside = TheirThread(self._importer.tables, self._serde.loads_typed, ours.id)
             if not beside.index or not beside.ids.isdisjoint(ours.ids):
-                forget = "DELETE FROM {}stepgraph_deleted WHERE thread_id = %s"
-                query(self._importer.tables.db, forget, [ours.id])
+                forget = "DELETE FROM @deleted WHERE thread_id = ?"
+                self._importer.tables.db.execute(forget, ours.id)
 
     def _write(
         self, ours: OurThread, there: Index | None, run: Query

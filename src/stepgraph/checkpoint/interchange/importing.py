@@ -9,16 +9,17 @@ from datetime import datetime
 from time import time_ns
 from typing import Any, cast
 
+from stepgraph._db.sql import SqlDatabase
 from stepgraph.checkpoint.base.records import Checkpoint, CheckpointMetadata
-from stepgraph.checkpoint.core.exchange import add_whole_checkpoint
 from stepgraph.checkpoint.core.format import Codec
 from stepgraph.checkpoint.core.journal import NativeJournal
+from stepgraph.checkpoint.core.maintenance import status_at
 from stepgraph.checkpoint.core.operations import Operations
 from stepgraph.checkpoint.core.storage import Head, Storage
-from stepgraph.checkpoint.core.upkeep import status_at
+from stepgraph.checkpoint.core.whole import add_whole_checkpoint
 from stepgraph.checkpoint.core.writer import Writer, merged_metadata, random_id
 from stepgraph.checkpoint.interchange.blobs import carrier
-from stepgraph.checkpoint.interchange.databases import Location, SqlDatabase, open_database, query
+from stepgraph.checkpoint.interchange.databases import Location, open_database
 from stepgraph.checkpoint.interchange.deltas import Backlogs
 from stepgraph.checkpoint.interchange.report import (
     NothingToImportError,
@@ -90,7 +91,7 @@ def storage_of(saver: Operations) -> Storage:
     return saver._storage
 
 
-class FirstTouch:
+class OnDemandImporter:
     """Imports threads from a saver's own database when they are asked for."""
 
     def __init__(
@@ -101,7 +102,7 @@ class FirstTouch:
         self._serde = serde
         self._has_all = False
 
-    def one(self, thread_id: str) -> bool:
+    def import_one(self, thread_id: str) -> bool:
         """Import a thread, if LangGraph has it and it was not deleted here."""
         theirs = TheirThread(self.tables, carrier(self._serde()).loads_typed, thread_id)
         try:
@@ -111,28 +112,27 @@ class FirstTouch:
 
     def waiting(self) -> list[str]:
         """Return the ids of the threads that have not been imported yet."""
-        lacks = "NOT EXISTS (SELECT 1 FROM {{}}stepgraph_{} o WHERE o.thread_id = t.thread_id)"
-        rows = query(
-            self.tables.db,
-            "SELECT thread_id FROM (SELECT DISTINCT thread_id FROM {}checkpoints) t"
-            f" WHERE {lacks.format('threads')} AND {lacks.format('deleted')}",
+        rows = self.tables.db.execute(
+            "SELECT thread_id FROM @.checkpoints EXCEPT SELECT thread_id FROM @threads"
+            " EXCEPT SELECT thread_id FROM @deleted"
         )
         return sorted(thread_id for (thread_id,) in rows)
 
-    def everything(self) -> None:
+    def import_all(self) -> None:
         """Import what is waiting, the first time that all threads are listed or searched."""
         if not self._has_all:
-            for reason in move_each(Report(), self.waiting(), self.one, None).failed.values():
+            report = move_each(Report(), self.waiting(), self.import_one, None)
+            for reason in report.failed.values():
                 logger.warning("A thread is left out of the list. %s", reason)
             self._has_all = True
 
 
-def first_touch(
+def importer_for(
     storage: Storage, db: SqlDatabase, serde: Callable[[], SerializerProtocol]
-) -> FirstTouch | None:
+) -> OnDemandImporter | None:
     """Return the importer for a storage, if its database has LangGraph's tables."""
     tables = tables_of(db)
-    return FirstTouch(storage, tables, serde) if tables.exist() else None
+    return OnDemandImporter(storage, tables, serde) if tables.exist() else None
 
 
 def is_deleted(storage: Storage, ours: Thread, theirs: Thread) -> bool:

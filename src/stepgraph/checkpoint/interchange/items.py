@@ -12,30 +12,20 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from functools import partial
 from math import ceil
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
+from stepgraph._db.dialect import Query, marks
 from stepgraph._db.postgres import Postgres
-from stepgraph.checkpoint.interchange.databases import (
-    Location,
-    Query,
-    SqlDatabase,
-    create_tables,
-    open_database,
-    placeholders,
-    query,
-    transact,
-)
+from stepgraph._db.sql import SqlDatabase
+from stepgraph.checkpoint.interchange.databases import Location, create_tables, open_database
 from stepgraph.checkpoint.interchange.report import Loss, NothingToImportError, Progress, Report
 from stepgraph.errors import StorageError, UnsavableValueError
 from stepgraph.store.base import PutOp
 
-if TYPE_CHECKING:
-    from stepgraph.store._sql import SqlStore
-
 _PAGE = 500
 _COMPLETE = "", ""  # Its row says that the store's own database was once imported to the end.
-_OURS = "namespace = %s AND key = %s"
-_THEIRS = "prefix = %s AND key = %s"
+_OURS = "namespace = ? AND key = ?"
+_THEIRS = "prefix = ? AND key = ?"
 
 
 class _Times(NamedTuple):
@@ -47,8 +37,19 @@ class _Times(NamedTuple):
     ttl_seconds: float | None
 
 
+class ItemStore(Protocol):
+    """The parts of `SqliteStore` and `PostgresStore` that this module uses. They import it."""
+
+    _db: Any
+
+    def _create_tables(self) -> None: ...
+    def _capture(self, op: PutOp, /) -> Any: ...
+    def _content(self, write: Any, /) -> tuple[Any, ...]: ...
+    def _embedding(self, vector: Any, /) -> Any: ...
+
+
 def import_items(
-    store: SqlStore,
+    store: ItemStore,
     source: Location | None = None,
     *,
     schema: str | None = None,
@@ -70,10 +71,10 @@ def import_items(
         return _import(store, ours, theirs, progress)
 
 
-def import_items_once(store: SqlStore) -> None:
+def import_items_once(store: ItemStore) -> None:
     """Import LangGraph's items from the store's own database, unless that has been done."""
     db = store._db
-    if _has_items(db) and _shared(partial(query, _prepared(store)), _COMPLETE) is None:
+    if _has_items(db) and _shared(_prepared(store).execute, _COMPLETE) is None:
         _import(store, db, db, None)
 
 
@@ -81,11 +82,11 @@ def _has_items(db: SqlDatabase) -> bool:
     return {"prefix", "key", "value", "updated_at"} <= db.columns("store")
 
 
-def _prepared(store: SqlStore) -> SqlDatabase:
+def _prepared(store: ItemStore) -> SqlDatabase:
     if not isinstance(getattr(store, "_db", None), SqlDatabase):
         raise TypeError(f"Expected stepgraph's SQLite or Postgres store, not {store!r:.80}.")
     store._create_tables()
-    db = store._db
+    db: SqlDatabase = store._db
     table = f"{db.prefix if isinstance(db, Postgres) else ''}stepgraph_store_shared"
     fields = "namespace text, key text, updated_at float8 NOT NULL, PRIMARY KEY (namespace, key)"
     db.migrate("store interchange", [[f"CREATE TABLE {table} ({fields})"]])
@@ -93,25 +94,26 @@ def _prepared(store: SqlStore) -> SqlDatabase:
 
 
 def _shared(run: Query, address: Sequence[str]) -> float | None:
-    rows = run(f"SELECT updated_at FROM {{}}stepgraph_store_shared WHERE {_OURS}", address)
+    rows = run(f"SELECT updated_at FROM @store_shared WHERE {_OURS}", *address)
     return rows[0][0] if rows else None
 
 
 def _share(run: Query, address: Sequence[str], updated: float) -> None:
     run(
-        "INSERT INTO {}stepgraph_store_shared VALUES (%s, %s, %s)"
+        "INSERT INTO @store_shared VALUES (?, ?, ?)"
         " ON CONFLICT (namespace, key) DO UPDATE SET updated_at = excluded.updated_at",
-        [*address, updated],
+        *address,
+        updated,
     )
 
 
 def _pages(db: SqlDatabase, table: str, first: str, rest: str) -> Iterator[list[Any]]:
     """Yield a table's rows in pages. They begin with `first` and `key`, its primary key."""
-    select, order = f"SELECT {first}, key, {rest} FROM {{}}{table}", f"ORDER BY 1, 2 LIMIT {_PAGE}"
-    page = query(db, f"{select} {order}")
+    select, order = f"SELECT {first}, key, {rest} FROM @.{table}", f"ORDER BY 1, 2 LIMIT {_PAGE}"
+    page = db.execute(f"{select} {order}")
     while page:
         yield page
-        page = query(db, f"{select} WHERE ({first}, key) > (%s, %s) {order}", page[-1][:2])
+        page = db.execute(f"{select} WHERE ({first}, key) > (?, ?) {order}", *page[-1][:2])
 
 
 def _seconds(moment: Any) -> Any:
@@ -121,12 +123,12 @@ def _seconds(moment: Any) -> Any:
 
 
 def _import(
-    store: SqlStore, ours: SqlDatabase, theirs: SqlDatabase, progress: Progress | None
+    store: ItemStore, ours: SqlDatabase, theirs: SqlDatabase, progress: Progress | None
 ) -> Report:
     if not _has_items(theirs):
         raise NothingToImportError(f"{theirs.name} has none of LangGraph's store tables.")
     report, done = Report(), 0
-    [(total,)] = query(theirs, "SELECT count(*) FROM {}store")
+    [(total,)] = theirs.execute("SELECT count(*) FROM @.store")
     lifetime = (
         "expires_at, ttl_minutes" if "ttl_minutes" in theirs.columns("store") else "NULL, NULL"
     )
@@ -146,24 +148,24 @@ def _import(
     fields = f"CAST(value AS text), created_at, updated_at, {lifetime}"
     for page in _pages(theirs, "store", "prefix", fields):
         vectors = _vectors(theirs, "store_vectors", "prefix", page) if has_vectors else {}
-        report.moved += transact(ours, partial(take, page, vectors))
+        report.moved += ours.transaction(partial(take, page, vectors))
         done += len(page)
         if progress is not None:
             progress(done, max(done, total))
     report.skipped = done - report.moved - len(report.failed)
     if theirs is ours:
-        _share(partial(query, ours), _COMPLETE, 0.0)
+        _share(ours.execute, _COMPLETE, 0.0)
     return report
 
 
 def _vectors(db: SqlDatabase, table: str, first: str, page: list[Any]) -> dict[Any, list[Any]]:
     """Return the vectors of a page of items, by the first two columns of each."""
     embedding = "embedding::real[]" if isinstance(db, Postgres) else "embedding"
-    rows = query(
-        db,
-        f"SELECT {first}, key, {embedding} FROM {{}}{table} WHERE embedding IS NOT NULL"
-        f" AND ({first}, key) >= (%s, %s) AND ({first}, key) <= (%s, %s)",
-        [*page[0][:2], *page[-1][:2]],
+    rows = db.execute(
+        f"SELECT {first}, key, {embedding} FROM @.{table} WHERE embedding IS NOT NULL"
+        f" AND ({first}, key) >= (?, ?) AND ({first}, key) <= (?, ?)",
+        *page[0][:2],
+        *page[-1][:2],
     )
     found: dict[Any, list[Any]] = {}
     for owner, key, vector in rows:
@@ -172,7 +174,13 @@ def _vectors(db: SqlDatabase, table: str, first: str, page: list[Any]) -> dict[A
 
 
 def _take(
-    store: SqlStore, run: Query, prefix: str, key: str, text: str, times: _Times, vectors: list[Any]
+    store: ItemStore,
+    run: Query,
+    prefix: str,
+    key: str,
+    text: str,
+    times: _Times,
+    vectors: list[Any],
 ) -> bool:
     address = [f"{prefix}.", key]
     shared = _shared(run, address)
@@ -193,20 +201,20 @@ def _take(
     ]
     row = [*address, times.created, *content, *times[1:]]
     written = run(
-        f"INSERT INTO {{}}stepgraph_store AS ours (namespace, key, created_at, {', '.join(names)})"
-        f" VALUES {placeholders(row)} ON CONFLICT (namespace, key) DO UPDATE"
+        f"INSERT INTO @store AS ours (namespace, key, created_at, {', '.join(names)})"
+        f" VALUES ({marks(row)}) ON CONFLICT (namespace, key) DO UPDATE"
         f" SET {', '.join(f'{name} = excluded.{name}' for name in names)}"
         " WHERE ours.updated_at < excluded.updated_at RETURNING 1",
-        row,
+        *row,
     )
     for position, vector in enumerate(vectors if written else ()):
         row = [*address, position, store._embedding(vector)]
-        run("INSERT INTO {}stepgraph_store_vectors VALUES (%s, %s, %s, %s)", row)
+        run("INSERT INTO @store_vectors VALUES (?, ?, ?, ?)", *row)
     return bool(written)
 
 
 def export_items(
-    store: SqlStore,
+    store: ItemStore,
     target: Location,
     *,
     schema: str | None = None,
@@ -223,15 +231,15 @@ def export_items(
     """
     ours, report = _prepared(store), Report()
     import_items_once(store)
-    [(total,)] = query(ours, "SELECT count(*) FROM {}stepgraph_store")
+    [(total,)] = ours.execute("SELECT count(*) FROM @store")
     with open_database(target, schema, create=True) as theirs:
         _create_their_tables(ours, theirs)
         give = partial(_give, theirs, bool(theirs.columns("store_vectors")))
         fields = "value, exact_format, created_at, updated_at, expires_at, ttl_seconds"
         for page in _pages(ours, "stepgraph_store", "namespace", fields):
             vectors = _vectors(ours, "stepgraph_store_vectors", "namespace", page)
-            given = transact(theirs, partial(give, page, vectors))
-            transact(ours, partial(_share_all, given))
+            given = theirs.transaction(partial(give, page, vectors))
+            ours.transaction(partial(_share_all, given))
             report.moved += len(given)
             report.skipped += len(page) - len(given)
             report.losses += [
@@ -255,13 +263,13 @@ def _to_microseconds(seconds: float) -> float:
 
 
 def _their_time(run: Query, address: Sequence[str]) -> float | None:
-    rows = run(f"SELECT updated_at FROM {{}}store WHERE {_THEIRS}", address)
+    rows = run(f"SELECT updated_at FROM @.store WHERE {_THEIRS}", *address)
     return _seconds(rows[0][0]) if rows else None
 
 
 def _remove(run: Query, address: Sequence[str], has_vectors: bool) -> None:
     for table in ["store_vectors"] * has_vectors + ["store"]:
-        run(f"DELETE FROM {{}}{table} WHERE {_THEIRS}", address)
+        run(f"DELETE FROM @.{table} WHERE {_THEIRS}", *address)
 
 
 def _give(
@@ -287,15 +295,16 @@ def _give(
             content = [text.encode(), *spelt, minutes]
         _remove(run, address, has_vectors)
         run(
-            "INSERT INTO {}store (prefix, key, value, created_at, updated_at, expires_at,"
-            f" ttl_minutes) VALUES (%s, %s, %s{'::jsonb' * on_postgres}, %s, %s, %s, %s)",
-            [*address, *content],
+            "INSERT INTO @.store (prefix, key, value, created_at, updated_at, expires_at,"
+            f" ttl_minutes) VALUES (?, ?, ?{'::jsonb' * on_postgres}, ?, ?, ?, ?)",
+            *address,
+            *content,
         )
         for position, vector in enumerate(vectors.get((namespace, key), ())):
             run(
-                "INSERT INTO {}store_vectors (prefix, key, field_name, embedding)"
-                f" VALUES (%s, %s, %s, %s{'::real[]' * on_postgres})",
-                [*address, str(position), vector.tolist() if on_postgres else vector.tobytes()],
+                "INSERT INTO @.store_vectors (prefix, key, field_name, embedding)"
+                f" VALUES (?, ?, ?, ?{'::real[]' * on_postgres})",
+                *[*address, str(position), vector.tolist() if on_postgres else vector.tobytes()],
             )
         given.append(row)
     return given
@@ -303,10 +312,9 @@ def _give(
 
 def _delete_deleted(ours: SqlDatabase, theirs: SqlDatabase) -> int:
     """Delete the shared items that are gone here, unless LangGraph has written them since."""
-    gone = query(
-        ours,
-        "SELECT namespace, key, updated_at FROM {}stepgraph_store_shared s WHERE NOT EXISTS"
-        " (SELECT 1 FROM {}stepgraph_store o WHERE o.namespace = s.namespace AND o.key = s.key)",
+    gone = ours.execute(
+        "SELECT namespace, key, updated_at FROM @store_shared s WHERE NOT EXISTS"
+        " (SELECT 1 FROM @store o WHERE o.namespace = s.namespace AND o.key = s.key)"
     )
     has_vectors = bool(theirs.columns("store_vectors"))
 
@@ -319,7 +327,7 @@ def _delete_deleted(ours: SqlDatabase, theirs: SqlDatabase) -> int:
                 count += 1
         return count
 
-    return transact(theirs, delete)
+    return theirs.transaction(delete)
 
 
 def _create_their_tables(ours: SqlDatabase, theirs: SqlDatabase) -> None:
@@ -333,23 +341,23 @@ def _create_their_tables(ours: SqlDatabase, theirs: SqlDatabase) -> None:
         # LangGraph's `setup()` would add the last two columns again, were these not on record.
         applied = ", ".join(f"({number})" for number in range(4 if on_postgres else 5))
         statements += [
-            f"CREATE TABLE {{}}store ({address}, value {value} NOT NULL, {times},"
+            f"CREATE TABLE @.store ({address}, value {value} NOT NULL, {times},"
             f" expires_at {moment}, ttl_minutes {minutes}, PRIMARY KEY (prefix, key))",
-            f"CREATE INDEX store_prefix_idx ON {{}}store (prefix {order})",
-            "CREATE INDEX idx_store_expires_at ON {}store (expires_at)"
+            f"CREATE INDEX store_prefix_idx ON @.store (prefix {order})",
+            "CREATE INDEX idx_store_expires_at ON @.store (expires_at)"
             " WHERE expires_at IS NOT NULL",
-            "CREATE TABLE {}store_migrations (v INTEGER PRIMARY KEY)",
-            f"INSERT INTO {{}}store_migrations VALUES {applied}",
+            "CREATE TABLE @.store_migrations (v INTEGER PRIMARY KEY)",
+            f"INSERT INTO @.store_migrations VALUES {applied}",
         ]
     elif not _has_items(theirs):
         raise StorageError(f"{theirs.name} has a table named store that is not LangGraph's.")
-    sample = query(ours, "SELECT embedding FROM {}stepgraph_store_vectors LIMIT 1")
+    sample = ours.execute("SELECT embedding FROM @store_vectors LIMIT 1")
     if sample and not theirs.columns("store_vectors"):
         embedding = f"vector({len(array('f', sample[0][0]))})" if on_postgres else "BLOB"
         statements += ["CREATE EXTENSION IF NOT EXISTS vector"] * on_postgres
         statements.append(
-            f"CREATE TABLE {{}}store_vectors ({address}, field_name text NOT NULL,"
+            f"CREATE TABLE @.store_vectors ({address}, field_name text NOT NULL,"
             f" embedding {embedding}, {times}, PRIMARY KEY (prefix, key, field_name),"
-            " FOREIGN KEY (prefix, key) REFERENCES {}store ON DELETE CASCADE)"
+            " FOREIGN KEY (prefix, key) REFERENCES @.store ON DELETE CASCADE)"
         )
     create_tables(theirs, statements)

@@ -15,15 +15,11 @@ from typing import Any, ClassVar, TypeAlias
 
 from xxhash import xxh3_64_intdigest
 
+from stepgraph._db.dialect import Query, marks
 from stepgraph._db.postgres import Postgres
+from stepgraph._db.sql import SqlDatabase
 from stepgraph.checkpoint.base.records import WRITES_IDX_MAP
-from stepgraph.checkpoint.interchange.databases import (
-    Query,
-    SqlDatabase,
-    create_tables,
-    placeholders,
-    query,
-)
+from stepgraph.checkpoint.interchange.databases import create_tables
 from stepgraph.checkpoint.interchange.threads import Saved, Thread
 from stepgraph.checkpoint.journal import TaskRecord
 from stepgraph.constants import PULL, PUSH, TASKS
@@ -36,7 +32,7 @@ Dump: TypeAlias = Callable[[Any, str], tuple[str, bytes]]
 _PAGE = 32
 _THREAD = "thread_id TEXT NOT NULL, checkpoint_ns TEXT NOT NULL DEFAULT ''"
 _KEY = "thread_id, checkpoint_ns, checkpoint_id"
-_IN_NAMESPACE = "thread_id = %s AND checkpoint_ns = %s"
+_IN_NAMESPACE = "thread_id = ? AND checkpoint_ns = ?"
 
 
 class Tables(ABC):
@@ -57,7 +53,7 @@ class Tables(ABC):
     def create(self) -> None:
         """Make the tables that are missing. LangGraph's `setup()` adds its indexes."""
         missing = [table for table in self.definitions if not self.db.columns(table)]
-        create_tables(self.db, [f"CREATE TABLE {{}}{t} ({self.definitions[t]})" for t in missing])
+        create_tables(self.db, [f"CREATE TABLE @.{t} ({self.definitions[t]})" for t in missing])
         if not self.exist():
             raise StorageError(
                 f"{self.db.name} has a table named {' or '.join(self.definitions)} that is not "
@@ -70,7 +66,7 @@ class Tables(ABC):
 
     def thread_ids(self) -> list[str]:
         """Return the id of every thread."""
-        rows = query(self.db, "SELECT DISTINCT thread_id FROM {}checkpoints ORDER BY thread_id")
+        rows = self.db.execute("SELECT DISTINCT thread_id FROM @.checkpoints ORDER BY thread_id")
         return [thread_id for (thread_id,) in rows]
 
     def read_tasks(
@@ -78,11 +74,10 @@ class Tables(ABC):
     ) -> dict[str, list[TaskRecord]]:
         """Return the tasks of some checkpoints, by checkpoint id."""
         path = "task_path" if self._has_paths else "''"
-        rows = query(
-            self.db,
+        rows = self.db.execute(
             f"SELECT checkpoint_id, {path}, task_id, idx, channel, type, {self.blob_column}"
-            f" FROM {{}}{self.writes} WHERE {where}",
-            parameters,
+            f" FROM @.{self.writes} WHERE {where}",
+            *parameters,
         )
         found: dict[str, dict[str, TaskRecord]] = {}
         for checkpoint_id, path, task_id, _, channel, kind, blob in sorted(rows):
@@ -94,19 +89,19 @@ class Tables(ABC):
     def write_tasks(self, run: Query, thread_id: str, saved: Saved, dump: Dump) -> None:
         """Replace a checkpoint's tasks."""
         key = [thread_id, saved.namespace, saved.id]
-        run(f"DELETE FROM {{}}{self.writes} WHERE {_IN_NAMESPACE} AND checkpoint_id = %s", key)
+        run(f"DELETE FROM @.{self.writes} WHERE {_IN_NAMESPACE} AND checkpoint_id = ?", *key)
         names = f"{_KEY}, task_id, idx, channel, type, {self.blob_column}"
-        insert = f"INSERT INTO {{}}{self.writes} ({names}{', task_path' * self._has_paths}) VALUES"
+        insert = f"INSERT INTO @.{self.writes} ({names}{', task_path' * self._has_paths}) VALUES"
         for task in saved.tasks:
             for index, (channel, value) in enumerate(task.writes):
                 row = [*key, task.id, WRITES_IDX_MAP.get(channel, index), channel]
                 row += [*dump(value, channel), *[task.path] * self._has_paths]
-                run(f"{insert} {placeholders(row)}", row)
+                run(f"{insert} ({marks(row)})", *row)
 
     def delete(self, run: Query, thread_id: str) -> None:
         """Delete a thread."""
         for table in self.definitions:
-            run(f"DELETE FROM {{}}{table} WHERE thread_id = %s", [thread_id])
+            run(f"DELETE FROM @.{table} WHERE thread_id = ?", thread_id)
 
     @abstractmethod
     def read_checkpoints(
@@ -134,7 +129,7 @@ class _SqliteTables(Tables):
         self, where: str, parameters: list[str], load: Load
     ) -> Iterator[tuple[str | None, dict[str, Any], Any]]:
         select = "SELECT parent_checkpoint_id, type, checkpoint, metadata FROM checkpoints"
-        rows = query(self.db, f"{select} WHERE {where} ORDER BY checkpoint_id", parameters)
+        rows = self.db.execute(f"{select} WHERE {where} ORDER BY checkpoint_id", *parameters)
         for parent_id, kind, blob, metadata in rows:
             yield parent_id, load((kind, blob)), metadata
 
@@ -143,7 +138,7 @@ class _SqliteTables(Tables):
         metadata = json.dumps(saved.metadata, ensure_ascii=False).encode()
         row = [thread_id, saved.namespace, saved.id, saved.parent_id, kind, blob, metadata]
         names = f"{_KEY}, parent_checkpoint_id, type, checkpoint, metadata"
-        run(f"INSERT INTO checkpoints ({names}) VALUES {placeholders(row)}", row)
+        run(f"INSERT INTO checkpoints ({names}) VALUES ({marks(row)})", *row)
 
 
 class _PostgresTables(Tables):
@@ -163,15 +158,14 @@ class _PostgresTables(Tables):
     def read_checkpoints(
         self, where: str, parameters: list[str], load: Load
     ) -> Iterator[tuple[str | None, dict[str, Any], Any]]:
-        select = "SELECT parent_checkpoint_id, checkpoint, metadata::text FROM {}checkpoints"
-        rows = query(self.db, f"{select} WHERE {where}", parameters)
+        select = "SELECT parent_checkpoint_id, checkpoint, metadata::text FROM @.checkpoints"
+        rows = self.db.execute(f"{select} WHERE {where}", *parameters)
         rows.sort(key=lambda row: row[1]["id"])
         wanted = {(k, str(v)) for row in rows for k, v in row[1]["channel_versions"].items()}
-        blobs = query(
-            self.db,
-            f"SELECT channel, version, type, blob FROM {{}}checkpoint_blobs WHERE {_IN_NAMESPACE}"
-            " AND (channel, version) IN (SELECT * FROM unnest(%s::text[], %s::text[]))",
-            [*parameters[:2], [name for name, _ in wanted], [version for _, version in wanted]],
+        blobs = self.db.execute(
+            f"SELECT channel, version, type, blob FROM @.checkpoint_blobs WHERE {_IN_NAMESPACE}"
+            " AND (channel, version) IN (SELECT * FROM unnest(?::text[], ?::text[]))",
+            *[*parameters[:2], [name for name, _ in wanted], [version for _, version in wanted]],
         )
         values = {(k, v): load((kind, blob)) for k, v, kind, blob in blobs if kind != "empty"}
         for parent_id, checkpoint, metadata in rows:
@@ -197,13 +191,13 @@ class _PostgresTables(Tables):
                     *blob,
                 ]
                 names = "thread_id, checkpoint_ns, channel, version, type, blob"
-                insert = f"INSERT INTO {{}}checkpoint_blobs ({names}) VALUES {placeholders(row)}"
-                run(f"{insert} ON CONFLICT DO NOTHING", row)
+                insert = f"INSERT INTO @.checkpoint_blobs ({names}) VALUES ({marks(row)})"
+                run(f"{insert} ON CONFLICT DO NOTHING", *row)
         documents = json.dumps(checkpoint), json.dumps(saved.metadata)
         run(
-            f"INSERT INTO {{}}checkpoints ({_KEY}, parent_checkpoint_id, checkpoint, metadata)"
-            " VALUES (%s, %s, %s, %s, %s::jsonb, %s::jsonb)",
-            [thread_id, saved.namespace, saved.id, saved.parent_id, *documents],
+            f"INSERT INTO @.checkpoints ({_KEY}, parent_checkpoint_id, checkpoint, metadata)"
+            " VALUES (?, ?, ?, ?, ?::jsonb, ?::jsonb)",
+            *[thread_id, saved.namespace, saved.id, saved.parent_id, *documents],
         )
 
 
@@ -242,14 +236,14 @@ class TheirThread(Thread):
         self._tables = tables
         self._load = load
         self.index = {}
-        select = "SELECT checkpoint_ns, checkpoint_id FROM {}checkpoints WHERE thread_id = %s"
-        for namespace, checkpoint_id in sorted(query(tables.db, select, [thread_id])):
+        select = "SELECT checkpoint_ns, checkpoint_id FROM @.checkpoints WHERE thread_id = ?"
+        for namespace, checkpoint_id in sorted(tables.db.execute(select, thread_id)):
             self.index.setdefault(namespace, []).append(checkpoint_id)
 
     def read(self, namespace: str, checkpoint_ids: Sequence[str]) -> Iterator[Saved]:
         for start in range(0, len(checkpoint_ids), _PAGE):
             page = checkpoint_ids[start : start + _PAGE]
-            where = f"{_IN_NAMESPACE} AND checkpoint_id IN {placeholders(page)}"
+            where = f"{_IN_NAMESPACE} AND checkpoint_id IN ({marks(page)})"
             arguments = where, [self.id, namespace, *page], self._load
             try:
                 tasks = self._tables.read_tasks(*arguments)

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any, TypeAlias
 
 from stepgraph.checkpoint.core.format import Codec
-from stepgraph.checkpoint.core.reader import Found, Reader, written_nodes
+from stepgraph.checkpoint.core.reader import CheckpointReader, FetchedCheckpoint, written_nodes
 from stepgraph.checkpoint.core.storage import Head, Storage
 from stepgraph.checkpoint.journal import TaskRecord
 from stepgraph.constants import CLAIM_TASK_ID, NULL_TASK_ID, RESUME
@@ -113,9 +113,9 @@ class OurThread(Thread):
         namespaces = storage.namespaces(self.head.key) if self.head else []
         self.index = {name: self._reader(name).all_ids()[::-1] for name, _ in namespaces}
 
-    def _reader(self, namespace: str) -> Reader:
+    def _reader(self, namespace: str) -> CheckpointReader:
         assert self.head is not None
-        return Reader(self._storage, self.head.key, namespace)
+        return CheckpointReader(self._storage, self.head.key, namespace)
 
     def read(self, namespace: str, checkpoint_ids: Sequence[str]) -> Iterator[Saved]:
         if not checkpoint_ids:
@@ -125,7 +125,7 @@ class OurThread(Thread):
         for checkpoint_id in checkpoint_ids:
             row, own = reader.keyframe(checkpoint_id), slots[checkpoint_id]
             reader.segments.gather([*row.values.values(), *written_nodes(own)])
-            found = Found(self.id, namespace, checkpoint_id, row, [], reader.segments)
+            found = FetchedCheckpoint(self.id, namespace, checkpoint_id, row, [], reader.segments)
             _, checkpoint, metadata, *_ = found.as_tuple(codec)
             tasks: dict[str, TaskRecord] = {}
             for slot in own:

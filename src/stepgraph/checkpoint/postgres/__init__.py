@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from stepgraph._db.postgres import Postgres, PostgresSource
 from stepgraph._db.remote import RETRY_SECONDS
+from stepgraph.checkpoint.catalog import ServerCatalog
 from stepgraph.checkpoint.core.saver import Saver
 from stepgraph.checkpoint.postgres.storage import PostgresStorage
 from stepgraph.checkpoint.serde.base import SerializerProtocol
@@ -34,7 +35,9 @@ class PostgresSaver(Saver):
         retry_seconds: float = RETRY_SECONDS,
     ) -> None:
         database = Postgres(conn, schema=schema, retry_seconds=retry_seconds)
-        super().__init__(PostgresStorage(database, lambda: self.serde), serde)
+        super().__init__(
+            PostgresStorage(database, ServerCatalog(database), lambda: self.serde), serde
+        )
         self.conn = None if isinstance(conn, str) else conn
 
     @classmethod

@@ -9,7 +9,7 @@ from msgspec.msgpack import Decoder
 
 from stepgraph._db.redis import Redis
 from stepgraph.checkpoint.core.format import COMPONENT, FORMAT, encode
-from stepgraph.checkpoint.core.storage import Batch, Head, Position, RowKey, Storage
+from stepgraph.checkpoint.core.storage import Batch, Fence, Head, Position, RowKey, Storage
 from stepgraph.checkpoint.redis import scripts
 
 _HEAD: Final = Decoder(Head)
@@ -73,7 +73,9 @@ class RedisStorage(Storage):
             found = self._command("HGET", f"head:{thread_id}", "head")
         return _HEAD.decode(found) if found else None
 
-    def commit(self, thread_id: str, old: Head | None, new: Head, batch: Batch) -> bool:
+    def commit(
+        self, thread_id: str, old: Head | None, new: Head, batch: Batch, fence: Fence | None = None
+    ) -> bool:
         expected = (old.stamp if old else "", old.updated if old and old.key != new.key else "")
         head = (new.key, new.stamp, new.updated, _position(new.created, thread_id), new.status)
         return bool(

@@ -6,6 +6,7 @@ import os
 from typing import Self
 
 from stepgraph._db.sqlite import Sqlite, SqliteSource
+from stepgraph.checkpoint.catalog import ServerCatalog
 from stepgraph.checkpoint.core.saver import Saver
 from stepgraph.checkpoint.serde.base import SerializerProtocol
 from stepgraph.checkpoint.sqlite.storage import SqliteStorage
@@ -23,7 +24,9 @@ class SqliteSaver(Saver):
 
     def __init__(self, conn: SqliteSource, *, serde: SerializerProtocol | None = None) -> None:
         database = Sqlite(conn)
-        super().__init__(SqliteStorage(database, lambda: self.serde), serde)
+        super().__init__(
+            SqliteStorage(database, ServerCatalog(database), lambda: self.serde), serde
+        )
         self.conn = database.connection if isinstance(conn, str | os.PathLike) else conn
 
     @classmethod

@@ -3,18 +3,14 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Collection, Sequence
-from functools import partial
+from collections.abc import Collection
 from sqlite3 import Cursor
-from typing import Any, Final
+from typing import Final
 
 from stepgraph._db.sqlite import Sqlite
-from stepgraph.checkpoint.core.convoy import Convoy
-from stepgraph.checkpoint.core.format import COMPONENT
-from stepgraph.checkpoint.core.sql import FILED_BY_KEY, HEAD_COLUMNS, SqlStorage
-from stepgraph.checkpoint.core.storage import Batch, Head
-from stepgraph.checkpoint.core.writer import Writer
-from stepgraph.checkpoint.serde.base import SerializerProtocol
+from stepgraph.checkpoint.core.sql import HEAD_COLUMNS, SqlStorage, delete_stored
+from stepgraph.checkpoint.core.storage import Batch, Fence, Head
+from stepgraph.errors import ThreadConflictError
 
 # A step dirties two pages: its thread's, and the last of its rows. Segments have a rowid because
 # in a table without one, a value of over a kilobyte takes a page to itself.
@@ -44,41 +40,32 @@ class SqliteStorage(SqlStorage):
     """Threads in a SQLite database."""
 
     database: Sqlite
-
-    def __init__(self, database: Sqlite, serde: Callable[[], SerializerProtocol]) -> None:
-        super().__init__(serde)
-        self.database = database
-        self.convoy = Convoy(database, partial(Writer.flush_together, database.write))
-
-    def _migrate(self) -> None:
-        self.database.migrate(COMPONENT, _FORMATS)
+    formats = _FORMATS
 
     def vacuum(self) -> None:
-        self.query("VACUUM", ())
-        self.query("PRAGMA wal_checkpoint(TRUNCATE)", ())
-
-    def query(self, sql: str, parameters: Sequence[Any]) -> list[Any]:
-        if not self._ready:
-            self.setup()
-        return self.database.query(sql.replace("@", "stepgraph_"), parameters)
+        self.query("VACUUM")
+        self.query("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def segments(self, key: int, ids: Collection[int]) -> dict[int, bytes]:
+        select = "SELECT id, body FROM @segments WHERE key = ? AND id IN"
         return dict(
-            self.query(
-                "SELECT id, body FROM @segments"
-                " WHERE key = ? AND id IN (SELECT value FROM json_each(?))",
-                (key, json.dumps(list(ids))),
-            )
+            self.query(f"{select} (SELECT value FROM json_each(?))", key, json.dumps([*ids]))
         )
 
-    def commit(self, thread_id: str, old: Head | None, new: Head, batch: Batch) -> bool:
+    def commit(
+        self, thread_id: str, old: Head | None, new: Head, batch: Batch, fence: Fence | None = None
+    ) -> bool:
         if not self._ready:
             self.setup()
         key = new.key
 
         def store(cursor: Cursor) -> bool:
+            if fence and not self.query(f"SELECT 1 WHERE {fence.condition}", *fence.parameters):
+                raise ThreadConflictError(fence.refusal, thread_id)
             if not _move_head(cursor, thread_id, old, new):
                 return False
+            if old is not None and old.key != key:
+                delete_stored(self.query, old.key)
             cursor.executemany(
                 "REPLACE INTO stepgraph_rows VALUES (?, ?, ?, ?, ?)",
                 [(key, *row, body) for row, body in batch.rows.items()],
@@ -97,17 +84,6 @@ class SqliteStorage(SqlStorage):
 
         return self.database.write(store)
 
-    def _delete(self, thread_id: str, others: Sequence[str], remember: bool) -> None:
-        def delete(cursor: Cursor) -> None:
-            for table in others:
-                cursor.execute(f"DELETE FROM stepgraph_{table} WHERE thread_id = ?", (thread_id,))
-            if head := self.head(thread_id):
-                _drop(cursor, head.key)
-            if remember:
-                cursor.execute("INSERT OR IGNORE INTO stepgraph_deleted VALUES (?)", (thread_id,))
-
-        self.database.write(delete)
-
 
 def _move_head(cursor: Cursor, thread_id: str, old: Head | None, new: Head) -> bool:
     if old is not None and old.key == new.key:
@@ -120,18 +96,12 @@ def _move_head(cursor: Cursor, thread_id: str, old: Head | None, new: Head) -> b
         )
         return cursor.rowcount == 1
     if old is not None:
-        unmoved = "SELECT 1 FROM stepgraph_threads WHERE key = ? AND stamp = ? AND updated = ?"
-        if not cursor.execute(unmoved, (old.key, old.stamp, old.updated)).fetchall():
+        unmoved = "DELETE FROM stepgraph_threads WHERE key = ? AND stamp = ? AND updated = ?"
+        if not cursor.execute(unmoved, (old.key, old.stamp, old.updated)).rowcount:
             return False
-        _drop(cursor, old.key)
     cursor.execute(
         f"INSERT INTO stepgraph_threads (thread_id, {HEAD_COLUMNS})"
         " VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (thread_id) DO NOTHING",
         (thread_id, *new),
     )
     return cursor.rowcount == 1
-
-
-def _drop(cursor: Cursor, key: int) -> None:
-    for table in ("threads", *FILED_BY_KEY):
-        cursor.execute(f"DELETE FROM stepgraph_{table} WHERE key = ?", (key,))

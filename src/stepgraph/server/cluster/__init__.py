@@ -7,20 +7,20 @@ import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
-from typing import Any, Final, cast
+from typing import Any, Final
 from zlib import crc32
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
-from stepgraph._db.postgres import Postgres
 from stepgraph.checkpoint import Saver
+from stepgraph.checkpoint.serving import ServedThreads
 from stepgraph.server.cluster.dispatch import DbosDispatcher
 from stepgraph.server.cluster.events import PostgresEvents
 from stepgraph.server.cluster.signals import PostgresSignals
 from stepgraph.server.events import Events
 from stepgraph.server.records.formats import POSTGRES_FORMATS
-from stepgraph.server.records.sql import PostgresSql, Sql
+from stepgraph.server.records.sql import Sql
 from stepgraph.server.runs.dispatch import Dispatcher
 from stepgraph.server.settings import Settings
 from stepgraph.server.signals import Signals
@@ -33,7 +33,7 @@ async def open_cluster(
     saver: Saver, url: str, settings: Settings, jobs: int
 ) -> AsyncIterator[tuple[Sql, Signals, Events, Dispatcher]]:
     """Give the forms of a server's parts that work across processes."""
-    sql = PostgresSql(cast(Postgres, saver._storage.database), settings.lease_seconds)
+    sql = Sql(ServedThreads(saver).database, settings.lease_seconds)
     sql.migrate(POSTGRES_FORMATS)
     # libpq reads the address, so that several hosts and all its options work as for the saver.
     options: dict[str, Any] = _CONNECTION_DEFAULTS | conninfo_to_dict(url)

@@ -2,24 +2,23 @@
 
 from typing import Final
 
-_ID: Final = 'text COLLATE "C"'
-_ASSISTANT: Final = f"""
-    assistant_id {_ID} NOT NULL, version bigint NOT NULL, graph_id text NOT NULL,
+_ASSISTANT: Final = """
+    assistant_id $ID NOT NULL, version bigint NOT NULL, graph_id text NOT NULL,
     name text NOT NULL, description text, config text NOT NULL, context text NOT NULL,
     metadata text NOT NULL, builtin integer NOT NULL, created bigint NOT NULL,
     updated bigint NOT NULL"""
 
 _BOTH: Final = [
-    f"""CREATE TABLE @server_threads (
-        thread_id {_ID} PRIMARY KEY, created bigint NOT NULL, updated bigint NOT NULL,
+    """CREATE TABLE @server_threads (
+        thread_id $ID PRIMARY KEY, created bigint NOT NULL, updated bigint NOT NULL,
         metadata text NOT NULL, stateless integer NOT NULL, ttl bigint, expires bigint,
         graph_id text, clock bigint NOT NULL, outcome text,
         settled bigint NOT NULL)""",
     "CREATE INDEX stepgraph_server_threads_by_age ON @server_threads (created, thread_id)",
     """CREATE INDEX stepgraph_server_threads_by_expiry ON @server_threads (expires)
         WHERE expires IS NOT NULL""",
-    f"""CREATE TABLE @server_runs (
-        run_id {_ID} PRIMARY KEY, thread_id {_ID} NOT NULL, assistant_id text NOT NULL,
+    """CREATE TABLE @server_runs (
+        run_id $ID PRIMARY KEY, thread_id $ID NOT NULL, assistant_id text NOT NULL,
         graph_id text NOT NULL, strategy text NOT NULL, created bigint NOT NULL,
         updated bigint NOT NULL, due bigint NOT NULL, status text NOT NULL, place bigint NOT NULL,
         turn bigint NOT NULL, attempt integer NOT NULL, takeovers integer NOT NULL, began bigint,
@@ -36,8 +35,8 @@ _BOTH: Final = [
         WHERE webhook_due IS NOT NULL""",
     f"CREATE TABLE @server_assistants ({_ASSISTANT}, PRIMARY KEY (assistant_id))",
     f"CREATE TABLE @server_versions ({_ASSISTANT}, PRIMARY KEY (assistant_id, version))",
-    f"""CREATE TABLE @server_crons (
-        cron_id {_ID} PRIMARY KEY, assistant_id text NOT NULL, thread_id text,
+    """CREATE TABLE @server_crons (
+        cron_id $ID PRIMARY KEY, assistant_id text NOT NULL, thread_id text,
         schedule text NOT NULL, timezone text, end_time bigint, enabled integer NOT NULL,
         next_run bigint, payload text NOT NULL, metadata text NOT NULL, caller text,
         created bigint NOT NULL, updated bigint NOT NULL)""",
@@ -60,8 +59,8 @@ POSTGRES_FORMATS: Final = [
         *_BOTH,
         """CREATE INDEX stepgraph_server_threads_by_metadata
             ON @server_threads USING gin ((metadata::jsonb) jsonb_path_ops)""",
-        f"""CREATE UNLOGGED TABLE @server_events (
-            thread_id {_ID}, turn bigint, number bigint, run_id text NOT NULL, name text NOT NULL,
+        """CREATE UNLOGGED TABLE @server_events (
+            thread_id $ID, turn bigint, number bigint, run_id text NOT NULL, name text NOT NULL,
             data bytea NOT NULL, added timestamptz NOT NULL DEFAULT now(),
             PRIMARY KEY (thread_id, turn, number))""",
         "CREATE INDEX stepgraph_server_events_by_age ON @server_events (added)",

@@ -9,8 +9,7 @@ from typing import Any, Final, NamedTuple
 
 from pydantic_core import from_json
 
-from stepgraph.checkpoint.core.rollback import Savepoint, savepoint
-from stepgraph.checkpoint.core.storage import Head
+from stepgraph.checkpoint.serving import Head, Savepoint, savepoint
 from stepgraph.server import limits
 from stepgraph.server.records import threads
 from stepgraph.server.records.sql import Query, Where

@@ -1,35 +1,24 @@
-"""Statements written once for SQLite and Postgres.
-
-They use `?` for a parameter and `@` for what precedes a table's name, and otherwise Postgres'
-words, which are translated for SQLite.
-"""
+"""The server's way to its database. `_db/dialect.py` says how statements are written."""
 
 from __future__ import annotations
 
-import re
-from abc import ABC, abstractmethod
+from asyncio import wrap_future
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import lru_cache
-from typing import Any, Concatenate, Final, ParamSpec, Protocol, TypeVar
+from typing import Any, Concatenate, Final, ParamSpec, TypeVar
 
 import msgspec
 
-from stepgraph._db.postgres import Postgres, Session
+from stepgraph._db.dialect import Query as Query
+from stepgraph._db.dialect import marks as marks
+from stepgraph._db.sql import SqlDatabase
 from stepgraph._db.sqlite import WITH_RETURNING, Sqlite, require_version
 from stepgraph._json import dumps
-from stepgraph.server.records.batches import Batcher
 
 T = TypeVar("T")
 P = ParamSpec("P")
 
 _COMPONENT: Final = "server"
-_TABLE: Final = re.compile("@(?=[a-z])")
-
-
-class Query(Protocol):
-    """Runs one statement and returns its rows."""
-
-    def __call__(self, sql: str, /, *parameters: Any) -> list[Any]: ...
 
 
 def contains(value: Any, part: Any) -> bool:
@@ -75,30 +64,28 @@ class Where:
     def metadata(self, *parts: Mapping[str, Any], unless: str = "1 = 0") -> Where:
         """Require the metadata to contain every one of `parts`."""
         for part in filter(None, parts):
-            self.test(f"({unless} OR metadata::jsonb @> ?::jsonb)", dumps(part).decode())
+            self.test(f"({unless} OR $METADATA_CONTAINS)", dumps(part).decode())
         return self
 
 
-def marks(values: Sequence[Any]) -> str:
-    """Return a placeholder for each value."""
-    return ", ".join("?" * len(values))
+class Sql:
+    """Runs the server's statements in the database's worker threads.
 
+    Args:
+        idle_seconds: Postgres ends a transaction that is idle for this long, so that a process
+            that froze does not keep its locks.
 
-class Sql(ABC):
-    """The server's way to its database. Work runs in the database's threads."""
+    Attributes:
+        query: Runs one statement, blocking. It must do no harm if it runs twice.
+    """
 
-    def __init__(self, database: Sqlite | Postgres) -> None:
+    def __init__(self, database: SqlDatabase, idle_seconds: float = 0) -> None:
         self.database = database
-
-    @abstractmethod
-    def query(self, sql: str, /, *parameters: Any) -> list[Any]:
-        """Run one statement, blocking. It must do no harm if it runs twice."""
-
-    @abstractmethod
-    def _submit(self, work: Callable[[Query], T], writes: bool) -> Awaitable[T]: ...
-
-    @abstractmethod
-    def _translate(self, sql: str) -> str: ...
+        self.query: Query = database.execute
+        self._timeout = f"SET LOCAL idle_in_transaction_session_timeout = {idle_seconds * 1000:.0f}"
+        if isinstance(database, Sqlite):
+            require_version(WITH_RETURNING, "The server")
+            database.configure(lambda c: c.create_function("holds", 2, _holds, deterministic=True))
 
     def read(
         self, work: Callable[Concatenate[Query, P], T], *args: P.args, **kwargs: P.kwargs
@@ -109,46 +96,27 @@ class Sql(ABC):
     def write(
         self, work: Callable[Concatenate[Query, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> Awaitable[T]:
-        """Call `work` in a transaction. It is called again if the connection drops."""
+        """Call `work` in a transaction. It is called again if that has to be retried."""
         return self._submit(lambda query: work(query, *args, **kwargs), writes=True)
 
     def migrate(self, formats: Sequence[Sequence[str]]) -> None:
         """Create or upgrade the server's tables."""
-        self.database.migrate(_COMPONENT, [list(map(self._translate, each)) for each in formats])
-
-
-class SqliteSql(Sql):
-    """On SQLite, where a write transaction locks everything and so no row needs to."""
-
-    database: Sqlite
-
-    def __init__(self, database: Sqlite) -> None:
-        super().__init__(database)
-        require_version(WITH_RETURNING, "The server")
-        database.configure(lambda c: c.create_function("holds", 2, _holds, deterministic=True))
-        self._batcher = Batcher(database)
-
-    def query(self, sql: str, /, *parameters: Any) -> list[Any]:
-        return self.database.query(_for_sqlite(sql), parameters)
+        self.database.upgrade(_COMPONENT, formats)
 
     def _submit(self, work: Callable[[Query], T], writes: bool) -> Awaitable[T]:
-        return self._batcher.submit(lambda: work(self.query), writes)
+        database = self.database
+        if isinstance(database, Sqlite):
+            return wrap_future(
+                database.group_commit.submit(lambda: work(self.query), writes=writes)
+            )
 
-    def _translate(self, sql: str) -> str:
-        return _for_sqlite(sql)
+        def with_timeout(query: Query) -> T:
+            query(self._timeout)
+            return work(query)
 
-
-@lru_cache(256)
-def _for_sqlite(sql: str) -> str:
-    for theirs, ours in (
-        ("metadata::jsonb @> ?::jsonb", "holds(metadata, ?)"),
-        (" FOR UPDATE", ""),
-        (' COLLATE "C"', ""),
-        ("greatest(", "max("),
-        ("@", "stepgraph_"),
-    ):
-        sql = sql.replace(theirs, ours)
-    return sql
+        if writes:
+            return database.offload(database.transaction, with_timeout)
+        return database.offload(work, self.query)
 
 
 _parsed = lru_cache(16)(msgspec.json.decode)
@@ -159,33 +127,3 @@ def _holds(stored: str, part: str) -> bool:
         return contains(msgspec.json.decode(stored), _parsed(part))
     except msgspec.DecodeError:  # The library's metadata may hold a NaN.
         return False
-
-
-class PostgresSql(Sql):
-    """On Postgres, which ends a transaction whose process froze, so that its locks are freed."""
-
-    database: Postgres
-
-    def __init__(self, database: Postgres, patience_seconds: float) -> None:
-        super().__init__(database)
-        self._impatience = (
-            f"SET LOCAL idle_in_transaction_session_timeout = {int(patience_seconds * 1000)}"
-        )
-
-    def query(self, sql: str, /, *parameters: Any) -> list[Any]:
-        return self.database.query(self._translate(sql), parameters)
-
-    def _submit(self, work: Callable[[Query], T], writes: bool) -> Awaitable[T]:
-        if writes:
-            return self.database.offload(self._atomically, work)
-        return self.database.offload(work, self.query)
-
-    def _atomically(self, work: Callable[[Query], T]) -> T:
-        def attempt(session: Session) -> T:
-            session.query(self._impatience)
-            return work(lambda sql, *parameters: session.query(self._translate(sql), parameters))
-
-        return self.database.run(attempt, transaction=True)
-
-    def _translate(self, sql: str) -> str:
-        return _TABLE.sub(f"{self.database.prefix}stepgraph_", sql.replace("?", "%s"))

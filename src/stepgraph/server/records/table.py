@@ -9,8 +9,9 @@ from typing import Any, Final, Generic, NamedTuple, TypeVar, cast
 
 from pydantic_core import from_json
 
+from stepgraph._db.dialect import marks
 from stepgraph._json import dumps
-from stepgraph.server.records.sql import Query, Where, marks
+from stepgraph.server.records.sql import Query, Where
 
 Record = TypeVar("Record")
 
@@ -67,7 +68,7 @@ class Table(Generic[Record]):
     def get(self, query: Query, /, *, lock: bool = False, **key: Any) -> Record | None:
         """Return the record with these values. `lock` keeps it until the transaction ends."""
         sql = f"SELECT {self._columns} FROM {self.name} WHERE {_matching(key)}"
-        rows = query(f"{sql} FOR UPDATE" if lock else sql, *key.values())
+        rows = query(f"{sql} $FOR_UPDATE" if lock else sql, *key.values())
         return self._loaded(rows[0]) if rows else None
 
     def search(self, query: Query, where: Where, page: Page) -> list[Record]:

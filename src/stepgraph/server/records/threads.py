@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from time import time_ns
 from typing import Any, Final
 
-from stepgraph.checkpoint.core.sql import HEAD_COLUMNS
-from stepgraph.checkpoint.core.storage import Head
+from stepgraph.checkpoint.serving import Head, read_head
 from stepgraph.server.records.sql import Query, Where
 from stepgraph.server.records.table import Page, Table, as_time
 
@@ -78,7 +77,7 @@ _SAVED_STATUS: Final = (
 # Nothing is copied from the saver's table, so what the library does to a thread shows at once.
 _THREADS: Final = Table(
     f"""(
-    SELECT s.thread_id, s.created, greatest(s.updated, coalesce(h.updated, 0)) AS updated,
+    SELECT s.thread_id, s.created, $GREATEST(s.updated, coalesce(h.updated, 0)) AS updated,
         s.metadata,
         CASE WHEN EXISTS (
             SELECT 1 FROM @server_runs WHERE thread_id = s.thread_id AND {OPEN} AND due <= ?
@@ -120,8 +119,7 @@ def count(query: Query, where: Where) -> int:
 
 def head(query: Query, thread_id: str) -> Head | None:
     """Return the saver's record of a thread, if it has checkpoints."""
-    rows = query(f"SELECT {HEAD_COLUMNS} FROM @threads WHERE thread_id = ?", thread_id)
-    return Head(*rows[0]) if rows else None
+    return read_head(query, thread_id)
 
 
 def new_row(thread_id: str, metadata: dict[str, Any], ttl: int | None = None) -> ThreadRow:

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, Final
 
-from stepgraph.checkpoint.core.storage import Head
+from stepgraph.checkpoint.serving import Head
 from stepgraph.constants import CONF
 from stepgraph.engine.answers import is_id_map
 from stepgraph.errors import ThreadConflictError

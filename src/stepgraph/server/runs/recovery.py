@@ -10,7 +10,7 @@ from collections.abc import Collection
 from typing import Any, cast
 
 from stepgraph.checkpoint import Saver
-from stepgraph.checkpoint.core.storage import Head
+from stepgraph.checkpoint.serving import Head
 from stepgraph.constants import CONF, START
 from stepgraph.server.graphs import Graph
 from stepgraph.server.records.runs import Ending, Run

@@ -14,7 +14,7 @@ from contextvars import Context
 from dataclasses import dataclass
 from time import monotonic, time_ns
 
-from stepgraph.checkpoint.core.rollback import roll_back
+from stepgraph.checkpoint.serving import ServedThreads
 from stepgraph.runtime import RunControl
 from stepgraph.server import limits, metrics, signals
 from stepgraph.server.logs import about, logger
@@ -118,10 +118,7 @@ class Worker:
             logger.warning("run was taken over or deleted", extra=about(**facts))
             return has_more
         if ended.is_open:
-            saver = server.saver
-            await saver._call(
-                roll_back, saver._storage, saver._codec(), run.thread_id, run.run_id, run.undo
-            )
+            await ServedThreads(server.saver).roll_back(run.thread_id, run.run_id, run.undo)
             await server.sql.write(runs.forget, run)
         status, seconds = "rolled_back" if ended.is_open else ended.status, monotonic() - started
         await recorder.done(ended.error)

@@ -15,13 +15,13 @@ from weakref import WeakValueDictionary
 from langchain_core.runnables import RunnableConfig
 
 from stepgraph.checkpoint.core.journal import NativeJournal
-from stepgraph.checkpoint.foreign import Call, Caller
+from stepgraph.checkpoint.foreign import Call, SaverCaller
 from stepgraph.checkpoint.journal import ThreadStatus
 
-CURRENT: ContextVar[tuple[Session, Call | None] | None] = ContextVar("session", default=None)
+CURRENT: ContextVar[tuple[OverrideCaller, Call | None] | None] = ContextVar("session", default=None)
 
 
-class Session(Caller):
+class OverrideCaller(SaverCaller):
     """One run's calls to an overriding saver.
 
     Args:

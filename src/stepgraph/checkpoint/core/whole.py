@@ -15,7 +15,7 @@ from stepgraph.checkpoint.base.records import (
 )
 from stepgraph.checkpoint.core.format import ORDINARY, Codec, seal_row
 from stepgraph.checkpoint.core.journal import NativeJournal
-from stepgraph.checkpoint.core.reader import Reader
+from stepgraph.checkpoint.core.reader import CheckpointReader
 from stepgraph.checkpoint.core.storage import CHECKPOINT_SLOT
 from stepgraph.checkpoint.journal import Commit
 
@@ -61,7 +61,7 @@ def _detach_dependents(journal: NativeJournal, checkpoint_id: str) -> None:
     writer, namespace = journal.writer, journal.namespace
     head = writer.note_head()
     if head and writer.storage.row(head.key, (namespace, checkpoint_id, CHECKPOINT_SLOT)):
-        reader = Reader(writer.storage, head.key, namespace)
+        reader = CheckpointReader(writer.storage, head.key, namespace)
         ids = [each for each in reader.all_ids() if reader.row(each).base_id == checkpoint_id]
         rows = {
             (namespace, each, CHECKPOINT_SLOT): seal_row(each, reader.keyframe(each))

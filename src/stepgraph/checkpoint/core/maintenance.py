@@ -10,7 +10,13 @@ from typing import Any, TypeAlias
 
 from stepgraph.checkpoint.base.records import WRITES_IDX_MAP
 from stepgraph.checkpoint.core.format import CheckpointRow, Codec, seal_row
-from stepgraph.checkpoint.core.reader import Reader, Slot, steadily, time_of, written_nodes
+from stepgraph.checkpoint.core.reader import (
+    CheckpointReader,
+    Slot,
+    retry_if_pruned,
+    time_of,
+    written_nodes,
+)
 from stepgraph.checkpoint.core.shapes import Segments
 from stepgraph.checkpoint.core.storage import CHECKPOINT_SLOT, Batch, Head, Storage
 from stepgraph.checkpoint.core.writer import random_id
@@ -24,7 +30,7 @@ Choice: TypeAlias = Callable[[Rows], Rows]
 _TRIES = 5
 
 
-class Extract:
+class ThreadCopy:
     """The chosen checkpoints of a thread and all they need, tested and ready to be stored.
 
     Attributes:
@@ -39,7 +45,8 @@ class Extract:
         self._nodes: list[Any] = []
         self._run_ids: set[str] = set()
         readers = {
-            name: Reader(storage, head.key, name) for name, _ in storage.namespaces(head.key)
+            name: CheckpointReader(storage, head.key, name)
+            for name, _ in storage.namespaces(head.key)
         }
         rows = {
             name: {each: reader.row(each) for each in reader.all_ids()}
@@ -73,11 +80,13 @@ class Extract:
         return new if self.head_id == head.checkpoint_id else new._replace(status=self.status)
 
     def _tasks(
-        self, reader: Reader, namespace: str, oldest: str, newest: str
+        self, reader: CheckpointReader, namespace: str, oldest: str, newest: str
     ) -> dict[str, list[Slot]]:
         return reader.tasks(oldest, newest)
 
-    def _take(self, reader: Reader, namespace: str, chosen: dict[str, CheckpointRow]) -> None:
+    def _take(
+        self, reader: CheckpointReader, namespace: str, chosen: dict[str, CheckpointRow]
+    ) -> None:
         tasks = self._tasks(reader, namespace, min(chosen), max(chosen))
         for checkpoint_id, row in reversed(chosen.items()):
             if row.base_id is not None and row.base_id not in chosen:
@@ -118,10 +127,10 @@ def status_at(channels: Iterable[str], writes: Collection[tuple[str, str]]) -> T
 
 def extract(
     storage: Storage, codec: Codec, thread_id: str, choose: Choice | None = None
-) -> tuple[Head | None, Extract | None]:
+) -> tuple[Head | None, ThreadCopy | None]:
     """Read a whole thread, or raise `CorruptDataError`."""
-    read = partial(Extract, storage, codec, choose)
-    return steadily(storage, thread_id, storage.find(thread_id), read)
+    read = partial(ThreadCopy, storage, codec, choose)
+    return retry_if_pruned(storage, thread_id, storage.find(thread_id), read)
 
 
 def copy_thread(
@@ -142,7 +151,7 @@ def keep_only(storage: Storage, codec: Codec, thread_id: str, choose: Choice) ->
 
 
 def rewrite(
-    storage: Storage, thread_id: str, read: Callable[[], tuple[Head | None, Extract | None]]
+    storage: Storage, thread_id: str, read: Callable[[], tuple[Head | None, ThreadCopy | None]]
 ) -> int:
     """Store what `read` takes from a thread in its place, and count the checkpoints dropped."""
     for _ in range(_TRIES):

@@ -16,7 +16,7 @@ from stepgraph.checkpoint.core.shapes import (
     ENTRY,
     LIST,
     SEND,
-    Part,
+    RopePart,
     Shape,
     leaves,
     send_shape,
@@ -37,7 +37,7 @@ _KEYS_TO_SEARCH: Final = 1024
 _LARGEST_BLOCK: Final = 512  # Items compared at once, which are all encoded meanwhile.
 
 
-class Keeper:
+class ValueDiffer:
     """Turns one run's values into shapes.
 
     A value is compared with the one its channel held before, and with any live shape that the
@@ -152,7 +152,7 @@ class Keeper:
                 matched_to = cursor if source is old else matched_to
             elif shared:
                 entry, run = self._keep(item, None, depth + 1), 1
-                rope.put(at, Part([ENTRY, 1, entry.node], shape=entry))
+                rope.put(at, RopePart([ENTRY, 1, entry.node], shape=entry))
                 copies.append(entry.copy if entry.kind == ATOM else private_copy(item))
                 cursor += 1
             else:
@@ -169,7 +169,7 @@ class Keeper:
         pairs = list(mapping.items())
         rope = Rope(lambda start, stop: self._encode(dict(pairs[start:stop])), self._store)
         copies: list[Any] = []
-        runs: list[list[int] | tuple[int, Part]] = []  # [at, start, stop] of `old`, or an entry
+        runs: list[list[int] | tuple[int, RopePart]] = []  # [at, start, stop] of `old`, or an entry
         for at, (key, value) in enumerate(pairs):
             position = old.positions.get(key) if old else None
             was = None if old is None or position is None else old.copy[position]
@@ -192,7 +192,7 @@ class Keeper:
             elif now is None:
                 now = private_copy(value)
             else:
-                runs.append((at, Part([ENTRY, 1, now.node, self._encode(key)], shape=now)))
+                runs.append((at, RopePart([ENTRY, 1, now.node, self._encode(key)], shape=now)))
             copies.append(now)
         if old and len(pairs) == len(old.copy) and runs == [[0, 0, len(pairs)]]:
             return old
@@ -221,7 +221,7 @@ def _identity(value: Any) -> int:
     return ~id(value[0]) if type(value) is list and value else id(value)
 
 
-def _container(kind: int, parts: list[Part], copies: list[Any]) -> Shape:
+def _container(kind: int, parts: list[RopePart], copies: list[Any]) -> Shape:
     shape = Shape(kind, [kind, *[part.wire for part in parts]], b"", parts)
     shape.copy = copies
     return shape

@@ -1,0 +1,41 @@
+"""The storage port of the server: all that it needs from a saver beyond the public methods."""
+
+from __future__ import annotations
+
+from copy import copy
+
+from stepgraph.checkpoint.core.rollback import Savepoint, roll_back, savepoint
+from stepgraph.checkpoint.core.saver import Saver
+from stepgraph.checkpoint.core.sql import SqlStorage, read_head
+from stepgraph.checkpoint.core.storage import Fence, Head
+
+__all__ = ["Fence", "Head", "Savepoint", "ServedThreads", "read_head", "savepoint"]
+
+
+class ServedThreads:
+    """The threads of a SQLite or Postgres saver, for a server whose tables share its database.
+
+    Attributes:
+        database: The saver's own. On SQLite a second connection would wait for this one's locks.
+    """
+
+    def __init__(self, saver: Saver) -> None:
+        if not isinstance(saver._storage, SqlStorage):
+            raise TypeError(f"A server needs a SQLite or Postgres saver, not {saver!r}.")
+        self._saver, self._storage = saver, saver._storage
+        self.database = self._storage.database
+
+    def fenced(self, fence: Fence) -> Saver:
+        """Return a saver on the same threads, whose runs commit only while `fence` holds."""
+        view = copy(self._saver)
+        view._fence = fence
+        return view
+
+    async def import_all(self) -> None:
+        """Import the threads in LangGraph's tables, which a search would otherwise miss."""
+        await self.database.offload(self._storage.import_all)
+
+    async def roll_back(self, thread_id: str, run_id: str, before: Savepoint | None) -> None:
+        """Put a thread back as it was before a run, atomically. Repeating it does no harm."""
+        codec = self._saver._codec()
+        await self.database.offload(roll_back, self._storage, codec, thread_id, run_id, before)
