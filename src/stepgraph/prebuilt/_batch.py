@@ -1,4 +1,4 @@
-"""Run the calls of one message side by side, each durable on its own."""
+"""Runs the tool calls of one message in parallel. Each call's result is saved separately."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ def run_calls(
     try:
         return _results([future.exception() or future.result() for future in futures])
     finally:
-        for future in futures:  # after Ctrl-C, calls that have not begun never do
+        for future in futures:  # After Ctrl-C, do not start the calls that are still queued.
             future.cancel()
 
 
@@ -47,16 +47,16 @@ async def arun_calls(
         return [await work(call, config) for call in calls]
     slots = asyncio.Semaphore(config.get("max_concurrency") or len(calls))
 
-    async def in_turn(call: ToolCall, part: Part) -> T:
+    async def run_limited(call: ToolCall, part: Part) -> T:
         async with slots:
             return await part.arun(config, partial(work, call))
 
-    turns = map(in_turn, calls, _parts(calls, config))
-    return _results(await asyncio.gather(*turns, return_exceptions=True))
+    running = map(run_limited, calls, _parts(calls, config))
+    return _results(await asyncio.gather(*running, return_exceptions=True))
 
 
 def _results(outcomes: list[Any]) -> list[Any]:
-    """Raise only the first call's error or question: programs answer one question at a time."""
+    """Return the results, or raise the first error or interrupt in call order, as in LangGraph."""
     for outcome in outcomes:
         if isinstance(outcome, BaseException):
             raise outcome
@@ -66,17 +66,17 @@ def _results(outcomes: list[Any]) -> list[Any]:
 def _parts(calls: Sequence[ToolCall], config: RunnableConfig) -> Sequence[Part]:
     task = task_of(config)
     if task is None:
-        return [_Unsaved()] * len(calls)
+        return [_OutsideGraph()] * len(calls)
     return task.parts([_identity(position, call) for position, call in enumerate(calls)])
 
 
 def _identity(position: int, call: ToolCall) -> str:
-    # It must be the same in another process, which the `repr` of an arbitrary object is not.
+    # The key must be the same in another process, so it cannot use an object's `repr`.
     fields = [position, call["name"], call["id"], call["args"]]
     return json.dumps(fields, skipkeys=True, default=lambda value: type(value).__name__)
 
 
-class _Unsaved:
+class _OutsideGraph:
     """A call made outside any graph."""
 
     def run(self, config: RunnableConfig, work: Callable[[RunnableConfig], T]) -> T:

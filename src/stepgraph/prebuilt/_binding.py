@@ -1,4 +1,4 @@
-"""A tool, with all that can be decided about it before it is called."""
+"""A tool, together with the results of inspecting it once."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ def _is_sync_only(tool: BaseTool) -> bool:
 
 
 class BoundTool:
-    """Knows a tool's injected arguments and the shortest correct way to call it."""
+    """Holds a tool's injected arguments and, where it has one, its fast path."""
 
     def __init__(self, tool: BaseTool) -> None:
         self.tool = tool
@@ -33,7 +33,7 @@ class BoundTool:
         self._is_sync_only = _is_sync_only(tool)
         self._settings = dict(vars(tool)) if type(tool) in (StructuredTool, Tool) else {}
 
-    def describes(self, tool: BaseTool) -> bool:
+    def is_current(self, tool: BaseTool) -> bool:
         """Tell whether `tool` is this one, and nobody has assigned to its fields since."""
         return tool is self.tool and self._settings.items() <= vars(tool).items()
 

@@ -38,7 +38,7 @@ def msg_content_output(output: Any) -> str | list[Any]:
         return str(output)
 
 
-def checked(output: Any, call: ToolCall, key: str | None) -> Reply:
+def validate_output(output: Any, call: ToolCall, key: str | None) -> Reply:
     """Return a tool's output, having made sure that it answers `call`.
 
     `key` is the state's key for messages, or `None` if the state is itself the list.
@@ -118,7 +118,7 @@ def _count_replies(reply: ToolMessage | Command[Any], call: ToolCall, key: str |
     return sum(isinstance(m, ToolMessage) and m.tool_call_id == call["id"] for m in messages)
 
 
-def combined(replies: Iterable[Reply], key: str | None) -> Any:
+def combine_replies(replies: Iterable[Reply], key: str | None) -> Any:
     """Return the node's result: one update if all replies are messages, otherwise a list."""
     items = [item for reply in replies for item in (reply if isinstance(reply, list) else [reply])]
     if not any(isinstance(item, Command) for item in items):

@@ -19,7 +19,7 @@ from stepgraph.drivers.asynchronous import in_thread
 from stepgraph.prebuilt._batch import arun_calls, run_calls
 from stepgraph.prebuilt._binding import BoundTool
 from stepgraph.prebuilt._injection import InjectedState, InjectedStore
-from stepgraph.prebuilt._replies import Reply, checked, combined, msg_content_output
+from stepgraph.prebuilt._replies import Reply, combine_replies, msg_content_output, validate_output
 from stepgraph.prebuilt._request import (
     AsyncToolCallWrapper,
     ToolCallRequest,
@@ -117,12 +117,14 @@ class ToolNode(RunnableCallable):
 
     def _func(self, input: Any, config: RunnableConfig, runtime: Runtime[Any]) -> Any:
         batch = self._read(input, runtime)
-        return combined(run_calls(batch.calls, config, partial(self._answer, batch)), batch.key)
+        return combine_replies(
+            run_calls(batch.calls, config, partial(self._handle_call, batch)), batch.key
+        )
 
     async def _afunc(self, input: Any, config: RunnableConfig, runtime: Runtime[Any]) -> Any:
         batch = self._read(input, runtime)
-        replies = await arun_calls(batch.calls, config, partial(self._aanswer, batch))
-        return combined(replies, batch.key)
+        replies = await arun_calls(batch.calls, config, partial(self._ahandle_call, batch))
+        return combine_replies(replies, batch.key)
 
     def _read(self, input: Any, runtime: Runtime[Any]) -> _Batch:
         key = self._messages_key
@@ -137,7 +139,7 @@ class ToolNode(RunnableCallable):
                 return _Batch(message.tool_calls, input, None if is_list else key, runtime)
         raise ValueError("ToolNode runs the calls of the last AIMessage, but was given none.")
 
-    def _answer(self, batch: _Batch, call: ToolCall, config: RunnableConfig) -> Reply:
+    def _handle_call(self, batch: _Batch, call: ToolCall, config: RunnableConfig) -> Reply:
         config = _config_for(call, config)
         if self._wrap_tool_call is None:
             return self._execute(batch, config, self._request(batch, call, config, wrapped=False))
@@ -148,9 +150,9 @@ class ToolNode(RunnableCallable):
         except Exception as error:
             return self._wrapper_failed(request.tool_call, error)
 
-    async def _aanswer(self, batch: _Batch, call: ToolCall, config: RunnableConfig) -> Reply:
+    async def _ahandle_call(self, batch: _Batch, call: ToolCall, config: RunnableConfig) -> Reply:
         if self._awrap_tool_call is None and self._wrap_tool_call is not None:
-            return await in_thread(partial(self._answer, batch, call, config))
+            return await in_thread(partial(self._handle_call, batch, call, config))
         config = _config_for(call, config)
         request = self._request(batch, call, config, wrapped=self._awrap_tool_call is not None)
         if self._awrap_tool_call is None:
@@ -166,7 +168,8 @@ class ToolNode(RunnableCallable):
     ) -> ToolCallRequest:
         tool = self.tools_by_name.get(call["name"])
         if not wrapped and (tool is None or not self._bind(tool).injection.filled):
-            return ToolCallRequest(call, tool, None, None)  # type: ignore[arg-type]  # unread
+            # Neither a wrapper nor the tool will read the state or the runtime.
+            return ToolCallRequest(call, tool, None, None)  # type: ignore[arg-type]
         state = batch.state
         if state is _NOT_GIVEN:
             task = task_of(config)
@@ -186,7 +189,7 @@ class ToolNode(RunnableCallable):
 
     def _bind(self, tool: BaseTool) -> BoundTool:
         bound = self._bound.get(tool.name)
-        if bound is None or not bound.describes(tool):
+        if bound is None or not bound.is_current(tool):
             bound = BoundTool(tool)
             if self.tools_by_name.get(tool.name) is tool:
                 self._bound[tool.name] = bound
@@ -212,7 +215,7 @@ class ToolNode(RunnableCallable):
             return prepared
         (bound, arguments), call = prepared, request.tool_call
         try:
-            return checked(bound.call(call, arguments, config), call, batch.key)
+            return validate_output(bound.call(call, arguments, config), call, batch.key)
         except Exception as error:
             return self._tool_failed(bound, call, error)
 
@@ -224,7 +227,7 @@ class ToolNode(RunnableCallable):
             return prepared
         (bound, arguments), call = prepared, request.tool_call
         try:
-            return checked(await bound.acall(call, arguments, config), call, batch.key)
+            return validate_output(await bound.acall(call, arguments, config), call, batch.key)
         except Exception as error:
             return self._tool_failed(bound, call, error)
 
