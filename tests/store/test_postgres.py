@@ -143,10 +143,12 @@ def test_eight_processes_set_up_at_once(postgres_url):
     assert execute(postgres_url, "SELECT count(*) FROM stepgraph_store") == [(8,)]
 
 
-def test_format_1_opens_and_a_newer_one_is_refused(pgvector_url):
-    execute(pgvector_url, (Path(__file__).parent / "fixtures" / "format-1.sql").read_text())
+@pytest.mark.parametrize("format", [1, 2])
+def test_every_format_opens_and_a_newer_one_is_refused(pgvector_url, format):
+    execute(pgvector_url, (Path(__file__).parent / "fixtures" / f"format-{format}.sql").read_text())
     with open_store(pgvector_url, index=INDEX) as store:
         assert store.get(NS, "dated").value == {"text": "b", "day": date(2025, 3, 1)}
+        assert keys(store.search(NS, filter={"day": {"$gt": "2025-02"}})) == ["dated"]
         assert store.sweep_ttl() == 1
         assert scores(store.search(NS, query="a")) == {"plain": 0.894, "dated": 0.0}
     execute(pgvector_url, "UPDATE stepgraph_formats SET version = 99")

@@ -29,10 +29,12 @@ def path(tmp_path):
     return tmp_path / "store.db"
 
 
-def test_format_1_opens(path):
-    shutil.copy(Path(__file__).parent / "fixtures" / "format-1.db", path)
+@pytest.mark.parametrize("format", [1, 2])
+def test_every_format_opens(path, format):
+    shutil.copy(Path(__file__).parent / "fixtures" / f"format-{format}.db", path)
     with open_store(path, index=INDEX) as store:
         assert store.get(NS, "dated").value == {"text": "b", "day": date(2025, 3, 1)}
+        assert keys(store.search(NS, filter={"day": {"$gt": "2025-02"}})) == ["dated"]
         assert store.sweep_ttl() == 1
         assert scores(store.search(NS, query="a")) == {"plain": 0.894, "dated": 0.0}
 
@@ -73,7 +75,7 @@ def test_what_cannot_be_opened_is_named_and_left_alone(path):
 def test_a_full_disk_is_named_and_the_batch_is_undone(path):
     with open_store(path) as store:
         store.put(NS, "kept", {})
-        store.conn.execute("PRAGMA max_page_count = 30")
+        store.conn.execute("PRAGMA max_page_count = 40")
         with pytest.raises(StorageError, match=r"store\.db.*full"):
             store.batch([PutOp(NS, "kept", None), PutOp(NS, "large", {"text": "x" * 10**6})])
         store.put(NS, "later", {})

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from stepgraph._db.address import parse_address
 
 if TYPE_CHECKING:
+    from stepgraph.checkpoint.serde.base import SerializerProtocol
     from stepgraph.store._sql import SqlStore
     from stepgraph.store.base import IndexConfig, TTLConfig
 
@@ -15,9 +16,17 @@ __all__ = ["open_store"]
 
 
 def open_store(
-    url: str | os.PathLike[str], *, index: IndexConfig | None = None, ttl: TTLConfig | None = None
+    url: str | os.PathLike[str],
+    *,
+    index: IndexConfig | None = None,
+    ttl: TTLConfig | None = None,
+    serde: SerializerProtocol | None = None,
 ) -> SqlStore:
-    """Open the store at a SQLite path or a `postgresql://` URL, with or without `with`."""
+    """Open the store at a SQLite path or a `postgresql://` URL, with or without `with`.
+
+    Args:
+        serde: Serializes whole values, for example to encrypt them. Filters then use no index.
+    """
     kind, source = parse_address(url)
     if kind == "redis":
         raise ValueError(
@@ -26,7 +35,7 @@ def open_store(
     if kind == "postgres":
         from stepgraph.store.postgres import PostgresStore
 
-        return PostgresStore(source, index=index, ttl=ttl)
+        return PostgresStore(source, index=index, ttl=ttl, serde=serde)
     from stepgraph.store.sqlite import SqliteStore
 
-    return SqliteStore(source, index=index, ttl=ttl)
+    return SqliteStore(source, index=index, ttl=ttl, serde=serde)

@@ -9,13 +9,12 @@ import time
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, wait
-from dataclasses import dataclass, field
-from datetime import UTC, datetime
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from dataclasses import dataclass
+from typing import Any, TypeAlias, TypeVar
 
 from stepgraph._db.base import Closing
 from stepgraph.errors import StorageError, UnsavableValueError
-from stepgraph.store._filters import Condition, page_of_namespaces, parse_filter
+from stepgraph.store._filters import fixed_prefix, page_of_namespaces, parse_filter
 from stepgraph.store._values import json_form
 from stepgraph.store._vectors import INCOMPARABLE, Vector, pack
 from stepgraph.store.base import (
@@ -41,18 +40,6 @@ Address: TypeAlias = tuple[tuple[str, ...], str]  # A namespace and a key.
 logger = logging.getLogger("stepgraph.storage")
 
 
-class Row(NamedTuple):
-    """An item as it was read. The value is a new copy, and times are Unix times."""
-
-    namespace: tuple[str, ...]
-    key: str
-    value: dict[str, Any]
-    created_at: float
-    updated_at: float
-    ttl_seconds: float | None
-    score: float | None = None
-
-
 @dataclass(slots=True)
 class Write:
     """A value to store.
@@ -67,26 +54,34 @@ class Write:
     exact: Any
     ttl_seconds: float | None
     texts: list[str]
-    vectors: list[Vector] = field(default_factory=list)
+    vectors: Sequence[Vector] = ()
 
 
-@dataclass(slots=True)
 class Search:
-    """A page of items to find, ranked by similarity to `vector` if there is one."""
+    """A validated search. Its items are ranked by similarity to `vector`, if there is one."""
 
-    op: SearchOp
-    conditions: list[Condition]
-    vector: Vector | None = None
+    __slots__ = ("conditions", "op", "vector")
+
+    def __init__(self, op: SearchOp, vector: Vector | None = None) -> None:
+        _check_page(op)
+        self.op, self.conditions, self.vector = op, parse_filter(op.filter), vector
 
 
-@dataclass(slots=True)
 class _Batch:
     """Validated operations. `reads` has `None` for each write, so that results stay in order."""
 
-    reads: list[GetOp | Search | ListNamespacesOp | None]
-    writes: dict[Address, Write | None]
-    texts: list[str]
-    queries: list[str]
+    __slots__ = ("queries", "reads", "texts", "writes")
+
+    def __init__(self) -> None:
+        self.reads: list[GetOp | Search | ListNamespacesOp | None] = []
+        self.writes: dict[Address, Write | None] = {}
+
+    def list_texts(self) -> None:
+        """Gather what must be embedded, each text once."""
+        writes = filter(None, self.writes.values())
+        self.texts = list(dict.fromkeys(text for write in writes for text in write.texts))
+        searches = (read.op for read in self.reads if isinstance(read, Search))
+        self.queries = list(dict.fromkeys(op.query for op in searches if op.query))
 
     def attach(self, for_texts: Sequence[Any], for_queries: Sequence[Any]) -> None:
         if len(for_texts) != len(self.texts):
@@ -117,6 +112,7 @@ class Store(BaseStore, Closing):
         """Carry out the reads, and then all of the writes or none. The last write of a key wins."""
         batch = self._prepare(ops)
         if model := self.embeddings:
+            batch.list_texts()
             for_texts = model.embed_documents(batch.texts) if batch.texts else []
             batch.attach(for_texts, [model.embed_query(query) for query in batch.queries])
         return self._execute(batch)
@@ -125,6 +121,7 @@ class Store(BaseStore, Closing):
         """`batch` without blocking the event loop."""
         batch = self._prepare(ops)
         if model := self.embeddings:
+            batch.list_texts()
             for_texts = await model.aembed_documents(batch.texts) if batch.texts else []
             batch.attach(for_texts, await asyncio.gather(*map(model.aembed_query, batch.queries)))
         return await self._offload(self._execute, batch)
@@ -171,12 +168,12 @@ class Store(BaseStore, Closing):
         """Stop the sweeper."""
         Store.stop_ttl_sweeper(self)  # The `Async` subclasses override it with a coroutine.
 
+    def _perform(self, op: Op) -> Result:
+        return self.batch([op])[0]  # `batch` validates the namespace.
+
     def _prepare(self, ops: Iterable[Op]) -> _Batch:
-        batch = _Batch([], {}, [], [])
+        batch = _Batch()
         for op in ops:
-            if not isinstance(op, Op):
-                raise ValueError(f"A batch takes GetOp, PutOp, SearchOp, ListNamespacesOp: {op!r}")
-            validate_op_namespace(op)
             if isinstance(op, GetOp):
                 batch.reads.append(op)
             elif isinstance(op, PutOp):
@@ -184,21 +181,18 @@ class Store(BaseStore, Closing):
                 batch.writes[tuple(op.namespace), op.key] = write
                 batch.reads.append(None)
             elif isinstance(op, SearchOp):
-                _check_page(op)
-                batch.reads.append(Search(op, parse_filter(op.filter)))
-                if op.query and op.query not in batch.queries:
-                    batch.queries.append(op.query)
-            else:
+                batch.reads.append(Search(op))
+            elif isinstance(op, ListNamespacesOp):
                 _check_page(op)
                 batch.reads.append(op)
-        if self.index_config:
-            writes = filter(None, batch.writes.values())
-            batch.texts = list(dict.fromkeys(text for write in writes for text in write.texts))
+            else:
+                raise ValueError(f"A batch takes GetOp, PutOp, SearchOp, ListNamespacesOp: {op!r}")
+            validate_op_namespace(op)
         return batch
 
     def _capture(self, op: PutOp) -> Write:
         try:
-            value = dict(op.value)  # type: ignore[arg-type]
+            value = op.value if type(op.value) is dict else dict(op.value)  # type: ignore[arg-type]
         except (TypeError, ValueError):
             raise _unsavable(op, f"it is a {type(op.value).__name__}, not a dict") from None
         try:
@@ -214,28 +208,20 @@ class Store(BaseStore, Closing):
         return Write(document, exact, None if op.ttl is None else op.ttl * 60.0, texts)
 
     def _execute(self, batch: _Batch) -> list[Result]:
-        now = time.time()
-        alive_at = now if (self.ttl_config or {}).get("omit_expired") else None
+        alive_at = time.time() if self.ttl_config and self.ttl_config.get("omit_expired") else None
         results: list[Result] = []
-        used: list[Row] = []
         for read in batch.reads:
-            if isinstance(read, GetOp):
-                row = self._get((tuple(read.namespace), read.key), alive_at)
-                results.append(row and _item(row))
-                used += [row] if row and read.refresh_ttl else []
-            elif isinstance(read, Search):
-                rows = self._search(read, alive_at)
-                results.append([_found(row) for row in rows])
-                used += rows if read.op.refresh_ttl else []
-            elif isinstance(read, ListNamespacesOp):
-                namespaces = self._namespaces(_fixed_prefix(read), alive_at)
-                results.append(page_of_namespaces(namespaces, read))
-            else:
+            if read is None:
                 results.append(None)
-        if expiring := {(row.namespace, row.key) for row in used if row.ttl_seconds is not None}:
-            self._refresh(expiring, now)
+            elif isinstance(read, GetOp):
+                results.append(self._get(read, alive_at))
+            elif isinstance(read, Search):
+                results.append(_comparable(self._search(read, alive_at)))
+            else:
+                namespaces = self._namespaces(fixed_prefix(read), alive_at)
+                results.append(page_of_namespaces(namespaces, read))
         if batch.writes:
-            self._write(batch.writes, now)
+            self._write(batch.writes, time.time())
         return results
 
     @abstractmethod
@@ -247,22 +233,21 @@ class Store(BaseStore, Closing):
         """Capture a value that JSON cannot hold exactly."""
 
     @abstractmethod
-    def _get(self, address: Address, alive_at: float | None) -> Row | None:
-        """Read one item. Every read leaves out the items that have expired by `alive_at`."""
+    def _get(self, op: GetOp, alive_at: float | None) -> Item | None:
+        """Read a new copy of one item, and restart its lifetime if `op` says so.
+
+        Every read leaves out the items that have expired by `alive_at`.
+        """
 
     @abstractmethod
-    def _search(self, search: Search, alive_at: float | None) -> list[Row]:
-        """Read a page of items."""
+    def _search(self, search: Search, alive_at: float | None) -> list[SearchItem]:
+        """Read a page of items, in the same way."""
 
     @abstractmethod
     def _namespaces(
         self, prefix: tuple[str, ...], alive_at: float | None
     ) -> Iterable[tuple[str, ...]]:
         """Return the namespaces that start with `prefix` and hold items."""
-
-    @abstractmethod
-    def _refresh(self, addresses: Iterable[Address], now: float) -> None:
-        """Restart the lifetimes of items."""
 
     @abstractmethod
     def _write(self, writes: dict[Address, Write | None], now: float) -> None:
@@ -285,33 +270,10 @@ def _unsavable(op: PutOp, reason: str) -> UnsavableValueError:
     )
 
 
-def _fixed_prefix(op: ListNamespacesOp) -> tuple[str, ...]:
-    """Return the labels before the first wildcard of the prefix condition."""
-    for match_type, path in op.match_conditions or ():
-        if match_type == "prefix":
-            return tuple(path[: path.index("*")] if "*" in path else path)
-    return ()
-
-
-def _item(row: Row) -> Item:
-    created, updated = _times(row)
-    return Item(
-        namespace=row.namespace,
-        key=row.key,
-        value=row.value,
-        created_at=created,
-        updated_at=updated,
-    )
-
-
-def _times(row: Row) -> tuple[datetime, datetime]:
-    return datetime.fromtimestamp(row.created_at, UTC), datetime.fromtimestamp(row.updated_at, UTC)
-
-
-def _found(row: Row) -> SearchItem:
-    if row.score == INCOMPARABLE:
+def _comparable(items: list[SearchItem]) -> list[SearchItem]:
+    if items and (first := items[0]).score == INCOMPARABLE:  # That score sorts first.
         raise ValueError(
-            f"Item {row.key!r} in {row.namespace!r} has a vector of another length than the "
+            f"Item {first.key!r} in {first.namespace!r} has a vector of another length than the "
             "query's. Search with the model that embedded it, or put the items again."
         )
-    return SearchItem(row.namespace, row.key, row.value, *_times(row), row.score)
+    return items

@@ -34,17 +34,20 @@ class Condition(NamedTuple):
 
     def holds(self, document: dict[str, Any]) -> bool:
         """Tell whether the JSON form of a value passes."""
-        path = self.path
+        path, operator, operand = self
         found: Any = document
         for key in path if path[0] in document else (*path[0].split("."), *path[1:]):
-            found = found.get(key) if isinstance(found, dict) else None
-        if self.operator == "object":
-            return isinstance(found, dict)
-        if self.operator not in _ORDERINGS:
-            return bool(found == self.operand) == (self.operator == "=")
-        if isinstance(self.operand, Decimal):
-            found = _as_number(found)
-        return type(found) is type(self.operand) and _ORDERINGS[self.operator](found, self.operand)
+            found = found.get(key) if type(found) is dict else None
+        if operator == "=":
+            return found == operand  # type: ignore[no-any-return]
+        if operator == "<>":
+            return found != operand  # type: ignore[no-any-return]
+        if operator == "object":
+            return type(found) is dict
+        if type(operand) is str:
+            return type(found) is str and _ORDERINGS[operator](found, operand)
+        number = found if type(found) is int else as_number(found)
+        return number is not None and _ORDERINGS[operator](number, operand)
 
 
 def parse_filter(filter: Mapping[str, Any] | None) -> list[Condition]:
@@ -74,29 +77,39 @@ def _comparison(path: tuple[str, ...], name: str, operand: Any) -> Condition:
     if name not in _OPERATORS:
         raise ValueError(f"{where}, but the operators are {', '.join(_OPERATORS)}.")
     if _OPERATORS[name] in _ORDERINGS:
-        if (number := _as_number(operand)) is not None:
+        if (number := as_number(operand)) is not None:
             operand = number
         elif not isinstance(operand, str):
             raise ValueError(f"{where}, which needs a number, text or a time, not {operand!r}.")
     return Condition(path, _OPERATORS[name], operand)
 
 
-def _as_number(value: Any) -> Decimal | None:
+def as_number(value: Any) -> Decimal | None:
+    """Return a number, or text that spells one, as a `Decimal`."""
     if type(value) in (int, float) or (type(value) is str and _NUMBER.fullmatch(value)):
         return Decimal(str(value))
     return None
 
 
+def fixed_prefix(op: ListNamespacesOp) -> tuple[str, ...]:
+    """Return the labels before the first wildcard of the prefix condition."""
+    for match_type, path in op.match_conditions or ():
+        if match_type == "prefix":
+            return tuple(path[: path.index("*")] if "*" in path else path)
+    return ()
+
+
 def page_of_namespaces(
     namespaces: Iterable[tuple[str, ...]], op: ListNamespacesOp
 ) -> list[tuple[str, ...]]:
-    """Filter, sort and page `namespaces`, which must include every match of `op`."""
-    matching = {
-        namespace[: op.max_depth]
-        for namespace in namespaces
-        if all(_meets(namespace, condition) for condition in op.match_conditions or ())
-    }
-    return sorted(matching)[op.offset : op.offset + op.limit]
+    """Filter, sort and page `namespaces`, which are all those under `fixed_prefix(op)`."""
+    already_met = ("prefix", fixed_prefix(op))
+    for condition in op.match_conditions or ():
+        if condition != already_met:
+            namespaces = [each for each in namespaces if _meets(each, condition)]
+    if op.max_depth is not None:
+        namespaces = {each[: op.max_depth] for each in namespaces}
+    return sorted(namespaces)[op.offset : op.offset + op.limit]
 
 
 def _meets(namespace: tuple[str, ...], condition: MatchCondition) -> bool:

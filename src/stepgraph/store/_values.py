@@ -21,33 +21,36 @@ def json_form(value: Any) -> tuple[Any, bool]:
     Raises:
         ValueError: The value contains itself, or is nested more than `MAX_DEPTH` deep.
     """
-    exact = True
+    changed: list[Any] = []
+    return _convert(value, 0, changed), not changed
 
-    def convert(value: Any, depth: int) -> Any:
-        nonlocal exact
-        kind = type(value)
-        if kind is str and (
-            "\0" not in value if value.isascii() else not _UNSTORABLE.search(value)
-        ):
-            return value
-        if value is None or kind is bool or (kind is float and math.isfinite(value)):
-            return value
-        if kind is int and value.bit_length() < 1000:
-            return value
-        if depth > MAX_DEPTH:
-            raise ValueError(f"it contains itself, or is nested more than {MAX_DEPTH} deep")
-        if kind is dict or (kind is not list and isinstance(value, Mapping)):
-            exact &= kind is dict and {str}.issuperset(map(type, value))
-            return {str(convert(k, depth + 1)): convert(v, depth + 1) for k, v in value.items()}
-        if isinstance(value, (list, tuple)):
-            exact &= kind is list
-            return [convert(member, depth + 1) for member in value]
-        exact = False
-        if kind is str:
-            return _UNSTORABLE.sub("\ufffd", value)
-        if kind in (int, float):
-            return None
-        return convert(to_jsonable_python(value, bytes_mode="base64", fallback=repr), depth + 1)
 
-    converted = convert(value, 0)
-    return converted, exact
+def _convert(value: Any, depth: int, changed: list[Any]) -> Any:
+    """Return the JSON form of a value. Each part that does not stay as it is goes in `changed`."""
+    kind = type(value)
+    if kind is str and ("\0" not in value if value.isascii() else not _UNSTORABLE.search(value)):
+        return value
+    if kind is int and value.bit_length() < 1000:
+        return value
+    if value is None or kind is bool or (kind is float and math.isfinite(value)):
+        return value
+    if depth > MAX_DEPTH:
+        raise ValueError(f"it contains itself, or is nested more than {MAX_DEPTH} deep")
+    depth += 1
+    if kind is not dict and kind is not list:
+        changed.append(value)
+    if kind is dict or (kind is not list and isinstance(value, Mapping)):
+        fields = {}
+        for key, member in value.items():
+            if type(key) is not str or not key.isprintable():
+                changed += [] if type(key) is str else [key]
+                key = str(_convert(key, depth, changed))
+            fields[key] = _convert(member, depth, changed)
+        return fields
+    if isinstance(value, (list, tuple)):
+        return [_convert(member, depth, changed) for member in value]
+    if kind is str:
+        return _UNSTORABLE.sub("\ufffd", value)
+    if kind in (int, float):
+        return None
+    return _convert(to_jsonable_python(value, bytes_mode="base64", fallback=repr), depth, changed)

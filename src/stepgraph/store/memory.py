@@ -4,40 +4,70 @@ from __future__ import annotations
 
 import asyncio
 import copy
+import marshal
+import sys
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from datetime import UTC, datetime
+from itertools import chain, islice, repeat
 from typing import Any, TypeVar
 
-from stepgraph.store._core import Address, Row, Search, Store, Write
+from stepgraph.store._core import Address, Search, Store, Write
 from stepgraph.store._filters import Condition
 from stepgraph.store._vectors import Cosine
-from stepgraph.store.base import IndexConfig, TTLConfig
+from stepgraph.store.base import (
+    GetOp,
+    IndexConfig,
+    Item,
+    Op,
+    PutOp,
+    Result,
+    SearchItem,
+    SearchOp,
+    TTLConfig,
+)
 
 __all__ = ["InMemoryStore"]
 
 T = TypeVar("T")
+ItemT = TypeVar("ItemT", bound=Item)
 
 _IMMUTABLE = frozenset({str, int, float, bool, type(None)})
 
 
 @dataclass(slots=True)
 class _Entry:
-    address: Address
+    namespace: tuple[str, ...]
+    key: str
     write: Write
-    created_at: float
-    updated_at: float
+    created_at: datetime
+    updated_at: datetime
     used_at: float
+    frozen: bytes | None = None  # The value, from its first read on, if it is plain JSON.
 
     def is_alive(self, at: float | None) -> bool:
         ttl = self.write.ttl_seconds
         return at is None or ttl is None or self.used_at + ttl > at
 
-    def row(self, score: float | None = None) -> Row:
+    def item(self, kind: type[ItemT], refresh_ttl: bool) -> ItemT:
+        """Return an item with a new copy of the value."""
         write = self.write
-        value = _copy(write.document if write.exact is None else write.exact)
-        return Row(*self.address, value, self.created_at, self.updated_at, write.ttl_seconds, score)
+        if refresh_ttl and write.ttl_seconds is not None:
+            self.used_at = time.time()
+        if self.frozen is None and write.exact is None:
+            self.frozen = marshal.dumps(write.document)
+        item = object.__new__(kind)  # The constructor's conversions would double the time.
+        # For plain data, `marshal` is the fastest deep copy that Python has.
+        item.value = marshal.loads(self.frozen) if self.frozen else _copy(write.exact)
+        item.namespace, item.key = self.namespace, self.key
+        item.created_at, item.updated_at = self.created_at, self.updated_at
+        return item
+
+
+_Entries = dict[str, _Entry]  # Those of one namespace, by key.
+_EMPTY: _Entries = {}
 
 
 class InMemoryStore(Store):
@@ -49,9 +79,9 @@ class InMemoryStore(Store):
 
     def __init__(self, *, index: IndexConfig | None = None, ttl: TTLConfig | None = None) -> None:
         super().__init__(index, ttl)
-        self._entries: dict[tuple[str, ...], dict[str, _Entry]] = {}
-        # The namespaces that start with each prefix, so that a search passes over no others.
-        self._under: dict[tuple[str, ...], dict[tuple[str, ...], None]] = {}
+        self._entries: dict[tuple[str, ...], _Entries] = {}
+        # The namespaces that start with each prefix, so that a search visits no others.
+        self._under: dict[tuple[str, ...], dict[tuple[str, ...], _Entries]] = {}
         self._lock = threading.RLock()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -60,6 +90,31 @@ class InMemoryStore(Store):
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _lock=threading.RLock())
 
+    def get(
+        self, namespace: tuple[str, ...], key: str, *, refresh_ttl: bool | None = None
+    ) -> Item | None:
+        """Return the item, or `None`. Reading restarts its lifetime unless told otherwise."""
+        # Building a batch of one would take longer than the read. A namespace that holds items
+        # needs no validation. A subclass gets no shortcut, as it may have overridden `batch`.
+        entries = self._entries.get(tuple(namespace)) if type(self) is InMemoryStore else None
+        if entries is None or self.ttl_config:
+            return super().get(namespace, key, refresh_ttl=refresh_ttl)
+        entry = entries.get(str(key))
+        return None if entry is None else entry.item(Item, refresh_ttl is not False)
+
+    def _perform(self, op: Op) -> Result:
+        # The same shortcut for `put` and `search`.
+        if type(self) is not InMemoryStore or self.embeddings or self.ttl_config:
+            return self.batch([op])[0]
+        if type(op) is PutOp and op.value is not None and tuple(op.namespace) in self._entries:
+            write, now = self._capture(op), time.time()
+            with self._lock:
+                self._put(tuple(op.namespace), op.key, write, now)
+            return None
+        if type(op) is SearchOp and tuple(op.namespace_prefix) in self._under:
+            return self._search(Search(op), None)
+        return self.batch([op])[0]
+
     async def _offload(self, function: Callable[..., T], *args: Any) -> T:
         # Only ranking vectors takes longer than the hop to a thread.
         return await asyncio.to_thread(function, *args) if self.embeddings else function(*args)
@@ -67,48 +122,58 @@ class InMemoryStore(Store):
     def _preserve(self, value: dict[str, Any]) -> Any:
         return _copy(value)
 
-    def _get(self, address: Address, alive_at: float | None) -> Row | None:
-        with self._lock:
-            entry = self._find(address)
-        return entry.row() if entry and entry.is_alive(alive_at) else None
+    def _get(self, op: GetOp, alive_at: float | None) -> Item | None:
+        namespace, key, refresh_ttl = op
+        entry = self._entries.get(tuple(namespace), _EMPTY).get(key)  # Safe without the lock.
+        if entry is None or (alive_at is not None and not entry.is_alive(alive_at)):
+            return None
+        return entry.item(Item, refresh_ttl)
 
-    def _search(self, search: Search, alive_at: float | None) -> list[Row]:
+    def _search(self, search: Search, alive_at: float | None) -> list[SearchItem]:
         op = search.op
+        end = min(op.offset + op.limit, sys.maxsize)
         with self._lock:
             matching = self._scan(tuple(op.namespace_prefix))
             if alive_at is not None:
                 matching = (entry for entry in matching if entry.is_alive(alive_at))
             for condition in search.conditions:
                 matching = _passing(condition, matching)
-            entries = list(matching if search.vector else islice(matching, op.offset + op.limit))
-        if not search.vector:
-            return [entry.row() for entry in entries[op.offset :]]
-        similarity = Cosine(search.vector)
-        scored = [(max(map(similarity, e.write.vectors), default=None), e) for e in entries]
-        scored.sort(key=lambda pair: (pair[0] is None, -(pair[0] or 0)))
-        return [entry.row(score) for score, entry in scored[op.offset : op.offset + op.limit]]
+            entries = list(matching if search.vector else islice(matching, end))
+        scored: Iterable[tuple[_Entry, float | None]]
+        if search.vector:
+            similarity = Cosine(search.vector)
+            scored = [(e, max(map(similarity, e.write.vectors), default=None)) for e in entries]
+            scored = sorted(scored, key=lambda pair: (pair[1] is None, -(pair[1] or 0)))
+            scored = scored[op.offset : end]
+        else:
+            scored = zip(entries[op.offset :], repeat(None))
+        found = []
+        for entry, score in scored:
+            found.append(item := entry.item(SearchItem, op.refresh_ttl))
+            item.score = score
+        return found
 
     def _namespaces(self, prefix: tuple[str, ...], alive_at: float | None) -> list[tuple[str, ...]]:
         with self._lock:
             return [
                 namespace
-                for namespace in self._under.get(prefix, ())
-                if any(entry.is_alive(alive_at) for entry in self._entries[namespace].values())
+                for namespace, entries in self._under.get(prefix, {}).items()
+                if alive_at is None or any(entry.is_alive(alive_at) for entry in entries.values())
             ]
-
-    def _refresh(self, addresses: Iterable[Address], now: float) -> None:
-        with self._lock:
-            for entry in filter(None, map(self._find, addresses)):
-                entry.used_at = now
 
     def _write(self, writes: dict[Address, Write | None], now: float) -> None:
         with self._lock:
-            for address, write in writes.items():
-                old = self._find(address)
-                if write:
-                    self._add(_Entry(address, write, old.created_at if old else now, now, now))
-                elif old:
+            for (namespace, key), write in writes.items():
+                if write is not None:
+                    self._put(namespace, key, write, now)
+                elif old := self._entries.get(namespace, _EMPTY).get(key):
                     self._remove(old)
+
+    def _put(self, namespace: tuple[str, ...], key: str, write: Write, now: float) -> None:
+        entries = self._entries.get(namespace) or self._add_namespace(namespace)
+        moment = datetime.fromtimestamp(now, UTC)
+        created_at = entries[key].created_at if key in entries else moment
+        entries[key] = _Entry(namespace, key, write, created_at, moment, now)
 
     def _sweep(self, now: float) -> int:
         with self._lock:
@@ -117,22 +182,17 @@ class InMemoryStore(Store):
                 self._remove(entry)
         return len(expired)
 
-    def _find(self, address: Address) -> _Entry | None:
-        return self._entries.get(address[0], {}).get(address[1])
-
     def _scan(self, prefix: tuple[str, ...]) -> Iterator[_Entry]:
-        for namespace in self._under.get(prefix, ()):
-            yield from self._entries[namespace].values()
+        return chain.from_iterable(map(dict.values, self._under.get(prefix, {}).values()))
 
-    def _add(self, entry: _Entry) -> None:
-        namespace, key = entry.address
-        if namespace not in self._entries:
-            for length in range(len(namespace) + 1):
-                self._under.setdefault(namespace[:length], {})[namespace] = None
-        self._entries.setdefault(namespace, {})[key] = entry
+    def _add_namespace(self, namespace: tuple[str, ...]) -> _Entries:
+        entries = self._entries[namespace] = {}
+        for length in range(len(namespace) + 1):
+            self._under.setdefault(namespace[:length], {})[namespace] = entries
+        return entries
 
     def _remove(self, entry: _Entry) -> None:
-        namespace, key = entry.address
+        namespace, key = entry.namespace, entry.key
         del self._entries[namespace][key]
         if not self._entries[namespace]:
             del self._entries[namespace]

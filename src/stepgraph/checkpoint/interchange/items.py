@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from functools import partial
 from math import ceil
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 from stepgraph._db.dialect import Query, marks
 from stepgraph._db.postgres import Postgres
@@ -20,6 +20,7 @@ from stepgraph._db.sql import SqlDatabase
 from stepgraph.checkpoint.interchange.databases import Location, create_tables, open_database
 from stepgraph.checkpoint.interchange.report import Loss, NothingToImportError, Progress, Report
 from stepgraph.errors import StorageError, UnsavableValueError
+from stepgraph.store._tables import TableStore
 from stepgraph.store.base import PutOp
 
 _PAGE = 500
@@ -37,19 +38,8 @@ class _Times(NamedTuple):
     ttl_seconds: float | None
 
 
-class ItemStore(Protocol):
-    """The parts of `SqliteStore` and `PostgresStore` that this module uses. They import it."""
-
-    _db: Any
-
-    def _create_tables(self) -> None: ...
-    def _capture(self, op: PutOp, /) -> Any: ...
-    def _content(self, write: Any, /) -> tuple[Any, ...]: ...
-    def _embedding(self, vector: Any, /) -> Any: ...
-
-
 def import_items(
-    store: ItemStore,
+    store: TableStore,
     source: Location | None = None,
     *,
     schema: str | None = None,
@@ -71,7 +61,7 @@ def import_items(
         return _import(store, ours, theirs, progress)
 
 
-def import_items_once(store: ItemStore) -> None:
+def import_items_once(store: TableStore) -> None:
     """Import LangGraph's items from the store's own database, unless that has been done."""
     db = store._db
     if _has_items(db) and _shared(_prepared(store).execute, _COMPLETE) is None:
@@ -82,7 +72,7 @@ def _has_items(db: SqlDatabase) -> bool:
     return {"prefix", "key", "value", "updated_at"} <= db.columns("store")
 
 
-def _prepared(store: ItemStore) -> SqlDatabase:
+def _prepared(store: TableStore) -> SqlDatabase:
     if not isinstance(getattr(store, "_db", None), SqlDatabase):
         raise TypeError(f"Expected stepgraph's SQLite or Postgres store, not {store!r:.80}.")
     store._create_tables()
@@ -123,7 +113,7 @@ def _seconds(moment: Any) -> Any:
 
 
 def _import(
-    store: ItemStore, ours: SqlDatabase, theirs: SqlDatabase, progress: Progress | None
+    store: TableStore, ours: SqlDatabase, theirs: SqlDatabase, progress: Progress | None
 ) -> Report:
     if not _has_items(theirs):
         raise NothingToImportError(f"{theirs.name} has none of LangGraph's store tables.")
@@ -152,6 +142,7 @@ def _import(
         done += len(page)
         if progress is not None:
             progress(done, max(done, total))
+    store._index_missing()
     report.skipped = done - report.moved - len(report.failed)
     if theirs is ours:
         _share(ours.execute, _COMPLETE, 0.0)
@@ -174,7 +165,7 @@ def _vectors(db: SqlDatabase, table: str, first: str, page: list[Any]) -> dict[A
 
 
 def _take(
-    store: ItemStore,
+    store: TableStore,
     run: Query,
     prefix: str,
     key: str,
@@ -214,7 +205,7 @@ def _take(
 
 
 def export_items(
-    store: ItemStore,
+    store: TableStore,
     target: Location,
     *,
     schema: str | None = None,
@@ -235,8 +226,9 @@ def export_items(
     with open_database(target, schema, create=True) as theirs:
         _create_their_tables(ours, theirs)
         give = partial(_give, theirs, bool(theirs.columns("store_vectors")))
-        fields = "value, exact_format, created_at, updated_at, expires_at, ttl_seconds"
-        for page in _pages(ours, "stepgraph_store", "namespace", fields):
+        fields = "value, exact_format, exact, created_at, updated_at, expires_at, ttl_seconds"
+        for rows in _pages(ours, "stepgraph_store", "namespace", fields):
+            page = [(*row[:2], *store._exported(*row[2:5]), *row[5:]) for row in rows]
             vectors = _vectors(ours, "stepgraph_store_vectors", "namespace", page)
             given = theirs.transaction(partial(give, page, vectors))
             ours.transaction(partial(_share_all, given))
@@ -244,8 +236,8 @@ def export_items(
             report.skipped += len(page) - len(given)
             report.losses += [
                 Loss(f"{namespace[:-1]}/{key}", "value", "the value becomes its JSON form")
-                for namespace, key, _, exact_format, *_ in given
-                if exact_format
+                for namespace, key, _, is_exact, *_ in given
+                if not is_exact
             ]
             if progress is not None:
                 progress(report.moved + report.skipped, max(total, report.moved + report.skipped))

@@ -225,7 +225,7 @@ class BaseStore(ABC):
                 "It needs at least one label, and the first label 'langgraph' is reserved."
             )
         if isinstance(ttl, NotProvided):
-            ttl = (self.ttl_config or {}).get("default_ttl")
+            ttl = self.ttl_config.get("default_ttl") if self.ttl_config else None
         elif ttl is not None and not self.supports_ttl:
             raise NotImplementedError(f"{type(self).__name__} cannot expire items. Omit `ttl`.")
         return PutOp(namespace, str(key), value, index, ttl)

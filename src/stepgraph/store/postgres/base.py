@@ -10,9 +10,12 @@ from typing import Any, Literal, Self
 from typing_extensions import TypedDict
 
 from stepgraph._db.postgres import PoolConfig, Postgres, PostgresSource
-from stepgraph.store._core import Row, Search
+from stepgraph.checkpoint.serde.base import SerializerProtocol
+from stepgraph.store._core import Search
 from stepgraph.store._filters import NUMBER, Condition
-from stepgraph.store._sql import Deserializer, Sql, SqlStore, join
+from stepgraph.store._sql import SqlStore
+from stepgraph.store._statements import Sql, join
+from stepgraph.store._tables import Deserializer, Row
 from stepgraph.store._vectors import INCOMPARABLE, Vector
 from stepgraph.store.base import IndexConfig, TTLConfig
 
@@ -74,6 +77,7 @@ class PostgresStore(SqlStore):
         deserializer: Reads stored JSON in place of `json.loads`.
         schema: Where the tables go. It is made if need be.
         pool_config: For the connections that are opened from a connection string.
+        serde: Serializes whole values, for example to encrypt them. Filters then use no index.
     """
 
     _db: Postgres
@@ -88,9 +92,10 @@ class PostgresStore(SqlStore):
         ttl: TTLConfig | None = None,
         schema: str | None = None,
         pool_config: PoolConfig | None = None,
+        serde: SerializerProtocol | None = None,
     ) -> None:
         db = Postgres(conn, schema=schema, pool_config=pool_config)
-        super().__init__(db, db.prefix, deserializer, index, ttl)
+        super().__init__(db, db.prefix, deserializer, index, ttl, serde)
         self.conn = None if isinstance(conn, str) else conn  # A string holds the password.
         settings: dict[str, Any] = {**(index or {})}
         self._ann: dict[str, Any] = settings.get("ann_index_config") or {"kind": "flat"}
@@ -148,6 +153,13 @@ class PostgresStore(SqlStore):
     def _matches(self, conditions: list[Condition]) -> Sql:
         return join(*map(_test, conditions), separator=" AND ")
 
+    def _join_items(self) -> str:
+        # OFFSET keeps the planner from turning the subquery into a join that scans the table.
+        return (
+            f"CROSS JOIN LATERAL (SELECT * FROM {self._items}"
+            " WHERE namespace = found_namespace AND key = found_key OFFSET 0) AS item"
+        )
+
     def _score(self, query: Vector) -> Sql:
         operator, _, score = _DISTANCES[self._distance]
         similarity = score.format(f"embedding::{self._type} {operator} %s::{self._type}")
@@ -184,6 +196,7 @@ def _one_of(settings: dict[str, Any], name: str, *choices: str) -> str:
 
 def _formats(prefix: str) -> list[list[str]]:
     address = 'namespace text COLLATE "C", key text COLLATE "C"'
+    in_body = prefix.replace("'", "''")  # A function's body is a string.
     # Vectors are arrays, cast when searched, so that a store without an index needs no pgvector.
     return [
         [
@@ -199,14 +212,42 @@ def _formats(prefix: str) -> list[list[str]]:
             f"ALTER TABLE {prefix}stepgraph_store_vectors ALTER embedding SET STORAGE EXTERNAL",
             f"""CREATE FUNCTION {prefix}stepgraph_store_drop_vectors() RETURNS trigger
                 LANGUAGE plpgsql AS 'BEGIN
-                    DELETE FROM {prefix.replace("'", "''")}stepgraph_store_vectors
+                    DELETE FROM {in_body}stepgraph_store_vectors
                     WHERE namespace = old.namespace AND key = old.key;
                     RETURN NULL;
                 END'""",
             f"""CREATE TRIGGER stepgraph_store_changed
                 AFTER DELETE OR UPDATE OF value ON {prefix}stepgraph_store
                 FOR EACH ROW EXECUTE FUNCTION {prefix}stepgraph_store_drop_vectors()""",
-        ]
+        ],
+        [
+            f"""ALTER TABLE {prefix}stepgraph_store
+                ADD terms text NOT NULL DEFAULT '[]', ADD indexed_at float8 NOT NULL DEFAULT -1""",
+            f"""CREATE INDEX stepgraph_store_unindexed ON {prefix}stepgraph_store (namespace, key)
+                WHERE indexed_at <> updated_at""",
+            f"""CREATE TABLE {prefix}stepgraph_store_terms
+                (term text COLLATE "C" NOT NULL, updated_at float8 NOT NULL,
+                namespace text COLLATE "C" NOT NULL, key text COLLATE "C" NOT NULL)""",
+            f"""CREATE UNIQUE INDEX stepgraph_store_terms_order
+                ON {prefix}stepgraph_store_terms (term, updated_at DESC, namespace, key)""",
+            # Deleting from a table that logical replication publishes needs a replica identity.
+            f"""ALTER TABLE {prefix}stepgraph_store_terms
+                REPLICA IDENTITY USING INDEX stepgraph_store_terms_order""",
+            f"""CREATE FUNCTION {prefix}stepgraph_store_index() RETURNS trigger
+                LANGUAGE plpgsql SET enable_seqscan = off SET search_path FROM CURRENT AS 'BEGIN
+                    DELETE FROM {in_body}stepgraph_store_terms
+                    WHERE term = ANY (ARRAY(SELECT json_array_elements_text(old.terms::json)))
+                    AND updated_at = old.updated_at AND namespace = old.namespace AND key = old.key;
+                    INSERT INTO {in_body}stepgraph_store_terms
+                    SELECT term, new.updated_at, new.namespace, new.key
+                    FROM json_array_elements_text(new.terms::json) AS term;
+                    RETURN NULL;
+                END'""",
+            f"ALTER FUNCTION {prefix}stepgraph_store_drop_vectors() SET search_path FROM CURRENT",
+            f"""CREATE TRIGGER stepgraph_store_indexed
+                AFTER INSERT OR DELETE OR UPDATE OF terms, updated_at ON {prefix}stepgraph_store
+                FOR EACH ROW EXECUTE FUNCTION {prefix}stepgraph_store_index()""",
+        ],
     ]
 
 

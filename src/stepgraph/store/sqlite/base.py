@@ -14,8 +14,11 @@ from typing import Any, Self
 
 from stepgraph._db.base import import_extra
 from stepgraph._db.sqlite import WITH_RETURNING, Sqlite, SqliteSource, require_version
+from stepgraph.checkpoint.serde.base import SerializerProtocol
 from stepgraph.store._filters import Condition
-from stepgraph.store._sql import Deserializer, Sql, SqlStore
+from stepgraph.store._sql import SqlStore
+from stepgraph.store._statements import Sql
+from stepgraph.store._tables import Deserializer
 from stepgraph.store._vectors import INCOMPARABLE, Cosine, Vector
 from stepgraph.store.base import IndexConfig, TTLConfig
 
@@ -27,6 +30,11 @@ _DROP_VECTORS = (
     "ON stepgraph_store BEGIN"
     " DELETE FROM stepgraph_store_vectors WHERE namespace = old.namespace AND key = old.key; END"
 )
+_ADD_TERMS = """INSERT INTO stepgraph_store_terms
+    SELECT value, new.updated_at, new.namespace, new.key FROM json_each(new.terms);"""
+_DROP_TERMS = """DELETE FROM stepgraph_store_terms
+    WHERE term IN (SELECT value FROM json_each(old.terms))
+    AND updated_at = old.updated_at AND namespace = old.namespace AND key = old.key;"""
 _FORMATS = [
     [
         """CREATE TABLE stepgraph_store (
@@ -41,7 +49,23 @@ _FORMATS = [
             PRIMARY KEY (namespace, key, n))""",
         f"CREATE TRIGGER stepgraph_store_replaced AFTER UPDATE OF value {_DROP_VECTORS}",
         f"CREATE TRIGGER stepgraph_store_deleted AFTER DELETE {_DROP_VECTORS}",
-    ]
+    ],
+    [
+        "ALTER TABLE stepgraph_store ADD terms TEXT NOT NULL DEFAULT '[]'",
+        "ALTER TABLE stepgraph_store ADD indexed_at REAL NOT NULL DEFAULT -1",
+        """CREATE INDEX stepgraph_store_unindexed ON stepgraph_store (namespace, key)
+            WHERE indexed_at <> updated_at""",
+        """CREATE TABLE stepgraph_store_terms (
+            term TEXT NOT NULL, updated_at REAL NOT NULL,
+            namespace TEXT NOT NULL, key TEXT NOT NULL,
+            PRIMARY KEY (term, updated_at DESC, namespace, key)) WITHOUT ROWID""",
+        f"""CREATE TRIGGER stepgraph_store_index AFTER INSERT
+            ON stepgraph_store BEGIN {_ADD_TERMS} END""",
+        f"""CREATE TRIGGER stepgraph_store_reindex AFTER UPDATE OF terms, updated_at
+            ON stepgraph_store BEGIN {_DROP_TERMS} {_ADD_TERMS} END""",
+        f"""CREATE TRIGGER stepgraph_store_unindex AFTER DELETE
+            ON stepgraph_store BEGIN {_DROP_TERMS} END""",
+    ],
 ]
 
 
@@ -54,9 +78,11 @@ class SqliteStore(SqlStore):
     Args:
         conn: A path, or a `sqlite3` or `aiosqlite` connection, which stays the caller's to close.
         deserializer: Reads stored JSON in place of `json.loads`.
+        serde: Serializes whole values, for example to encrypt them. Filters then use no index.
     """
 
     _db: Sqlite
+    _RAW_VALUE = "CAST(value AS BLOB)"
 
     def __init__(
         self,
@@ -65,9 +91,10 @@ class SqliteStore(SqlStore):
         deserializer: Deserializer | None = None,
         index: IndexConfig | None = None,
         ttl: TTLConfig | None = None,
+        serde: SerializerProtocol | None = None,
     ) -> None:
         require_version(WITH_RETURNING, "SqliteStore")
-        super().__init__(Sqlite(conn), "", deserializer, index, ttl)
+        super().__init__(Sqlite(conn), "", deserializer, index, ttl, serde)
         self.conn = self._db.connection if isinstance(conn, str | os.PathLike) else conn
         self._db.configure(_add_functions)
         self._has_sqlite_vec = bool(index) and _can_load_sqlite_vec(self._db.connection)
@@ -102,6 +129,10 @@ class SqliteStore(SqlStore):
             for path, operator, operand in conditions
         ]
         return Sql("stepgraph_matches(value, %s)", [json.dumps(tests)])
+
+    def _join_items(self) -> str:
+        # SQLite never reorders a CROSS JOIN.
+        return f"CROSS JOIN {self._items} ON namespace = found_namespace AND key = found_key"
 
     def _score(self, query: Vector) -> Sql:
         packed = query.tobytes()
