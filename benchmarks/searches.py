@@ -6,18 +6,24 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from statistics import median
 from typing import Any
 
 from langgraph.store.memory import InMemoryStore as TheirMemoryStore
 
+from stepgraph.server.records import threads
+from stepgraph.server.records.sql import Query, Where
+from stepgraph.server.records.table import Page
 from stepgraph.store import open_store
 from stepgraph.store.base import BaseStore, PutOp
 from stepgraph.store.memory import InMemoryStore
 from tests import services
+from tests.server.records import open_records
 
 ITEMS = 10_000
+THREADS = 5000
 ROUNDS = 51
 GROWTH_LIMIT = 2
 
@@ -28,6 +34,13 @@ STORE_SEARCHES: dict[str, tuple[tuple[str, ...], dict[str, Any] | None]] = {
     "a rare value": (("users",), {"batch": 0}),
     "a narrow range": (("users",), {"n": {"$lt": 20}}),
     "one user and a value": (("users", "0"), {"kind": "note"}),
+}
+# The metadata that each search requires, and the column that it sorts by.
+THREAD_SEARCHES: dict[str, tuple[list[dict[str, Any]], str]] = {
+    "no filter": ([], "created"),
+    "a common value": ([{"graph_id": "chat"}], "created"),
+    "one user's of a graph": ([{"graph_id": "chat"}, {"owner": "user 0"}], "created"),
+    "one user's by last use": ([{"owner": "user 0"}], "updated"),
 }
 
 
@@ -75,6 +88,27 @@ def _store_growth(addresses: list[str]) -> Iterator[tuple[str, tuple[float, floa
             yield f"store, {title}", _ratio(*(partial(_full_page, each) for each in searches))
 
 
+def _thread_growth(addresses: list[str]) -> Iterator[tuple[str, tuple[float, float, float]]]:
+    """Search through the server's own records, as its route does."""
+    with ExitStack() as stack:
+        queries = []
+        for address, size in zip(addresses, (THREADS, 10 * THREADS), strict=True):
+            sql = stack.enter_context(open_records(address))
+            sql.database.transaction(partial(_add_threads, size))
+            queries.append(sql.query)
+        for title, (metadata, column) in THREAD_SEARCHES.items():
+            where = Where().test("stateless = 0").metadata(*metadata)
+            page = Page(f"{column} desc, thread_id desc", 10)
+            searches = (partial(threads.search, query, where, page) for query in queries)
+            yield f"threads, {title}", _ratio(*(partial(_full_page, each) for each in searches))
+
+
+def _add_threads(size: int, query: Query) -> None:
+    for n in range(size):
+        row = threads.new_row(f"thread {n}", {"owner": f"user {n // 50}", "graph_id": "chat"})
+        threads.THREAD_ROWS.insert(query, row)
+
+
 def _memory_store() -> Iterator[tuple[str, tuple[float, float, float]]]:
     items = [_item(n) for n in range(2000)]
     calls: dict[str, Callable[[BaseStore], Any]] = {
@@ -102,7 +136,7 @@ def main() -> int:
     print(f"{'ms for a page of 10':<46}{'data x1':>10}{'data x10':>10}{'ratio':>8}{'limit':>8}")
     with ExitStack() as stack:
         for database, addresses in _addresses(stack):
-            for title, figures in _store_growth(addresses):
+            for title, figures in chain(_store_growth(addresses), _thread_growth(addresses)):
                 missed.append(_report(f"{database} {title}", figures, GROWTH_LIMIT))
     print(f"{'ms in InMemoryStore':<46}{'LangGraph':>10}{'stepgraph':>10}")
     missed += [_report(title, figures, 1) for title, figures in _memory_store()]

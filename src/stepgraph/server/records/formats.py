@@ -2,6 +2,8 @@
 
 from typing import Final
 
+from stepgraph.server.records import thread_index
+
 _ASSISTANT: Final = """
     assistant_id $ID NOT NULL, version bigint NOT NULL, graph_id text NOT NULL,
     name text NOT NULL, description text, config text NOT NULL, context text NOT NULL,
@@ -51,7 +53,7 @@ _FORMAT_2: Final = [
     "ALTER TABLE @server_runs ADD COLUMN depth integer NOT NULL DEFAULT 0",
 ]
 
-SQLITE_FORMATS: Final = [_BOTH, _FORMAT_2]
+SQLITE_FORMATS: Final = [_BOTH, [*_FORMAT_2, *thread_index.migration(postgres=False)]]
 
 # Events and heartbeats are of use for minutes, so they skip the write-ahead log.
 POSTGRES_FORMATS: Final = [
@@ -66,5 +68,5 @@ POSTGRES_FORMATS: Final = [
         "CREATE INDEX stepgraph_server_events_by_age ON @server_events (added)",
         "CREATE UNLOGGED TABLE @server_workers (id text PRIMARY KEY, expires timestamptz NOT NULL)",
     ],
-    _FORMAT_2,
+    [*_FORMAT_2, *thread_index.migration(postgres=True)],
 ]

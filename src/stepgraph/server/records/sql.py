@@ -13,7 +13,7 @@ from stepgraph._db.dialect import Query as Query
 from stepgraph._db.dialect import marks as marks
 from stepgraph._db.sql import SqlDatabase
 from stepgraph._db.sqlite import WITH_RETURNING, Sqlite, require_version
-from stepgraph._json import dumps
+from stepgraph._json import dumps, jsonable
 
 T = TypeVar("T")
 P = ParamSpec("P")
@@ -35,11 +35,16 @@ def contains(value: Any, part: Any) -> bool:
 
 
 class Where:
-    """The conditions of a search."""
+    """The conditions of a search.
+
+    Attributes:
+        required_metadata: What the metadata of every match contains, for choosing an index.
+    """
 
     def __init__(self) -> None:
         self._tests = ["1 = 1"]
         self.parameters: list[Any] = []
+        self.required_metadata: list[Mapping[str, Any]] = []
 
     def __str__(self) -> str:
         return " AND ".join(self._tests)
@@ -49,6 +54,11 @@ class Where:
         self._tests.append(sql)
         self.parameters += parameters
         return self
+
+    def only(self, column: str, values: Sequence[Any]) -> Where:
+        """Return new conditions: these, and one of `values`."""
+        narrower = Where().test(str(self), *self.parameters)
+        return narrower.among(column, values) if values else narrower.test("1 = 0")
 
     def equal(self, **columns: Any) -> Where:
         """Add a condition for each value that is not `None`."""
@@ -61,10 +71,11 @@ class Where:
         """Require one of `values`, if there are any."""
         return self.test(f"{column} IN ({marks(values)})", *values) if values else self
 
-    def metadata(self, *parts: Mapping[str, Any], unless: str = "1 = 0") -> Where:
+    def metadata(self, *parts: Mapping[str, Any], unless: str | None = None) -> Where:
         """Require the metadata to contain every one of `parts`."""
         for part in filter(None, parts):
-            self.test(f"({unless} OR $METADATA_CONTAINS)", dumps(part).decode())
+            self.test(f"({unless or '1 = 0'} OR $METADATA_CONTAINS)", dumps(part).decode())
+            self.required_metadata += [] if unless else [jsonable(part)]
         return self
 
 

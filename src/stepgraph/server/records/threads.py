@@ -7,10 +7,17 @@ from time import time_ns
 from typing import Any, Final
 
 from stepgraph.checkpoint.serving import Head, read_head
+from stepgraph.server.records import thread_index
 from stepgraph.server.records.sql import Query, Where
 from stepgraph.server.records.table import Page, Table, as_time
 
 OPEN: Final = "status IN ('pending', 'running')"
+
+_BY_CREATION: Final = {f"created {order}, thread_id {order}": order for order in ("asc", "desc")}
+_BATCH: Final = 1000
+# Past this many index entries, a scan in the database is as quick. Their ids are sent as
+# parameters, of which SQLite takes 32,766.
+_MOST_CANDIDATES: Final = 5000
 
 
 @dataclass(slots=True)
@@ -109,12 +116,46 @@ def get(query: Query, thread_id: str) -> Thread | None:
 
 def search(query: Query, where: Where, page: Page) -> list[Thread]:
     """Return a page of threads."""
-    return _THREADS.search(_now(query), where, page)
+    order = _BY_CREATION.get(page.order)
+    found = _search_by_creation(query, where, page, order) if order else None
+    return _THREADS.search(_now(query), _narrowed(query, where), page) if found is None else found
+
+
+def _search_by_creation(query: Query, where: Where, page: Page, order: str) -> list[Thread] | None:
+    """Test the threads of one term in order, until the page is full. `None` if that takes long."""
+    terms = [*thread_index.terms_in(where.required_metadata)] or [thread_index.EVERY_THREAD]
+    term = thread_index.rarest(query, terms, _BATCH)[1] if terms[1:] else terms[0]
+    wanted, tested, last = page.offset + page.limit, 0, ()
+    found: list[Thread] = []
+    while len(found) < wanted:
+        if tested > _MOST_CANDIDATES:
+            return None
+        size = min(wanted + 3 * tested, _BATCH)
+        entries = thread_index.entries(query, term, size, order, last)
+        batch = where.only("thread_id", [thread_id for _, thread_id in entries])
+        threads = _THREADS.search(_now(query), batch, Page(page.order, size))
+        listed = set(entries)  # An entry with another time is left over from the saver's row.
+        found += [each for each in threads if (each.created, each.thread_id) in listed]
+        if len(entries) < size:
+            break
+        tested, last = tested + size, entries[-1]
+    return found[page.offset : wanted]
+
+
+def _narrowed(query: Query, where: Where) -> Where:
+    """Restrict a search to the threads of its rarest term, unless those are too many to list."""
+    if terms := [*thread_index.terms_in(where.required_metadata)]:
+        size, term = thread_index.rarest(query, terms, _MOST_CANDIDATES)
+        if size < _MOST_CANDIDATES:
+            entries = thread_index.entries(query, term, 2 * _MOST_CANDIDATES)
+            if len(entries) < 2 * _MOST_CANDIDATES:  # Threads may have been added since.
+                return where.only("thread_id", [thread_id for _, thread_id in entries])
+    return where
 
 
 def count(query: Query, where: Where) -> int:
     """Count threads."""
-    return _THREADS.count(_now(query), where)
+    return _THREADS.count(_now(query), _narrowed(query, where))
 
 
 def head(query: Query, thread_id: str) -> Head | None:
