@@ -40,6 +40,23 @@ async def test_a_disabled_group_of_routes_is_gone_and_the_others_stay(group):
             assert reply.status_code == (404 if probe in PROBES[group] else 200), probe
 
 
+@pytest.mark.parametrize(
+    ("group", "gone"),
+    [("mcp", [0]), ("a2a", [1, 2]), ("runs", [3, 4]), ("threads", [3, 4])],
+)
+async def test_the_other_protocols_are_disabled_with_their_group(group, gone):
+    probes = [
+        ("POST", "/mcp"),
+        ("POST", "/a2a/echo"),
+        ("GET", "/.well-known/agent-card.json"),
+        ("POST", "/threads/a/commands"),
+        ("POST", "/threads/a/stream/events"),
+    ]
+    async with serving({"http": {f"disable_{group}": True}}) as http:
+        statuses = [(await http.request(*each)).status_code for each in probes]
+    assert statuses == [404 if place in gone else 422 for place in range(len(probes))]
+
+
 async def test_with_webhooks_disabled_a_run_goes_on_and_tells_nobody(receiver, tmp_path):
     port, calls = receiver
     hooks, db = {"url": {"allowed_domains": ["127.0.0.1"]}}, tmp_path / "a.db"

@@ -64,7 +64,12 @@ def request_for(method, path, ids):
     body |= {"ids": [thread], "thread_ids": [thread], "run_ids": [ids["run_id"]]}
     body |= {"schedule": "0 0 1 1 *"}
     special = {"/runs/batch": [run | {"assistant_id": "approval", "thread_id": thread}]}
+    start = {"id": 1, "method": "run.start", "params": run | {"assistant_id": "approval"}}
+    special |= {"/threads/{thread_id}/commands": start}
+    special |= {"/threads/{thread_id}/stream/events": {"channels": ["values"]}}
+    special |= {x: {"jsonrpc": "2.0", "id": 1, "method": "tools/list"} for x in ("/mcp", "/mcp/")}
     query = {"after": checkpoint, "namespace": "private", "key": ids["key"]}
+    query |= {"assistant_id": ids["assistant_id"]}
     return {
         "method": method,
         "url": path.format(**ids),
@@ -107,6 +112,7 @@ def test_the_same_requests_are_reported_when_nothing_stops_them(guarded, ann):
     ids = annes_things(ann)
     with guarded.http(Authorization="Bearer ann") as http:
         assert faults(http, "POST", "/threads/search", ids) == ["shows her data"]
+        assert faults(http, "POST", "/mcp", ids) == ["shows her data"]
         assert faults(http, "GET", "/store/items", ids) == ["shows her data"]
         assert faults(http, "GET", "/threads/{thread_id}/state", ids) == ["200 for her record"]
 

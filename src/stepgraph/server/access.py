@@ -46,6 +46,7 @@ class Access:
         self.headers = headers or {}
         self.server = server
         self.user = user
+        self.run_depth = 0  # The `Run.depth` of new runs: above 0 if the caller is itself a run.
 
     async def authorize(self, resource: str, action: str, value: dict[str, Any]) -> Filters:
         """Call the auth handler, which may deny the action, change `value` or return filters."""

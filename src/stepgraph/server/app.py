@@ -2,37 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from functools import cache, partial
 from typing import Any, Final
 
 from fastapi import FastAPI, Request, Response
-from fastapi.exceptions import RequestValidationError
 from fastapi.middleware.cors import CORSMiddleware
 from fastapi_offline import FastAPIOffline
 from starlette.middleware import Middleware
 from starlette.types import ASGIApp
 
-from stepgraph.errors import (
-    CheckpointNotFoundError,
-    InvalidUpdateError,
-    StorageError,
-    ThreadConflictError,
-)
-from stepgraph.server import limits
+from stepgraph.server import a2a, limits, mcp, thread_streaming
 from stepgraph.server.custom_app import CustomApp
-from stepgraph.server.errors import Invalid, Refusal
-from stepgraph.server.logs import about, logger
 from stepgraph.server.middleware import Authentication, BrowserGuard, MountPrefix, RequestLog
 from stepgraph.server.openapi import describe
+from stepgraph.server.refusals import EXPECTED_ERRORS, as_refusal
 from stepgraph.server.routes import assistants, crons, runs, state, store, system, threads
 from stepgraph.server.routes.base import Json
-from stepgraph.server.runs.following import Leaving
 from stepgraph.server.services import Server
 from stepgraph.server.studio import api_router, page_router
 from stepgraph.version import __version__
-
-_STATUSES = {CheckpointNotFoundError: 404, ThreadConflictError: 409, InvalidUpdateError: 422}
 
 # Every route of the server. The first two routers are all that a worker serves.
 ROUTERS: Final = (
@@ -44,6 +32,9 @@ ROUTERS: Final = (
     assistants.router,
     crons.router,
     store.router,
+    thread_streaming.router,
+    mcp.router,
+    a2a.router,
     api_router,
     page_router,
 )
@@ -94,7 +85,7 @@ def create_api(server: Server, *, with_protocol: bool = True) -> FastAPI:
     app.state.server = server
     for router in ROUTERS if with_protocol else ROUTERS[:2]:
         app.router.routes += [each for each in router.routes if not _groups(each) & http.disabled]
-    for kind in (Refusal, RequestValidationError, StorageError, Leaving, *_STATUSES, Exception):
+    for kind in (*EXPECTED_ERRORS, Exception):
         app.add_exception_handler(kind, _error_response)
     app.openapi = cache(partial(describe, app, server))  # type: ignore[method-assign]
     return app
@@ -107,30 +98,5 @@ def _groups(route: Any) -> set[str]:
 
 
 async def _error_response(request: Request, error: Exception) -> Response:
-    refusal = _as_refusal(error)
+    refusal = as_refusal(error)
     return Json(refusal.body, refusal.status, refusal.headers)
-
-
-def _as_refusal(error: Exception) -> Refusal:
-    if isinstance(error, Refusal):
-        return error
-    if isinstance(error, RequestValidationError):
-        return Invalid([_field_error(each) for each in error.errors()])
-    if isinstance(error, Leaving):
-        return Refusal(503, "This process is stopping.", {"Retry-After": "1"})
-    if isinstance(error, StorageError):
-        logger.error("the database failed", extra=about(error=str(error)))
-        return Refusal(503, f"The database failed ({type(error).__name__}). See the server's log.")
-    for kind, status in _STATUSES.items():
-        if isinstance(error, kind):
-            return Refusal(status, str(error))
-    # uvicorn drops the connection after an unexpected error, so the client must not reuse it.
-    detail = f"The server failed ({type(error).__name__}). See its log."
-    return Refusal(500, detail, {"Connection": "close"})
-
-
-def _field_error(error: dict[str, Any]) -> tuple[Sequence[str | int], str]:
-    where, *path = error["loc"]
-    if isinstance(error.get("input"), bytes):
-        return [where], "send JSON, with the header Content-Type: application/json"
-    return path or [where], error["msg"]

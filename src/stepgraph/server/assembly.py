@@ -16,12 +16,14 @@ from stepgraph._db.base import import_extra
 from stepgraph.checkpoint import Saver, open_saver
 from stepgraph.checkpoint.serving import ServedThreads
 from stepgraph.server import chores, signals, storage
+from stepgraph.server.app import create_api
 from stepgraph.server.auth import Guard
 from stepgraph.server.custom_app import CustomApp
 from stepgraph.server.errors import SetupError
 from stepgraph.server.events import Events, MemoryEvents
 from stepgraph.server.graphs import Graphs
 from stepgraph.server.logs import logger
+from stepgraph.server.loopback.transport import LoopbackTransport
 from stepgraph.server.project import Project
 from stepgraph.server.records import assistants, options
 from stepgraph.server.records.formats import SQLITE_FORMATS
@@ -104,6 +106,7 @@ async def open_server(
         await server.sql.write(assistants.provide, descriptions)
         if custom_app is not None:  # Before any run starts, as graphs may use what it opens.
             await stack.enter_async_context(custom_app.lifespan())
+        stack.enter_context(LoopbackTransport.serving(server, partial(create_api, server)))
         worker = Worker(server, jobs)
         stack.push_async_callback(server.dispatcher.close)
         await server.dispatcher.start(worker.advance)

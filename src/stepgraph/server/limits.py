@@ -17,6 +17,8 @@ EVENT_BYTES_PER_RUN: Final = 32 * MIB
 EVENT_BYTES: Final = 256 * MIB
 EVENT_BYTES_PER_READ: Final = MIB // 4
 
+CACHE_BYTES: Final = 128 * MIB  # For `langgraph_sdk.cache`, in each process.
+
 STATELESS_SECONDS: Final = 3600
 TAKEOVERS: Final = 10
 # How many runs that were taken over 2, 3, and 4 or more times one process executes at once.

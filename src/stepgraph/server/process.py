@@ -28,6 +28,7 @@ from stepgraph.server import assembly, logs, stopping
 from stepgraph.server.app import create_app
 from stepgraph.server.errors import SetupError
 from stepgraph.server.logs import about, logger
+from stepgraph.server.loopback import sdk
 from stepgraph.server.origins import is_loopback
 from stepgraph.server.project import Project
 from stepgraph.server.settings import Settings
@@ -71,6 +72,7 @@ class Process:
         logs.configure(as_json=self._role != "dev")
         logging.getLogger("uvicorn.error").addFilter(lambda record: record.msg != _UNFINISHED)
         project = self._read_project()
+        sdk.install()
         for name, value in project.environment().items():
             os.environ.setdefault(name, value)
         if not self._is_db_chosen and (db := os.environ.get("STEPGRAPH_DB")):

@@ -50,7 +50,8 @@ async def create_assistant(body: AssistantCreate, caller: Caller) -> Response:
     raise Refusal(409, f"Assistant {assistant_id!r} exists already.")
 
 
-async def _conditions(body: AssistantSearch, caller: Access) -> Where:
+async def search_conditions(body: AssistantSearch, caller: Access) -> Where:
+    """Return the conditions that find these assistants, among those that the caller may see."""
     value = body.model_dump(include={"graph_id", "metadata", "limit", "offset"})
     filters, served = (
         await caller.authorize("assistants", "search", value),
@@ -70,7 +71,9 @@ async def _conditions(body: AssistantSearch, caller: Access) -> Where:
 async def search_assistants(body: AssistantSearch, caller: Caller) -> Response:
     """Find assistants. If there are more, `X-Pagination-Next` gives the next `offset`."""
     page = page_of(body, "assistant_id")._replace(limit=body.limit + 1)
-    found = await caller.server.sql.read(ASSISTANTS.search, await _conditions(body, caller), page)
+    found = await caller.server.sql.read(
+        ASSISTANTS.search, await search_conditions(body, caller), page
+    )
     more = {"X-Pagination-Next": str(body.offset + body.limit)} if found[body.limit :] else {}
     return Json([selected(each.shown(), body.select) for each in found[: body.limit]], headers=more)
 
@@ -78,7 +81,9 @@ async def search_assistants(body: AssistantSearch, caller: Caller) -> Response:
 @router.post("/assistants/count")
 async def count_assistants(body: AssistantSearch, caller: Caller) -> Response:
     """Count assistants."""
-    return Json(await caller.server.sql.read(ASSISTANTS.count, await _conditions(body, caller)))
+    return Json(
+        await caller.server.sql.read(ASSISTANTS.count, await search_conditions(body, caller))
+    )
 
 
 @router.get("/assistants/{assistant_id}")

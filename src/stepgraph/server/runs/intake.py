@@ -127,6 +127,7 @@ def new_run(access: Access, thread_id: str, assistant: Assistant, request: RunCr
         created=now,
         updated=now,
         due=now + int(request.after_seconds * SECOND),
+        depth=access.run_depth,
         caller=dump_user(access.user),
         metadata=dict(request.metadata),
         kwargs=kwargs,
@@ -247,6 +248,7 @@ def _store(query: Query, server: Server, run: Run, basis: _Basis) -> tuple[Run, 
     else:
         _check_room(query, server, len(others))
     run.place = thread.tick()
+    run.depth = others[0].depth if others else run.depth
     if not RUNS.insert(query, run):
         raise _Changed
     served = {"graph_id": run.graph_id, "assistant_id": run.assistant_id}

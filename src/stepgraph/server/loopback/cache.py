@@ -1,0 +1,176 @@
+"""`langgraph_sdk.cache`: JSON values with a lifetime, in the memory of this process."""
+
+from __future__ import annotations
+
+import asyncio
+import threading
+from collections import OrderedDict
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from datetime import timedelta
+from time import monotonic
+from typing import Any, Final, Literal, NamedTuple
+
+import orjson
+
+from stepgraph.server import limits
+from stepgraph.server.logs import about, logger
+
+_LONGEST: Final = timedelta(days=1)
+_ENTRY_OVERHEAD: Final = 300  # About what an entry takes in memory besides its key and value.
+_NOT_GIVEN: Final[Any] = object()
+
+
+class _Entry(NamedTuple):
+    json: bytes
+    stored: float
+    expires: float
+
+
+class _Entries:
+    """A map of bounded size, from which the least recently used entries are dropped."""
+
+    def __init__(self) -> None:
+        self._entries: OrderedDict[str, _Entry] = OrderedDict()
+        self._size = 0
+        self._lock = threading.Lock()  # A sync node may call from an event loop of its own.
+
+    def get(self, key: str) -> _Entry | None:
+        with self._lock:
+            entry = self._entries.get(key)
+            if entry is None or entry.expires <= monotonic():
+                return None
+            self._entries.move_to_end(key)
+            return entry
+
+    def put(self, key: str, value: Any, lifetime: timedelta | None) -> None:
+        if lifetime is not None and lifetime < timedelta(0):
+            raise ValueError(f"The lifetime of cache key {key!r:.80} is negative.")
+        try:
+            json = orjson.dumps(value, option=orjson.OPT_NON_STR_KEYS)
+        except orjson.JSONEncodeError as error:
+            raise TypeError(f"The value for cache key {key!r:.80} is not JSON: {error}.") from None
+        now = monotonic()
+        # orjson's result keeps spare room, which a copy does not.
+        entry = _Entry(bytes(memoryview(json)), now, now + _seconds(lifetime or _LONGEST))
+        if _size(key, entry) > limits.CACHE_BYTES:
+            raise ValueError(
+                f"The value for cache key {key!r:.80} is larger than the whole cache "
+                f"({limits.CACHE_BYTES // limits.MIB} MiB)."
+            )
+        with self._lock:
+            if earlier := self._entries.pop(key, None):
+                self._size -= _size(key, earlier)
+            self._entries[key] = entry
+            self._size += _size(key, entry)
+            while self._size > limits.CACHE_BYTES:
+                self._size -= _size(*self._entries.popitem(last=False))
+
+
+def _size(key: str, entry: _Entry) -> int:
+    return len(key) + len(entry.json) + _ENTRY_OVERHEAD
+
+
+def _seconds(duration: timedelta) -> float:
+    return min(duration, _LONGEST).total_seconds()
+
+
+_entries: Final = _Entries()
+# At most one load of a key is under way on an event loop. Those who ask meanwhile share it.
+_loads: Final[dict[tuple[asyncio.AbstractEventLoop, str], asyncio.Task[Any]]] = {}
+
+
+async def cache_get(key: str) -> Any:
+    """Return a copy of the key's value, or `None` if it has none."""
+    entry = _entries.get(key)
+    return None if entry is None else orjson.loads(entry.json)
+
+
+async def cache_set(key: str, value: Any, ttl: timedelta | None = None) -> None:
+    """Keep a value for `ttl`, which is one day at most and by default."""
+    _entries.put(key, value, ttl)
+
+
+@dataclass(frozen=True)
+class _Source:
+    """How one key's value is loaded, kept and read back."""
+
+    key: str
+    loader: Callable[[], Awaitable[Any]]
+    max_age: timedelta
+    model: Any
+
+    def read(self, entry: _Entry) -> Any:
+        value = orjson.loads(entry.json)
+        return value if self.model is None else self.model.model_validate(value)
+
+    def keep(self, value: Any) -> None:
+        plain = value if self.model is None else value.model_dump(mode="json")
+        _entries.put(self.key, plain, self.max_age)
+
+    def supersede_load(self) -> None:
+        """Keep a load that is under way from storing its result, which is now out of date."""
+        _loads.pop((asyncio.get_running_loop(), self.key), None)
+
+    def load(self) -> asyncio.Task[Any]:
+        name = asyncio.get_running_loop(), self.key
+
+        async def load_and_keep() -> Any:
+            value = await self.loader()
+            if _loads.get(name) is task:
+                self.keep(value)
+            return value
+
+        def forget(done: asyncio.Task[Any]) -> None:
+            if _loads.get(name) is done:
+                del _loads[name]
+            if not done.cancelled() and (error := done.exception()):
+                # Without the key, which may well be a token.
+                logger.warning("a cache loader failed", extra=about(error=type(error).__name__))
+
+        if (task := _loads.get(name)) is None:
+            task = _loads[name] = asyncio.create_task(load_and_keep())
+            task.add_done_callback(forget)
+        return task
+
+
+@dataclass
+class SWRResult:
+    """What `swr` returns: the value, and what the cache had for it."""
+
+    value: Any
+    status: Literal["miss", "fresh", "stale", "expired"]
+    _source: _Source
+
+    def __class_getitem__(cls, item: Any) -> type[SWRResult]:
+        return cls
+
+    async def mutate(self, value: Any = _NOT_GIVEN) -> Any:
+        """Replace the cached value with this one or, by default, with the loader's."""
+        self._source.supersede_load()
+        if value is _NOT_GIVEN:
+            value = await asyncio.shield(self._source.load())
+        else:
+            self._source.keep(value)
+        self.value, self.status = value, "fresh"
+        return value
+
+
+async def swr(
+    key: str,
+    loader: Callable[[], Awaitable[Any]],
+    *,
+    fresh_for: timedelta,
+    max_age: timedelta,
+    model: Any = None,
+) -> SWRResult:
+    """Return a cached value, and reload it in the background if it is older than `fresh_for`."""
+    source, entry = _Source(key, loader, max_age, model), _entries.get(key)
+    age = 0 if entry is None else monotonic() - entry.stored
+    if entry is None or age >= _seconds(max_age):
+        value = await asyncio.shield(source.load())
+        return SWRResult(value, "miss" if entry is None else "expired", source)
+    if age < _seconds(fresh_for):
+        return SWRResult(source.read(entry), "fresh", source)
+    source.load()
+    return SWRResult(source.read(entry), "stale", source)

@@ -1,0 +1,117 @@
+"""`get_client()` with no URL, and `langgraph_sdk.cache`, inside a served graph."""
+
+import asyncio
+from contextlib import ExitStack
+from datetime import timedelta
+from uuid import uuid4
+
+import pytest
+from pydantic import BaseModel
+
+from stepgraph.server import limits
+from stepgraph.server.loopback.cache import cache_get, cache_set, swr
+from tests.server.harness import Server
+
+NEVER, HOUR = timedelta(0), timedelta(hours=1)
+
+
+def errand(client, job, on=None, **given):
+    return client.runs.wait(on, "errand", input={"job": job, "given": given})["result"]
+
+
+@pytest.fixture(scope="module", params=["sqlite", "postgres"])
+def one_slot(request, tmp_path_factory):
+    """A client of a server that has one job slot, and an API key that its graphs do not know."""
+    with ExitStack() as stack:
+        db = tmp_path_factory.mktemp("loopback") / "a.db"
+        if request.param == "postgres":
+            db = stack.enter_context(request.getfixturevalue("postgres_server").database())
+        arguments = ["agents.py:errand", "--db", db, "--jobs", 1]
+        server = stack.enter_context(Server("serve", *arguments, env={"STEPGRAPH_API_KEYS": "k"}))
+        yield stack.enter_context(server.client(Authorization="Bearer k"))
+
+
+def test_runs_that_wait_for_runs_need_no_free_slot(one_slot):
+    threads = [one_slot.threads.create()["thread_id"] for _ in range(3)]
+    nest = {"job": "nest", "given": {"levels": 3}}
+    runs = [one_slot.runs.create(each, "errand", input=nest) for each in threads]
+    results = [one_slot.runs.join(each["thread_id"], each["run_id"])["result"] for each in runs]
+    assert results == [[[["bottom"]]]] * 3
+
+
+def test_a_run_that_polls_another_needs_no_free_slot(one_slot):
+    thread = errand(one_slot, "poll")
+    assert errand(one_slot, "nest", thread, levels=1) == ["bottom"]
+
+
+def test_a_run_queues_another_on_its_own_thread(one_slot):
+    thread = one_slot.threads.create()["thread_id"]
+    following = errand(one_slot, "follow_up", thread)
+    assert one_slot.runs.join(thread, following)["result"] == "bottom"
+    assert [(x["status"], x["attempt"]) for x in one_slot.runs.list(thread)] == [("success", 1)] * 2
+
+
+def test_a_stream_arrives_as_it_is_written_even_in_a_worker(client, folder):
+    assert errand(client, "relay", folder=str(folder.path)) == "One moment. Done."
+
+
+@pytest.mark.parametrize("job", ["read", "read_from_another_loop"])
+def test_a_graph_calls_as_its_runs_user(ann, bob, job):
+    thread = errand(ann, "poll")
+    assert errand(ann, job, thread=thread)["owner"] == "ann"
+    with pytest.raises(Exception, match="There is no thread"):
+        errand(bob, job, thread=thread)
+
+
+def test_the_cache_outlives_a_run(client):
+    key = uuid4().hex
+    assert [errand(client, "count", key=key) for _ in "ab"] == [[1, 1, "miss"], [2, 1, "fresh"]]
+
+
+class Plan(BaseModel):
+    number: int
+
+
+def test_swr_loads_once_serves_stale_values_and_can_be_overruled():
+    async def scenario():
+        key, loads, may_load = uuid4().hex, [], asyncio.Semaphore(1)
+
+        async def load():
+            async with may_load:
+                loads.append(Plan(number=len(loads) + 1))
+                return loads[-1]
+
+        async def get(fresh_for, max_age=HOUR):
+            return await swr(key, load, fresh_for=fresh_for, max_age=max_age, model=Plan)
+
+        together = await asyncio.gather(get(HOUR), get(HOUR))
+        assert [(each.value.number, each.status) for each in together] == [(1, "miss")] * 2
+        async with may_load:
+            stale = await get(NEVER)
+            assert (stale.value.number, stale.status) == (1, "stale")
+            await stale.mutate(Plan(number=50))
+        while len(loads) < 2:
+            await asyncio.sleep(0)
+        assert (await get(HOUR)).value.number == 50
+        assert (await stale.mutate()).number == 3
+        expired = await get(NEVER, max_age=NEVER)
+        assert (expired.value.number, expired.status) == (4, "expired")
+
+    asyncio.run(scenario())
+
+
+def test_the_cache_is_bounded_in_time_and_size(monkeypatch):
+    async def scenario():
+        await cache_set("brief", 1, timedelta(microseconds=1))
+        await asyncio.sleep(0.02)
+        assert await cache_get("brief") is None
+        for key in "abac":
+            await cache_set(key, "x" * 4000)
+        assert [key for key in "abc" if await cache_get(key)] == ["a", "c"]
+        with pytest.raises(ValueError, match="larger than the whole cache"):
+            await cache_set("a", "x" * 20_000)
+        with pytest.raises(TypeError, match="not JSON"):
+            await cache_set("a", object())
+
+    monkeypatch.setattr(limits, "CACHE_BYTES", 10_000)
+    asyncio.run(scenario())
