@@ -13,6 +13,7 @@ from pathlib import Path
 from tests.differential.checks import CHECKS
 from tests.differential.generate import generate
 from tests.differential.shrink import shrink
+from tests.differential.widen import generate_wide
 
 BATCH = 100
 
@@ -20,6 +21,7 @@ BATCH = 100
 def main(arguments=None):
     parser = argparse.ArgumentParser("python -m tests.differential", description=__doc__)
     parser.add_argument("check", choices=CHECKS)
+    parser.add_argument("--wide", action="store_true", help="add messages, tools, caches and more")
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--seeds", type=int, default=1000, help="how many seeds")
     parser.add_argument("--log", type=Path, help="keeps each batch's counts, so a run can go on")
@@ -27,12 +29,13 @@ def main(arguments=None):
     options = parser.parse_args(arguments)
 
     lines = options.log.read_text().splitlines() if options.log and options.log.exists() else ()
-    done = {(each["check"], *each["seeds"]): each for each in map(json.loads, lines)}
+    done = {_key(each): each for each in map(json.loads, lines)}
     total, failed, end = Counter(), [], options.first + options.seeds
     for first in range(options.first, end, BATCH):
-        key = (options.check, first, min(first + BATCH, end))
-        batch = done.get(key) or {"check": key[0], "seeds": key[1:], "counts": {}}
-        if seeds := batch.get("failed", range(*key[1:])):
+        span = first, min(first + BATCH, end)
+        batch = {"check": options.check, "wide": options.wide, "seeds": span, "counts": {}}
+        batch = done.get(_key(batch), batch)
+        if seeds := batch.get("failed", range(*span)):
             batch = run(batch, seeds, options.shrink)
             if options.log:
                 with options.log.open("a") as log:
@@ -43,6 +46,10 @@ def main(arguments=None):
         print(f"{number:8}  {name}")
     print(f"Failed seeds: {failed or 'none'}")
     return 1 if failed else 0
+
+
+def _key(batch):
+    return batch["check"], batch.get("wide", False), *batch["seeds"]
 
 
 def run(batch, seeds, shrinks):
@@ -56,7 +63,7 @@ def run(batch, seeds, shrinks):
             return {}, traceback.format_exc()
 
     for seed in seeds:
-        case = generate(seed)
+        case = (generate_wide if batch.get("wide") else generate)(seed)
         found, fault = check(case, seed)
         if not fault:
             counts.update(found)

@@ -1,20 +1,19 @@
 """From a case's graph to a compiled graph of either library."""
 
 import asyncio
-import operator
 import time
-import zlib
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cache
-from importlib import import_module
-from types import SimpleNamespace
-from typing import Annotated, TypedDict
+
+from langchain_core.messages import AIMessage, HumanMessage
 
 from stepgraph._task import current_task
-from tests.differential.cases import END, SEND
+from tests.differential import agents, observe
+from tests.differential.cases import END, SEND, Graph, Node
+from tests.differential.states import destinations, digest, items, update
 
-MODULES = ("graph", "types", "config", "runtime", "channels", "func", "checkpoint.memory")
+# The graph that a tool of the kind `agent` calls.
+SMALL_AGENT = Graph((Node("w", saying="chat"),), schema="chat")
 
 
 class Planned(Exception):
@@ -23,48 +22,6 @@ class Planned(Exception):
 
 class Flaky(Exception):
     """The failure of a retried node's first attempt."""
-
-
-def recent(old, new):
-    """Bounded, since a subgraph hands its whole log back to its parent."""
-    return (old + new)[-8:]
-
-
-@cache
-def library(name):
-    """Return the public names of `stepgraph` or `langgraph`, and a state schema made with them."""
-    modules = [import_module(f"{name}.{module}") for module in MODULES]
-    names = {key: getattr(each, key) for each in modules for key in vars(each) if key[0] != "_"}
-    lib = SimpleNamespace(**names)
-
-    class State(TypedDict, total=False):
-        log: Annotated[list, recent]
-        total: Annotated[int, operator.add]
-        last: str
-        note: Annotated[str, lib.EphemeralValue(str, guard=False)]
-        topic: Annotated[list, lib.Topic(object)]
-
-    lib.State, lib.is_ours = State, name == "stepgraph"
-    return lib
-
-
-def digest(*parts):
-    return zlib.crc32(repr(parts).encode())
-
-
-def update(lib, keys, word):
-    values = {"log": [word], "total": len(word), "last": word, "note": word, "topic": word}
-    written = {key: values[key] for key in keys if key in values}
-    return {**written, "log": lib.Overwrite([word])} if "reset" in keys else written
-
-
-def destinations(lib, targets, names, word):
-    """Turn targets into names and `Send`s, leaving out the nodes that shrinking has removed."""
-    return [
-        lib.Send(target[1:], {"log": [f"{word}{SEND}{position}"]}) if SEND in target else target
-        for position, target in enumerate(targets)
-        if target.lstrip(SEND) in (*names, END)
-    ]
 
 
 @dataclass
@@ -87,6 +44,7 @@ class World:
     clock: object = time.perf_counter
     position: int = 0
     visits: list = field(default_factory=list)
+    streams: list = field(default_factory=list)  # The chunks of each graph that a node streamed.
 
 
 def _lineage():
@@ -102,19 +60,15 @@ class Builder:
 
     def compile(self, graph, checkpointer, outer=(), prefix=""):
         names = [node.name for node in graph.nodes]
-        builder = self.lib.StateGraph(self.lib.State)
+        builder = self.lib.StateGraph(self.lib.schemas[graph.schema])
 
         def known(targets):
             return [name for name in targets if name in names]
 
         for node in graph.nodes[:: -1 if graph.added_backwards else 1]:
-            policy = self.lib.RetryPolicy(initial_interval=0, jitter=False, retry_on=Flaky)
-            builder.add_node(
-                node.name,
-                self.action(node, names, outer, prefix + node.name),
-                defer=node.defer,
-                retry_policy=policy if node.retried else None,
-            )
+            label = prefix + node.name
+            action = self.action(node, graph, outer, label)
+            builder.add_node(node.name, action, **self.policies(node, names, label))
         mapped = [node.name for node in graph.nodes if node.has_path_map]
         leaving = [(node.name, node.edges, node.routes) for node in graph.nodes]
         for source, edges, routes in [
@@ -131,11 +85,72 @@ class Builder:
             if known(sources) and target in names:
                 builder.add_edge(known(sources), target)
         return builder.compile(
-            checkpointer, interrupt_before=known(graph.before), interrupt_after=known(graph.after)
+            checkpointer,
+            cache=None if prefix else self.lib.InMemoryCache(),
+            interrupt_before=known(graph.before),
+            interrupt_after=known(graph.after),
         )
 
+    def policies(self, node, names, label):
+        lib, given = self.lib, {"defer": node.defer}
+        if node.retried:
+            given["retry_policy"] = lib.RetryPolicy(
+                initial_interval=0, jitter=False, retry_on=Flaky
+            )
+        if node.cached:  # All nodes share one function, so the key must tell them apart.
+            given["cache_policy"] = lib.CachePolicy(
+                key_func=lambda state: repr((label, items(state)))
+            )
+        if node.timeout and self.is_async:
+            given["timeout"] = node.timeout
+        if node.handler:
+            given["error_handler"] = self.handler(node, names, label)
+        return given
+
+    def handler(self, node, names, label):
+        def handle(state, error: self.lib.NodeError):
+            with self.visit(f"{label} handler", state):
+                word = f"{error.node} {observe.error_name(error.error)}"
+                if node.handler == "fails" and self.world.position < 2:
+                    raise Planned(word)
+                goto = (node.handler_goto,) if node.handler == "goto" else ()
+                return self.lib.Command(
+                    update={"log": [word]}, goto=destinations(self.lib, goto, names, word)
+                )
+
+        async def ahandle(state, error: self.lib.NodeError):
+            await self.pause(f"{label} handler", state)
+            return handle(state, error)
+
+        return ahandle if self.is_async else handle
+
+    def tool_node(self, node, names, outer, label):
+        agent = self.compile(SMALL_AGENT, None, prefix=label)
+        later = names[names.index(node.name) + 1 :]
+
+        def result(kind, word, call_id):
+            if kind == "fails" and self.world.position < 2:
+                raise Planned(word)
+            return agents.tool_result(self.lib, kind, word, call_id, later, outer)
+
+        def act(kind, word, call_id):
+            with self.visit(f"{label} tool", {word: kind}):
+                if kind == "agent":
+                    word = agent.invoke({"messages": [HumanMessage(word)]})["messages"][-1].text
+                return result(kind, word, call_id)
+
+        async def aact(kind, word, call_id):
+            with self.visit(f"{label} tool", {word: kind}):
+                await self.pause(label, {word: kind})
+                if kind == "agent":
+                    reply = await agent.ainvoke({"messages": [HumanMessage(word)]})
+                    word = reply["messages"][-1].text
+                return result(kind, word, call_id)
+
+        return self.lib.ToolNode([agents.tool(aact if self.is_async else act, self.is_async)])
+
     def choose(self, source, choices, names, state):
-        number = digest(source, sorted(state.items()))
+        number = digest(source, items(state))
         word = f"{source}{number % 97}"
         chosen = destinations(self.lib, choices[number % len(choices)], names, word)
         return chosen[0] if len(chosen) == 1 else chosen
@@ -149,28 +164,40 @@ class Builder:
 
         return aroute if self.is_async else route
 
-    def action(self, node, names, outer, label):
+    def action(self, node, graph, outer, label):
+        names = [each.name for each in graph.nodes]
+        if node.runs_tools:
+            return self.tool_node(node, names, outer, label)
         child = node.graph and self.compile(node.graph, node.graph.checkpointer, names, label)
         if child and not node.wraps:
             return child
         job = self.job(label) if node.tasks else None
+        chats = node.saying in ("chat", "quiet")
 
         def run(state, child):
             with self.visit(label, state):
                 word = self.begin(node, label, state)
                 heard = [each.result() for each in [job(word, n) for n in range(node.tasks)]]
-                if child:
-                    heard.append(child.invoke({"log": [word]}))
-                return self.finish(node, names, outer, state, word, heard)
+                if child and node.streams:
+                    heard.append(list(child.stream(**self.inner_call(node, word))))
+                elif child:
+                    heard.append(child.invoke(**self.inner_call(node, word)))
+                reply = agents.MODEL.invoke(word) if chats else None
+                return self.finish(node, graph, outer, state, word, heard, reply)
 
         async def arun(state, child):
             with self.visit(label, state):
                 await self.pause(label, state)
                 word = self.begin(node, label, state)
                 heard = [await each for each in [job(word, n) for n in range(node.tasks)]]
-                if child:
-                    heard.append(await child.ainvoke({"log": [word]}))
-                return self.finish(node, names, outer, state, word, heard)
+                if child and node.streams:
+                    heard.append(
+                        [each async for each in child.astream(**self.inner_call(node, word))]
+                    )
+                elif child:
+                    heard.append(await child.ainvoke(**self.inner_call(node, word)))
+                reply = await agents.MODEL.ainvoke(word) if chats else None
+                return self.finish(node, graph, outer, state, word, heard, reply)
 
         # Both libraries read a node's code to find its subgraph, which is quick if it is short.
         def short(state):
@@ -194,11 +221,11 @@ class Builder:
         return self.lib.task(awork if self.is_async else work, name="work")
 
     def pause(self, label, state):
-        return asyncio.sleep(1 + digest(label, sorted(state.items())) % 65536 / 1024)
+        return asyncio.sleep(1 + digest(label, items(state)) % 65536 / 1024)
 
     @contextmanager
     def visit(self, name, state):
-        visit = Visit(name, repr(sorted(state.items())), self.world.clock())
+        visit = Visit(name, repr(items(state)), self.world.clock())
         if self.lib.is_ours:
             tasks = list(_lineage())[::-1]
             visit.place = tuple((task.step, task.node.name, task.path) for task in tasks)
@@ -218,20 +245,64 @@ class Builder:
             metadata = self.lib.get_config()["metadata"]
             keys = ("step", "node", "triggers", "path", "checkpoint_ns")
             self.lib.get_stream_writer()({key: metadata[f"langgraph_{key}"] for key in keys})
-        return f"{label}{digest(sorted(state.items())) % 97}"
+        return f"{label}{digest(items(state)) % 97}"
 
-    def finish(self, node, names, outer, state, word, heard):
-        lib = self.lib
+    def inner_call(self, node, word):
+        """Return the arguments with which a node calls the graph that it wraps."""
+        if node.varies:
+            word += "'" * self.lib.get_runtime().execution_info.node_attempt
+        arguments = {"input": {"log": [word]}}
+        if node.graph.schema != "plain":
+            arguments["input"]["messages"] = [HumanMessage(word)]
+        if node.own_thread:
+            arguments["config"] = {"configurable": {"thread_id": word}, "recursion_limit": 8}
+        return arguments | ({"stream_mode": node.streams} if node.streams else {})
+
+    def finish(self, node, graph, outer, state, word, heard, reply):
+        lib, names = self.lib, [each.name for each in graph.nodes]
         heard += [lib.interrupt(f"{word}?{number}") for number in range(node.asks)]
         if self.world.position < node.fails:
             raise Planned(word)
         if node.retried and lib.get_runtime().execution_info.node_attempt == 1:
             raise Flaky(word)
-        heard = [sorted(each.items()) if isinstance(each, dict) else each for each in heard]
-        written = update(lib, node.writes, f"{word}:{digest(heard) % 97}" if heard else word)
+        inner = next((each for each in heard if isinstance(each, dict)), {})
+        heard = [self.summary(each) for each in heard]
+        said = f"{word}:{digest(heard) % 97}" if heard else word
+        written = update(lib, node.writes, said)
+        if graph.schema != "plain" and (added := self.messages(node, said, inner, reply)):
+            written["messages"] = added
         if node.hands_off and outer:
             goto = self.choose(word, node.gotos or ((),), outer, state)
             return lib.Command(graph=lib.Command.PARENT, update=written, goto=goto)
-        if node.gotos:
-            return lib.Command(update=written, goto=self.choose(word, node.gotos, names, state))
-        return written
+        goto = self.choose(word, node.gotos, names, state) if node.gotos else ()
+        if node.returns == "list":
+            return [*({key: value} for key, value in written.items()), lib.Command(goto=goto)]
+        if node.returns == "instance" and graph.schema in ("model", "dataclass"):
+            written = lib.schemas[graph.schema](**plain_values(written))
+        return lib.Command(update=written, goto=goto) if node.gotos else written
+
+    def summary(self, heard):
+        """Return what a task, an answer or a graph gave a node, without what is random."""
+        if isinstance(heard, list):  # The chunks of a graph that it streamed.
+            self.world.streams.append(heard)
+            return len(heard)
+        return items(heard) if isinstance(heard, dict) else heard
+
+    def messages(self, node, word, inner, reply):
+        """Return the messages that a node adds, after those of the graph that it called."""
+        own = {
+            "reply": lambda: AIMessage(word),
+            "named": lambda: AIMessage(word, id=node.name),
+            "chat": lambda: reply,
+        }
+        added = [*inner.get("messages", ()), own[node.saying]()] if node.saying in own else []
+        return [*added, agents.calling(node.calls, word)] if node.calls else added
+
+
+def plain_values(written):
+    """Leave out the writes that are not values of their key's type."""
+    return {
+        key: value
+        for key, value in written.items()
+        if key != "topic" and not hasattr(value, "value")
+    }

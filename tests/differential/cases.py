@@ -8,6 +8,7 @@ from dataclasses import dataclass, fields
 SEND = ">"
 END = "__end__"
 Targets = tuple[str, ...]
+THREAD = {"configurable": {"thread_id": "t"}}
 
 record = dataclass(frozen=True, repr=False)
 
@@ -34,6 +35,18 @@ class Node(Record):
         fails: It raises during this many of the script's first calls.
         retried: It raises at the end of its first attempt, and has a retry policy.
         graph: A subgraph, which is the node itself or, if `wraps`, is called by it.
+
+    Only wide cases have the rest:
+        saying: The message that it adds: a `reply` that it makes itself, one that is `named` by an
+            id and so replaces its last, one from a `chat` model, or none after a `quiet` one.
+        calls: The kinds of tools that its message calls.
+        runs_tools: Whether it is a `ToolNode`.
+        streams: The mode in which it streams the graph that it wraps, in place of invoking it.
+        own_thread: Whether it gives that graph a `thread_id` of its own.
+        varies: Whether each attempt gives that graph another input.
+        timeout: In seconds of the virtual clock, on which a node takes from 1 to 65.
+        handler: What its error handler does: `writes`, `goto` (to `handler_goto`) or `fails`.
+        returns: Its update is a `dict`, a `list` of updates, or an `instance` of the state.
     """
 
     name: str
@@ -51,11 +64,25 @@ class Node(Record):
     retried: bool = False
     graph: Graph | None = None
     wraps: bool = False
+    saying: str | None = None
+    calls: tuple[str, ...] = ()
+    runs_tools: bool = False
+    streams: str | None = None
+    own_thread: bool = False
+    varies: bool = False
+    cached: bool = False
+    timeout: int | None = None
+    handler: str | None = None
+    handler_goto: str = END
+    returns: str = "dict"
 
 
 @record
 class Graph(Record):
-    """The first node always follows START. `checkpointer` is that of a subgraph."""
+    """The first node always follows START. `checkpointer` is that of a subgraph.
+
+    `schema` is `plain`, or has messages too and is a `chat` dict, a `model` or a `dataclass`.
+    """
 
     nodes: tuple[Node, ...]
     starts: Targets = ()
@@ -65,6 +92,7 @@ class Graph(Record):
     after: Targets = ()
     checkpointer: bool | None = None
     added_backwards: bool = False
+    schema: str = "plain"
 
 
 @record

@@ -3,9 +3,13 @@
 import re
 from dataclasses import fields, is_dataclass
 
-from tests.differential.play import THREAD
+from langchain_core.messages import BaseMessage
+from pydantic import BaseModel
+
+from tests.differential.cases import THREAD
 
 _RANDOM = re.compile(r"[0-9a-f]{8}-(?:[0-9a-f]{4}-){3}[0-9a-f]{12}|[0-9a-f]{32}")
+_OF_MESSAGE = ("content", "id", "name", "tool_calls", "tool_call_id", "status", "chunk_position")
 _TIMES = ("timestamp", "created_at")
 
 
@@ -13,7 +17,7 @@ def plain(value):
     kind = type(value)
     if kind is str:
         return _RANDOM.sub("*", value) if len(value) > 31 else value
-    if value is None or kind in (int, bool):
+    if value is None or kind in (int, bool, float):
         return value
     if isinstance(value, dict):
         return {plain(key): _entry(key, value[key]) for key in sorted(value)}
@@ -21,6 +25,10 @@ def plain(value):
         return error_name(value)
     if hasattr(value, "get_tuple"):  # A saver, whose contents are compared as histories.
         return kind.__name__
+    if isinstance(value, BaseMessage):
+        return {kind.__name__: plain({name: getattr(value, name, None) for name in _OF_MESSAGE})}
+    if isinstance(value, BaseModel):
+        return {kind.__name__: plain(vars(value))}
     if hasattr(value, "_asdict"):
         return plain(value._asdict())
     if isinstance(value, list | tuple):
@@ -48,6 +56,7 @@ def turn(call, turn, is_ordered):
     return {
         "error": error_name(turn.error),
         "visits": sorted((each.name, each.input, each.ending) for each in turn.visits),
+        "inner streams": sorted(map(plain, turn.streams), key=repr),
         "result": plain(turn.result),
         "state": plain(turn.state),
         "chunks": _by_namespace(chunks(call, turn), is_ordered),

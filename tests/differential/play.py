@@ -4,10 +4,10 @@ import asyncio
 import warnings
 from dataclasses import dataclass, field
 
-from tests.differential.build import Builder, World, destinations, library, update
+from tests.differential.build import Builder, World
+from tests.differential.cases import THREAD
 from tests.differential.clock import VirtualLoop
-
-THREAD = {"configurable": {"thread_id": "t"}}
+from tests.differential.states import destinations, library, update
 
 
 @dataclass
@@ -31,6 +31,7 @@ class Turn:
     error: Exception | None = None
     chunks: list = field(default_factory=list)
     visits: list = field(default_factory=list)
+    streams: list = field(default_factory=list)
     state: object = None
 
     @property
@@ -122,7 +123,7 @@ class Player:
             turn.answered = like.answered
         elif len(asked := questions(target)) > 1 or call.by_id:
             turn.answered = [each.value for each in asked[: call.by_id or None]]
-        self.world.visits = turn.visits
+        self.world.visits, self.world.streams = turn.visits, turn.streams
         try:
             with warnings.catch_warnings(action="ignore"):
                 self.make(call, turn)
@@ -155,7 +156,8 @@ class Player:
     def input(self, call, turn, word):
         lib = self.lib
         if turn.kind == "input":
-            return {"log": [word]}
+            is_plain = self.case.graph.schema == "plain"
+            return {"log": [word]} | ({} if is_plain else {"messages": [("user", word)]})
         if turn.kind == "command":
             goto = destinations(lib, call.goto, self.graph.nodes, word)
             return lib.Command(update=update(lib, call.writes, word) or None, goto=goto)
