@@ -8,7 +8,7 @@ import pytest
 
 from stepgraph.server import limits
 from stepgraph.server.events import MemoryEvents
-from stepgraph.server.runs.recorder import Recorder
+from stepgraph.server.runs.recorder import EventRecorder
 from stepgraph.server.signals import Signals
 from tests.checkpoint.raw import execute
 from tests.server.harness import Server, until
@@ -79,7 +79,7 @@ async def test_stream_events_take_no_more_memory_than_their_limit(monkeypatch, p
     try:
         for number in range(6000 // per_run):
             ids = {"thread_id": f"{number:036}", "run_id": f"{number:036}", "turn": 10**12 + number}
-            recorder = Recorder(events, SimpleNamespace(**ids, kwargs={"stream_mode": []}))
+            recorder = EventRecorder(events, SimpleNamespace(**ids, kwargs={"stream_mode": []}))
             for _ in range(per_run):
                 await recorder.add("custom", {"token": "hello"}, ["agent:" + "0" * 36])
         used, _ = tracemalloc.get_traced_memory()

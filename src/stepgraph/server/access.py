@@ -17,7 +17,7 @@ from stepgraph.server.errors import Refusal, not_found
 from stepgraph.server.graphs import Graph
 from stepgraph.server.origins import is_local_request
 from stepgraph.server.records.assistants import ASSISTANTS, Assistant, builtin_id
-from stepgraph.server.records.runs import RUNS, Run
+from stepgraph.server.records.runs import RUNS, RunRecord
 from stepgraph.server.records.sql import Where, contains
 from stepgraph.server.records.table import Page
 from stepgraph.server.records.threads import Thread
@@ -46,7 +46,9 @@ class Access:
         self.headers = headers or {}
         self.server = server
         self.user = user
-        self.run_depth = 0  # The `Run.depth` of new runs: above 0 if the caller is itself a run.
+        self.run_depth = (
+            0  # The `RunRecord.depth` of new runs: above 0 if the caller is itself a run.
+        )
 
     async def authorize(self, resource: str, action: str, value: dict[str, Any]) -> Filters:
         """Call the auth handler, which may deny the action, change `value` or return filters."""
@@ -74,7 +76,7 @@ class Access:
 
     async def run(
         self, thread_id: str, run_id: str, action: str = "read", value: dict[str, Any] | None = None
-    ) -> Run:
+    ) -> RunRecord:
         """Return a run on whose thread the user may do `action`."""
         await self.thread(thread_id, action, {"run_id": run_id, **(value or {})})
         run = await self.server.sql.read(RUNS.get, run_id=run_id, thread_id=thread_id)

@@ -15,7 +15,7 @@ from stepgraph._db.address import parse_address
 from stepgraph._db.base import import_extra
 from stepgraph.checkpoint import Saver, open_saver
 from stepgraph.checkpoint.serving import ServedThreads
-from stepgraph.server import chores, signals, storage
+from stepgraph.server import background, signals, storage
 from stepgraph.server.app import create_api
 from stepgraph.server.auth import Guard
 from stepgraph.server.custom_app import CustomApp
@@ -109,11 +109,13 @@ async def open_server(
         stack.enter_context(LoopbackTransport.serving(server, partial(create_api, server)))
         worker = Worker(server, jobs)
         stack.push_async_callback(server.dispatcher.close)
-        await server.dispatcher.start(worker.advance)
-        background = [chores.repeat(worker.stop_unwanted, server.signals, signals.CANCELLED)]
-        for chore in (chores.fire_crons, chores.send_webhooks, chores.expire):
-            background.append(chores.repeat(partial(chore, server), server.signals))
-        for work in background:
+        await server.dispatcher.start(worker.execute_thread)
+        jobs_to_repeat = [
+            background.repeat(worker.stop_unwanted, server.signals, signals.CANCELLED)
+        ]
+        for job in (background.fire_crons, background.send_webhooks, background.expire):
+            jobs_to_repeat.append(background.repeat(partial(job, server), server.signals))
+        for work in jobs_to_repeat:
             stack.callback(asyncio.create_task(work).cancel)
         yield server, worker
 

@@ -1,4 +1,4 @@
-"""What runs have streamed lately. A run only appends, so no reader can slow it down."""
+"""The buffer of recent stream events. A run only appends to it, so no reader can slow it down."""
 
 from __future__ import annotations
 
@@ -57,7 +57,7 @@ def _size(event: Event) -> int:
 
 
 class _Attempt:
-    """The events of one turn, but for the first `dropped`."""
+    """The events of one attempt at a run, without the first `dropped` of them."""
 
     def __init__(self, thread_id: str, first: Event) -> None:
         self.thread_id = thread_id
@@ -70,7 +70,7 @@ class _Attempt:
 
 
 class MemoryEvents:
-    """`Events` for a single process, in bounded memory: the oldest make room."""
+    """`Events` for a single process, in bounded memory: the oldest are evicted first."""
 
     def __init__(self, signals: Signals) -> None:
         self._signals = signals
@@ -100,7 +100,7 @@ class MemoryEvents:
         self._size += size
 
     def _trim(self, attempt: _Attempt) -> None:
-        """Free a quarter of the room at once, so that appending stays cheap."""
+        """Evict a quarter of the run's limit at once, so that appending stays cheap."""
         count = 0
         while attempt.size > limits.EVENT_BYTES_PER_RUN * 0.75 and count < len(attempt.events) - 1:
             self._grow(attempt, -_size(attempt.events[count]))

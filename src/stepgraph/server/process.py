@@ -45,7 +45,7 @@ _UNFINISHED: Final = "ASGI callable returned without completing response."
 
 class _Http(uvicorn.Server):
     def capture_signals(self) -> AbstractContextManager[None]:  # type: ignore[override]
-        return nullcontext()  # Runs are drained first, so the signals are ours.
+        return nullcontext()  # We handle them, in order to drain runs before HTTP stops.
 
 
 class Process:
@@ -153,7 +153,7 @@ class Process:
                 host = f"[{settings.host}]" if ":" in settings.host else settings.host
                 facts["url"] = f"http://{host}:{self._settings.port}{prefix}"
             sharing = asyncio.create_task(_share_the_gil())
-            gc.freeze()  # Or each full collection would walk all that was imported.
+            gc.freeze()  # Keeps imported modules out of every later garbage collection.
             logger.info("ready", extra=about(**facts))
             if open_browser:
                 threading.Thread(
@@ -175,7 +175,7 @@ class Process:
 
         def on_signal(number: int, frame: object) -> None:
             if self._is_signalled:
-                os._exit(128 + number)  # Nothing is lost: it is as if the process were killed.
+                os._exit(128 + number)  # A second signal. Runs recover as after a kill.
             self._is_signalled = True
             self._stop()
 

@@ -15,12 +15,12 @@ from stepgraph.errors import (
 )
 from stepgraph.server.errors import Invalid, Refusal
 from stepgraph.server.logs import about, logger
-from stepgraph.server.runs.following import Leaving
+from stepgraph.server.runs.following import ShuttingDown
 
 _STATUSES = {CheckpointNotFoundError: 404, ThreadConflictError: 409, InvalidUpdateError: 422}
 
 # The errors that a request may end with in the ordinary way.
-EXPECTED_ERRORS = (Refusal, RequestValidationError, StorageError, Leaving, *_STATUSES)
+EXPECTED_ERRORS = (Refusal, RequestValidationError, StorageError, ShuttingDown, *_STATUSES)
 
 
 def logged_refusal(error: Exception) -> Refusal:
@@ -36,7 +36,7 @@ def as_refusal(error: Exception) -> Refusal:
         return error
     if isinstance(error, RequestValidationError):
         return Invalid([_field_error(each) for each in error.errors()])
-    if isinstance(error, Leaving):
+    if isinstance(error, ShuttingDown):
         return Refusal(503, "This process is stopping.", {"Retry-After": "1"})
     if isinstance(error, StorageError):
         logger.error("the database failed", extra=about(error=str(error)))

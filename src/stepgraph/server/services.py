@@ -3,33 +3,30 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
+from stepgraph.checkpoint import Saver
 from stepgraph.checkpoint.serving import ServedThreads
+from stepgraph.server.auth import Guard
+from stepgraph.server.config import Config
+from stepgraph.server.custom_app import CustomApp
+from stepgraph.server.events import Events
+from stepgraph.server.graphs import Graphs
 from stepgraph.server.records import threads
-
-if TYPE_CHECKING:
-    from stepgraph.checkpoint import Saver
-    from stepgraph.server.auth import Guard
-    from stepgraph.server.config import Config
-    from stepgraph.server.custom_app import CustomApp
-    from stepgraph.server.events import Events
-    from stepgraph.server.graphs import Graphs
-    from stepgraph.server.records.sql import Sql
-    from stepgraph.server.runs.dispatch import Dispatcher
-    from stepgraph.server.runs.webhooks import Webhooks
-    from stepgraph.server.settings import Settings
-    from stepgraph.server.signals import Signals
-    from stepgraph.store.base import BaseStore
+from stepgraph.server.records.sql import Sql
+from stepgraph.server.runs.dispatch import Dispatcher
+from stepgraph.server.runs.webhooks import Webhooks
+from stepgraph.server.settings import Settings
+from stepgraph.server.signals import Signals
+from stepgraph.store.base import BaseStore
 
 
 @dataclass(kw_only=True)
 class Server:
-    """What routes, workers and chores share.
+    """What routes, workers and background jobs share.
 
     Attributes:
         is_stopping: Whether it has been told to stop, so that `/ok` says so.
-        is_drained: Whether its runs have stopped too, so that open streams should move on.
+        is_drained: Whether its runs have stopped too, so that clients should reconnect elsewhere.
     """
 
     settings: Settings
@@ -48,7 +45,7 @@ class Server:
     is_drained: bool = False
 
     async def find_thread(self, thread_id: str) -> threads.Thread | None:
-        """Return a thread, whoever's it is. One that only LangGraph's tables have is imported."""
+        """Return a thread, without checking access. One in LangGraph's tables is imported first."""
         thread = await self.sql.read(threads.get, thread_id)
         if thread is None and await self.saver.aget_thread(thread_id):
             return await self.sql.read(threads.get, thread_id)

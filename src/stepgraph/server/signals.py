@@ -1,4 +1,8 @@
-"""Wake-up calls. One says only that something may have changed; the database says what."""
+"""Notifications that wake waiting tasks.
+
+A signal carries no data, and may be lost. Its receiver reads the database to learn what changed,
+and also does so after a timeout.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +15,7 @@ CANCELLED: Final = "cancelled"
 
 
 def queued(depth: int) -> str:
-    """The signal that the queue of one `Run.depth` has a new entry."""
+    """The signal that the queue of one `RunRecord.depth` has a new entry."""
     return f"queued:{depth}"
 
 
@@ -26,18 +30,18 @@ def streamed(id: str) -> str:
 
 
 class Watch:
-    """Remembers a signal that came while its owner was not waiting."""
+    """A subscription to signals. One that arrives between two waits ends the second at once."""
 
     def __init__(self) -> None:
-        self.rung = asyncio.Event()
+        self.signalled = asyncio.Event()
 
     async def wait(self, seconds: float) -> bool:
         """Wait for a signal, and tell whether one came in time."""
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
-                await self.rung.wait()
-        came = self.rung.is_set()
-        self.rung.clear()
+                await self.signalled.wait()
+        came = self.signalled.is_set()
+        self.signalled.clear()
         return came
 
 
@@ -49,7 +53,7 @@ class Signals:
 
     @contextmanager
     def watch(self, *keys: str) -> Iterator[Watch]:
-        """Listen for some signals. Enter this before reading what they stand for."""
+        """Subscribe to signals. Do so before reading the database, or a change could be missed."""
         watch = Watch()
         for key in keys:
             self._watches.setdefault(key, set()).add(watch)
@@ -65,7 +69,7 @@ class Signals:
         """Wake whoever watches these."""
         for key in keys:
             for watch in self._watches.get(key, ()):
-                watch.rung.set()
+                watch.signalled.set()
 
     def wake_all(self) -> None:
         """Wake every watcher in this process."""

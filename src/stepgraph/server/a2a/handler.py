@@ -20,7 +20,7 @@ from stepgraph.server import signals
 from stepgraph.server.a2a.tasks import RESPONSE, Tasks, task_id_of
 from stepgraph.server.access import Access
 from stepgraph.server.records.assistants import Assistant
-from stepgraph.server.records.runs import RUNS, Run
+from stepgraph.server.records.runs import RUNS, RunRecord
 from stepgraph.server.refusals import logged_refusal
 from stepgraph.server.runs import following
 
@@ -102,17 +102,17 @@ class _Handler(RequestHandler):
             await following.cancel(self._server, run.thread_id, [run.run_id], "interrupt", reason)
             return await self._when_ended(run)
 
-    async def _start(self, params: types.SendMessageRequest) -> Run:
+    async def _start(self, params: types.SendMessageRequest) -> RunRecord:
         if params.configuration.HasField("task_push_notification_config"):
             raise errors.PushNotificationNotSupportedError
         return await self._tasks.start(params.message)
 
-    async def _when_ended(self, run: Run) -> types.Task:
+    async def _when_ended(self, run: RunRecord) -> types.Task:
         await following.until_ended(self._server, run.run_id)
         # Not the run that was waited for: the caller may have lost the thread meanwhile.
         return await self._tasks.describe(await self._tasks.latest_run(task_id_of(run)))
 
-    async def _follow(self, run: Run) -> AsyncGenerator[Event]:
+    async def _follow(self, run: RunRecord) -> AsyncGenerator[Event]:
         """Yield the task, its reply as it grows, and then the whole reply and the final state."""
         ids: dict[str, Any] = {"task_id": task_id_of(run), "context_id": run.thread_id}
         working = types.TaskStatus(state=types.TaskState.TASK_STATE_WORKING)
@@ -131,7 +131,7 @@ class _Handler(RequestHandler):
             yield types.TaskArtifactUpdateEvent(artifact=artifact, last_chunk=True, **ids)
         yield types.TaskStatusUpdateEvent(status=task.status, **ids)
 
-    async def _tokens(self, run: Run) -> AsyncGenerator[tuple[str, str]]:
+    async def _tokens(self, run: RunRecord) -> AsyncGenerator[tuple[str, str]]:
         """Yield the id of a model's message and its next piece of text, until the run ends."""
         server, cursor = self._server, (run.place, 0)
         with server.signals.watch(signals.streamed(run.run_id), signals.ended(run.run_id)) as watch:

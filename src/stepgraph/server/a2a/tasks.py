@@ -22,7 +22,7 @@ from stepgraph.server.errors import Refusal
 from stepgraph.server.graphs import field_names
 from stepgraph.server.models import Id, RunCreate
 from stepgraph.server.records.assistants import Assistant
-from stepgraph.server.records.runs import RUNS, Run
+from stepgraph.server.records.runs import RUNS, RunRecord
 from stepgraph.server.records.sql import Where
 from stepgraph.server.records.table import Page
 from stepgraph.server.runs import following
@@ -35,7 +35,7 @@ _TASK_KEY: Final = "a2a_task_id"
 _IDS: Final[TypeAdapter[str]] = TypeAdapter(Id)
 
 
-def task_id_of(run: Run) -> str:
+def task_id_of(run: RunRecord) -> str:
     """Return the id of the task that a run belongs to."""
     return str(run.metadata[_TASK_KEY])
 
@@ -47,7 +47,7 @@ class Tasks:
         self._access = access
         self._assistant = assistant
 
-    async def latest_run(self, task_id: str, action: str = "read") -> Run:
+    async def latest_run(self, task_id: str, action: str = "read") -> RunRecord:
         """Return a task's latest run, if the caller may do `action` on its thread."""
         missing = TaskNotFoundError(f"There is no task {task_id!r:.300}.")
         thread_id, _, own_part = task_id.rpartition(":")
@@ -66,7 +66,7 @@ class Tasks:
             raise missing
         return found[0]
 
-    async def start(self, message: Message) -> Run:
+    async def start(self, message: Message) -> RunRecord:
         """Start the run for a message: a new task's first, or the answer to a task's question."""
         if not message.parts:
             raise InvalidParamsError("The message has no parts.")
@@ -108,7 +108,7 @@ class Tasks:
             fields["command"] = {"resume": parts.answer(message.parts)}
         return run.thread_id, fields
 
-    async def describe(self, run: Run) -> Task:
+    async def describe(self, run: RunRecord) -> Task:
         """Return the task as its latest run leaves it."""
         task = Task(id=task_id_of(run), context_id=run.thread_id)
         state, said = await self._state(run)
@@ -122,7 +122,7 @@ class Tasks:
             task.artifacts.append(Artifact(artifact_id=RESPONSE, name=RESPONSE, parts=output))
         return task
 
-    async def _state(self, run: Run) -> tuple[TaskState, list[Part]]:
+    async def _state(self, run: RunRecord) -> tuple[TaskState, list[Part]]:
         if run.status == "pending":
             return TaskState.TASK_STATE_SUBMITTED, []
         if run.is_open:
@@ -140,7 +140,7 @@ class Tasks:
             return TaskState.TASK_STATE_CANCELED, [Part(text=why)]
         return TaskState.TASK_STATE_INPUT_REQUIRED, parts.question_parts(final.interrupts)
 
-    async def _final_state(self, run: Run) -> StateSnapshot:
+    async def _final_state(self, run: RunRecord) -> StateSnapshot:
         thread = await self._access.thread(run.thread_id)
         place = {"thread_id": run.thread_id}
         if run.checkpoint_id not in (None, thread.checkpoint_id):

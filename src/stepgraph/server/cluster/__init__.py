@@ -1,4 +1,4 @@
-"""What lets many processes share one Postgres database. Needs the extra `cluster`."""
+"""Lets several processes share one Postgres database. Needs the extra `cluster`."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ _CONNECTION_DEFAULTS: Final = {"connect_timeout": 10, "keepalives_idle": 30}
 async def open_cluster(
     saver: Saver, url: str, settings: Settings, jobs: int
 ) -> AsyncIterator[tuple[Sql, Signals, Events, Dispatcher]]:
-    """Give the forms of a server's parts that work across processes."""
+    """Open the Postgres implementations of a server's parts."""
     sql = Sql(ServedThreads(saver).database, settings.lease_seconds)
     sql.migrate(POSTGRES_FORMATS)
     # libpq reads the address, so that several hosts and all its options work as for the saver.
@@ -44,7 +44,7 @@ async def open_cluster(
     )
     events = PostgresEvents(sql, signals)
     tasks = [
-        asyncio.create_task(work) for work in (signals.listen(), signals.tell(), events.write())
+        asyncio.create_task(work) for work in (signals.listen(), signals.publish(), events.write())
     ]
     try:
         yield sql, signals, events, dispatcher

@@ -1,11 +1,20 @@
-"""Hands runs to workers through a DBOS queue, partitioned by thread.
+"""Distributes runs to workers through DBOS queues that are partitioned by thread.
 
-Each run is given a *ticket*: a workflow that has its worker execute the thread's due runs. DBOS
-lets one ticket of a thread out at a time, so whoever holds it has the thread. A ticket names no
-run, so the order in which runs were accepted holds even if their tickets tie.
+Accepting a run also stores a *queue entry*: a DBOS workflow that tells a worker to execute the
+thread's due runs. An entry names no run, so runs start in the order in which they were accepted,
+whatever the order of their entries.
 
-There is one queue for each `Run.depth`, with its own limit of jobs. A ticket executes only runs of
-its queue's depth, and a thread's unfinished runs all have one depth, so one ticket has the thread.
+Invariants:
+
+1. Every unfinished run has an unfinished entry. Both are stored in one transaction, and an entry
+   finishes only when its thread has no due run left.
+2. At most one worker holds an entry of a thread. DBOS hands out one entry per partition. There is a
+   queue for each `RunRecord.depth`, but all unfinished runs of a thread have the same depth.
+3. A worker holds entries under a *lease*, which its heartbeat renews. Once a lease has expired, any
+   other worker puts those entries back in the queue. The next holder takes the runs over.
+4. A worker whose lease expired may only have been frozen, and may wake up. It cannot start a run,
+   because the transaction that starts one checks that the entry is still its own. It cannot write
+   to a run that was taken over, because of the check in `fence`.
 """
 
 from __future__ import annotations
@@ -28,40 +37,40 @@ from stepgraph.server.cluster.fence import fenced
 from stepgraph.server.errors import SetupError
 from stepgraph.server.logs import about, logger
 from stepgraph.server.records import runs
-from stepgraph.server.records.runs import Run
+from stepgraph.server.records.runs import RunRecord
 from stepgraph.server.records.sql import Query, Sql, Where
-from stepgraph.server.runs.dispatch import Advance
+from stepgraph.server.runs.dispatch import ExecuteThread
 from stepgraph.server.settings import Settings
 from stepgraph.server.signals import Signals, queued
 
 _NAME: Final = "stepgraph"  # Of the application, its workflow and its first queue.
 _QUEUES: Final = [f"{_NAME}-{depth}" if depth else _NAME for depth in runs.DEPTHS]
-# Fixed, since a worker takes only the tickets of its own version, and ours suit any code.
+# A constant, because DBOS gives a worker only entries of its own version, and ours suit any code.
 _VERSION: Final = "1"
-# Signals wake the queue at once. Polling is for those that are lost, and for delayed runs.
+# A signal wakes the queue at once. Polling covers lost signals and delayed runs.
 _POLL_SECONDS: Final = 0.25
 _NESTED_POLL_SECONDS: Final = 2  # Those queues are mostly empty.
-_TIDY_BATCH: Final = 5000
+_DELETE_BATCH: Final = 5000
 
 _ENQUEUE: Final = f"""
     SELECT {{}}.enqueue_workflow(
         '{_NAME}', ?::text, ARRAY[to_json(?::text), to_json(?::bigint), to_json(?::integer)],
         workflow_id => ?, app_version => '{_VERSION}', queue_partition_key => ?,
         delay_until_epoch_ms => ?::bigint, application_name => '{_NAME}')"""
-_BEAT: Final = """
+_RENEW_LEASE: Final = """
     INSERT INTO @server_workers VALUES (?, now() + make_interval(secs => ?))
     ON CONFLICT (id) DO UPDATE SET expires = excluded.expires"""
 _LIVE_WORKERS: Final = "SELECT id FROM @server_workers WHERE expires > now()"
 
 
-def _tickets(status: str | list[str], **filters: Any) -> list[WorkflowStatus]:
+def _entries(status: str | list[str], **filters: Any) -> list[WorkflowStatus]:
     return DBOS.list_workflows(
         name=_NAME, status=status, load_input=False, load_output=False, **filters
     )
 
 
 class DbosDispatcher:
-    """The `Dispatcher` of a cluster. With no `jobs`, this process only hands tickets in."""
+    """The `Dispatcher` of a cluster. With no `jobs`, this process only adds entries."""
 
     def __init__(
         self,
@@ -78,39 +87,39 @@ class DbosDispatcher:
         self._saver = saver
         self._connect = connect
         self._schema = schema
-        self._lease = settings.lease_seconds
+        self._lease_seconds = settings.lease_seconds
         self._jobs = jobs
         self._id = str(uuid4())
         self._is_launched = False
-        self._is_taking = False
+        self._is_accepting = False
         self._closed = threading.Event()
         # A thread, so that a node that blocks the event loop does not look like a dead process.
-        self._heart = threading.Thread(target=self._keep_beating, daemon=True)
+        self._heartbeat = threading.Thread(target=self._send_heartbeats, daemon=True)
         self._wakers: list[asyncio.Task[None]] = []
 
-    async def start(self, advance: Advance) -> None:
+    async def start(self, execute_thread: ExecuteThread) -> None:
         loop = asyncio.get_running_loop()
 
-        async def work(thread_id: str, due: int, depth: int, ticket: str) -> None:
-            await advance(thread_id, due, depth, lambda: self._holds(ticket))
+        async def work(thread_id: str, due: int, depth: int, entry: str) -> None:
+            await execute_thread(thread_id, due, depth, lambda: self._holds(entry))
 
-        async def ticket(thread_id: str, due: int, depth: int = 0) -> None:
+        async def entry(thread_id: str, due: int, depth: int = 0) -> None:
             if workflow := asyncio.current_task():
                 # When it is done, DBOS has freed the slot and the thread.
                 workflow.add_done_callback(lambda _: self._wake(depth))
-            ticket_id = str(DBOS.workflow_id)
-            working = asyncio.run_coroutine_threadsafe(work(thread_id, due, depth, ticket_id), loop)
+            entry_id = str(DBOS.workflow_id)
+            working = asyncio.run_coroutine_threadsafe(work(thread_id, due, depth, entry_id), loop)
             await asyncio.shield(asyncio.wrap_future(working))
-            if not self._is_taking:  # Its run may have been drained, so it must not count as used.
+            if not self._is_accepting:  # Its run may have been drained: see invariant 1.
                 await asyncio.Future()
 
-        self._is_taking = self._jobs > 0
-        await self._sql.database.offload(self._launch, ticket)
+        self._is_accepting = self._jobs > 0
+        await self._sql.database.offload(self._launch, entry)
         if self._jobs:
-            self._heart.start()
+            self._heartbeat.start()
             self._wakers = [asyncio.create_task(self._wake_on_signals(x)) for x in runs.DEPTHS]
 
-    def _launch(self, ticket: object) -> None:
+    def _launch(self, entry: object) -> None:
         engine = sqlalchemy.create_engine(
             "postgresql+psycopg://",
             creator=self._new_connection,
@@ -138,10 +147,10 @@ class DbosDispatcher:
         self._is_launched = True
         DBOS.logger.handlers.clear()
         DBOS.logger.propagate = True
-        DBOS.workflow(name=_NAME, max_recovery_attempts=None)(ticket)  # type: ignore[arg-type]
+        DBOS.workflow(name=_NAME, max_recovery_attempts=None)(entry)  # type: ignore[arg-type]
         DBOS.listen_queues(_QUEUES if self._jobs else [])
         if self._jobs:
-            self._sql.query(_BEAT, self._id, self._lease)
+            self._sql.query(_RENEW_LEASE, self._id, self._lease_seconds)
         DBOS.launch()
         for depth, queue in enumerate(_QUEUES if self._jobs else ()):
             DBOS.register_queue(
@@ -151,41 +160,41 @@ class DbosDispatcher:
                 polling_interval_sec=_NESTED_POLL_SECONDS if depth else _POLL_SECONDS,
                 on_conflict="always_update",
             )
-        self._replace_missing_tickets()
+        self._replace_missing_entries()
 
-    def _replace_missing_tickets(self) -> None:
-        """Queue the runs whose tickets are in the schema that all deployments once shared."""
+    def _replace_missing_entries(self) -> None:
+        """Queue the runs whose entries are in the schema that all deployments once shared."""
         unfinished = runs.unfinished(self._sql.query, Where())
-        ticketed = {each.workflow_id for each in _tickets(["DELAYED", "ENQUEUED", "PENDING"])}
+        present = {each.workflow_id for each in _entries(["DELAYED", "ENQUEUED", "PENDING"])}
         for run in unfinished:
-            if run.run_id not in ticketed:
-                self.record(self._sql.query, run)
+            if run.run_id not in present:
+                self.enqueue(self._sql.query, run)
 
     def _new_connection(self) -> psycopg.Connection[Any]:
         connection = self._connect()
         # A frozen worker must not keep the queue locked for longer than its lease.
-        milliseconds = int(self._lease * 1000)
+        milliseconds = int(self._lease_seconds * 1000)
         connection.execute(f"SET idle_in_transaction_session_timeout = {milliseconds}")
         connection.commit()
         return connection
 
-    def _holds(self, ticket: str) -> bool:
-        return bool(_tickets("PENDING", workflow_ids=[ticket], executor_id=self._id))
+    def _holds(self, entry: str) -> bool:
+        return bool(_entries("PENDING", workflow_ids=[entry], executor_id=self._id))
 
-    def record(self, query: Query, run: Run | runs.Queued) -> None:
+    def enqueue(self, query: Query, run: RunRecord | runs.UnfinishedRun) -> None:
         not_before = run.due // 10**6 if run.due > time_ns() else None
         enqueue = _ENQUEUE.format(self._schema)
         arguments = run.thread_id, run.due, run.depth
         query(enqueue, _QUEUES[run.depth], *arguments, run.run_id, run.thread_id, not_before)
 
-    def announce(self, run: Run) -> None:
+    def announce(self, run: RunRecord) -> None:
         self._signals.send(queued(run.depth))
 
-    def saver_for(self, run: Run) -> Saver:
+    def saver_for(self, run: RunRecord) -> Saver:
         return fenced(self._saver, run)
 
     def _wake(self, depth: int) -> None:
-        if self._is_taking:
+        if self._is_accepting:
             DBOS.wake_queue(_QUEUES[depth])
 
     async def _wake_on_signals(self, depth: int) -> None:
@@ -194,40 +203,40 @@ class DbosDispatcher:
                 await watch.wait(60)
                 self._wake(depth)
 
-    def _keep_beating(self) -> None:
-        """Say that this worker lives, and put the tickets of silent ones back in the queue."""
-        last_beat = trusted_from = monotonic()
-        while not self._closed.wait(min(1, self._lease / 5)):
+    def _send_heartbeats(self) -> None:
+        """Renew this worker's lease, and requeue the entries of workers whose leases expired."""
+        last_renewal = takeovers_from = monotonic()
+        while not self._closed.wait(min(1, self._lease_seconds / 5)):
             try:
-                self._sql.query(_BEAT, self._id, self._lease)
-                if monotonic() - last_beat > self._lease / 2:
-                    # If it was the database that was away, the others need time to be heard too.
-                    trusted_from = monotonic() + self._lease / 2
-                last_beat = monotonic()
-                if self._is_taking and last_beat >= trusted_from:
-                    self._recover()
-                    self._tidy()
+                self._sql.query(_RENEW_LEASE, self._id, self._lease_seconds)
+                if monotonic() - last_renewal > self._lease_seconds / 2:
+                    # The database may have been down. Give the others time to renew theirs too.
+                    takeovers_from = monotonic() + self._lease_seconds / 2
+                last_renewal = monotonic()
+                if self._is_accepting and last_renewal >= takeovers_from:
+                    self._requeue_abandoned()
+                    self._delete_finished()
             except Exception as error:
-                if self._is_taking:
+                if self._is_accepting:
                     logger.warning("heartbeat failed", extra=about(error=repr(error)))
 
-    def _recover(self) -> None:
-        # Holders are read first: a worker has a lease before it takes a ticket.
-        holders = {str(each.executor_id) for each in _tickets("PENDING")}
-        if silent := sorted(holders - {each for (each,) in self._sql.query(_LIVE_WORKERS)}):
-            count = len(DBOS.recover_workflows(silent))
-            logger.warning("took over from silent workers", extra=about(workers=silent, runs=count))
+    def _requeue_abandoned(self) -> None:
+        # Holders are read first: a worker has a lease before it takes an entry.
+        holders = {str(each.executor_id) for each in _entries("PENDING")}
+        if expired := sorted(holders - {each for (each,) in self._sql.query(_LIVE_WORKERS)}):
+            count = len(DBOS.recover_workflows(expired))
+            logger.warning("took over from lost workers", extra=about(workers=expired, runs=count))
             for depth in runs.DEPTHS:
                 self._wake(depth)
 
-    def _tidy(self) -> None:
-        """Delete used tickets, which DBOS would keep for ever, and the heartbeats of the dead."""
-        if used := _tickets("SUCCESS", limit=_TIDY_BATCH):
-            DBOS.delete_workflows([each.workflow_id for each in used])
+    def _delete_finished(self) -> None:
+        """Delete finished entries, which DBOS would keep for ever, and expired leases."""
+        if finished := _entries("SUCCESS", limit=_DELETE_BATCH):
+            DBOS.delete_workflows([each.workflow_id for each in finished])
         self._sql.query("DELETE FROM @server_workers WHERE expires < now()")
 
     async def stop(self) -> None:
-        self._is_taking = False
+        self._is_accepting = False
         for waker in self._wakers:
             waker.cancel()
         if self._is_launched:
@@ -236,9 +245,9 @@ class DbosDispatcher:
     async def close(self) -> None:
         await self.stop()
         self._closed.set()
-        if self._heart.is_alive():
-            await asyncio.to_thread(self._heart.join)
-        # Without a heartbeat, its tickets are taken over at once.
+        if self._heartbeat.is_alive():
+            await asyncio.to_thread(self._heartbeat.join)
+        # Give up the lease, so that the other workers take over at once.
         with suppress(StorageError):
             await self._sql.read(
                 lambda query: query("DELETE FROM @server_workers WHERE id = ?", self._id)

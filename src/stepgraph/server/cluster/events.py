@@ -25,7 +25,7 @@ _SELECT: Final = """
 
 
 class PostgresEvents:
-    """`Events` for a cluster. Run `write` as a task: it stores what gathered since it last did."""
+    """`Events` for a cluster. Run `write` as a task: it stores the added events in batches."""
 
     def __init__(self, sql: Sql, signals: Signals) -> None:
         self._sql = sql

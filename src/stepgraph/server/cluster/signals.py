@@ -1,4 +1,4 @@
-"""Signals between processes, by LISTEN and NOTIFY. One that is lost costs only some seconds."""
+"""Signals between processes, by LISTEN and NOTIFY. A lost one delays its receiver by seconds."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from stepgraph.server.signals import Signals
 
 
 class PostgresSignals(Signals):
-    """Run `listen` and `tell` as tasks. `channel` must be a plain SQL name."""
+    """Run `listen` and `publish` as tasks. `channel` must be a plain SQL name."""
 
     def __init__(
         self, sql: Sql, connect: Callable[[], psycopg.Connection[Any]], channel: str
@@ -27,27 +27,27 @@ class PostgresSignals(Signals):
         self._connect = connect
         self._channel = channel
         self._sender = f"{uuid4().hex[:12]} "
-        self._untold: set[str] = set()
-        self._has_untold = asyncio.Event()
+        self._unpublished: set[str] = set()
+        self._has_unpublished = asyncio.Event()
 
     def send(self, *keys: str) -> None:
         super().send(*keys)
-        self._untold.update(keys)
-        self._has_untold.set()
+        self._unpublished.update(keys)
+        self._has_unpublished.set()
 
-    async def tell(self) -> None:
-        """Pass this process's signals on, many in one statement."""
+    async def publish(self) -> None:
+        """Send this process's signals to the others, batched into one statement."""
         statement = f"SELECT pg_notify('{self._channel}', key) FROM unnest(?::text[]) AS key"
-        while await self._has_untold.wait():
-            self._has_untold.clear()
-            keys, self._untold = [self._sender + key for key in self._untold], set()
+        while await self._has_unpublished.wait():
+            self._has_unpublished.clear()
+            keys, self._unpublished = [self._sender + key for key in self._unpublished], set()
             try:
                 await self._sql.database.offload(self._sql.query, statement, keys)
             except StorageError as error:
                 logger.warning("signals were not sent", extra=about(error=str(error)))
 
     async def listen(self) -> None:
-        """Pass the other processes' signals on to this one's watchers."""
+        """Deliver the other processes' signals to this one's watchers."""
         # In a thread, because psycopg's async connections refuse Windows' default event loop.
         loop, stop = asyncio.get_running_loop(), threading.Event()
         threading.Thread(target=self._receive, args=(loop, stop), daemon=True).start()
@@ -69,7 +69,7 @@ class PostgresSignals(Signals):
                             if f"{sender} " != self._sender:
                                 loop.call_soon_threadsafe(super().send, key)
             except psycopg.Error as error:
-                logger.warning("signals are not heard", extra=about(error=type(error).__name__))
+                logger.warning("cannot listen for signals", extra=about(error=type(error).__name__))
                 stop.wait(1)
             except RuntimeError:  # The event loop has closed.
                 return

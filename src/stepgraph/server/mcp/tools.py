@@ -18,7 +18,7 @@ from stepgraph.server.errors import Refusal
 from stepgraph.server.logs import about, logger
 from stepgraph.server.models import AssistantSearch, RunCreate
 from stepgraph.server.records.assistants import ASSISTANTS, Assistant
-from stepgraph.server.records.runs import Run
+from stepgraph.server.records.runs import RunRecord
 from stepgraph.server.records.table import Page
 from stepgraph.server.refusals import logged_refusal
 from stepgraph.server.routes.assistants import search_conditions
@@ -70,7 +70,7 @@ class Tools:
         except Exception as error:
             return _failure(str(logged_refusal(error)))
 
-    async def _wait(self, run: Run) -> Run | None:
+    async def _wait(self, run: RunRecord) -> RunRecord | None:
         server = self._access.server
         try:
             return await following.until_ended(server, run.run_id)
@@ -126,7 +126,7 @@ def _as_object(schema: dict[str, Any]) -> dict[str, Any]:
     return schema if schema.get("type") == "object" else {"type": "object"}
 
 
-def _result(run: Run, output: Any) -> types.CallToolResult:
+def _result(run: RunRecord, output: Any) -> types.CallToolResult:
     fields = jsonable(output) if isinstance(output, dict) else None
     if fields and ERROR in fields:
         return _failure(f"The run failed. {fields[ERROR]['error']}: {fields[ERROR]['message']}")

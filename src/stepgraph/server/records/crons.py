@@ -16,7 +16,7 @@ from stepgraph.server.records.table import Table, as_stored, as_time
 
 @dataclass(slots=True)
 class Cron:
-    """A schedule, and the request that is made in the name of `caller` each time it is due."""
+    """A schedule, and the run request that is made as `caller` each time it is due."""
 
     cron_id: str
     assistant_id: str

@@ -1,4 +1,14 @@
-"""Runs, and the changes of status that processes must agree on. Each is one transaction."""
+"""The records of runs, and their changes of status. Each change is one transaction.
+
+    pending -> running    `start_next` begins an attempt
+    running -> running    `start_next` takes the run over, after its process was lost
+    running -> pending    `release`: the process is stopping, and another attempt will follow
+    running -> ended      `finish`
+    pending -> ended      `cancel`, for a run that never began
+
+Each attempt gets a new, higher `turn`, and its writes are conditional on that value. So an attempt
+that was taken over changes nothing. The thread's row is always locked before the run's.
+"""
 
 from __future__ import annotations
 
@@ -16,13 +26,13 @@ from stepgraph.server.records.sql import Query, Where
 from stepgraph.server.records.table import Page, Table, as_time
 from stepgraph.server.records.threads import OPEN, THREAD_ROWS
 
-# The values of `Run.depth`. Runs that are nested deeper still share the last one's slots.
+# The values of `RunRecord.depth`. Runs that are nested deeper still share the last one's slots.
 DEPTHS: Final = range(4)
 
 
 @dataclass(slots=True)
-class Run:
-    """A run.
+class RunRecord:
+    """A run as the server stores it.
 
     Attributes:
         due: It does not start before this time.
@@ -31,16 +41,17 @@ class Run:
         depth: Which of the `DEPTHS` pools of job slots it runs in. A run that another run starts is
             one deeper, so it never waits for the slot of a run that waits for it. All unfinished
             runs of a thread have the same depth, so that one queue decides who has the thread.
-        takeovers: How many attempts ended without a word, as when a process is killed.
-        began: The saver's `updated` for the thread when the first attempt began.
+        takeovers: How many attempts were lost, as when a process is killed.
+        began: The thread's `Head.updated` when the first attempt began. If it has changed since,
+            the run's input has been stored, and a later attempt must not give it again.
         events: How many events its last attempt streamed.
         cancel: `"interrupt"` or `"rollback"`, once that has been asked for.
         checkpoint_id: The thread's head when it ended.
-        request_key: Stands for the caller and their `Idempotency-Key`.
+        request_key: A hash of the caller, the thread and the `Idempotency-Key`.
         answers: The interrupts that it answers, or the checkpoint whose breakpoint it passes.
         caller: The authenticated user. Once the run and its webhook end, `approver`.
         kwargs: The arguments for the graph and its stream.
-        undo: The thread when the first attempt began, kept only until the run ends.
+        undo: The savepoint that a rollback returns the thread to. Deleted when the run ends.
     """
 
     run_id: str
@@ -107,8 +118,8 @@ class Run:
         }
 
 
-class Queued(NamedTuple):
-    """Enough of an unfinished run to decide about another."""
+class UnfinishedRun(NamedTuple):
+    """The columns of an unfinished run that queueing decisions need."""
 
     run_id: str
     thread_id: str
@@ -129,17 +140,17 @@ class Ending(NamedTuple):
 
 
 RUNS: Final = Table(
-    "@server_runs", Run, json=["answers", "error", "caller", "metadata", "kwargs", "undo"]
+    "@server_runs", RunRecord, json=["answers", "error", "caller", "metadata", "kwargs", "undo"]
 )
 
 
-def unfinished(query: Query, where: Where) -> list[Queued]:
+def unfinished(query: Query, where: Where) -> list[UnfinishedRun]:
     """Return the unfinished runs that meet the conditions."""
     rows = query(
-        f"SELECT {', '.join(Queued._fields)} FROM @server_runs WHERE {OPEN} AND {where}",
+        f"SELECT {', '.join(UnfinishedRun._fields)} FROM @server_runs WHERE {OPEN} AND {where}",
         *where.parameters,
     )
-    return [Queued._make((*row[:-1], from_json(row[-1]))) for row in rows]
+    return [UnfinishedRun._make((*row[:-1], from_json(row[-1]))) for row in rows]
 
 
 def has_unfinished(query: Query, thread_id: str) -> bool:
@@ -148,11 +159,13 @@ def has_unfinished(query: Query, thread_id: str) -> bool:
     return bool(query(sql, thread_id))
 
 
-def start_next(query: Query, thread_id: str, due: int, depth: int, suspicion: int) -> Run | None:
+def start_next(
+    query: Query, thread_id: str, due: int, depth: int, suspicion: int
+) -> RunRecord | None:
     """Begin an attempt at a thread's next run. Call it only if you alone serve its `depth`.
 
     A run that says it is running has therefore lost its process, and is taken over. If its
-    `Run.suspicion` is higher than the one that the caller has room for, it is returned as pending.
+    `suspicion` is higher than the one that the caller has a slot for, it is returned as pending.
     """
     thread = THREAD_ROWS.get(query, lock=True, thread_id=thread_id)
     now = time_ns()
@@ -183,7 +196,7 @@ def start_next(query: Query, thread_id: str, due: int, depth: int, suspicion: in
     return replace(run, **changes)
 
 
-def _continued_from(run: Run, head: Head) -> list[tuple[str, str]]:
+def _continued_from(run: RunRecord, head: Head) -> list[tuple[str, str]]:
     """Return the namespace and id of each checkpoint that a run without input is pointed at."""
     if run.kwargs["input"] is not None:
         return []
@@ -193,18 +206,18 @@ def _continued_from(run: Run, head: Head) -> list[tuple[str, str]]:
     return [(namespace, each) for namespace, each in places if each]
 
 
-def _attempt(run: Run) -> dict[str, Any]:
+def _attempt(run: RunRecord) -> dict[str, Any]:
     return {"run_id": run.run_id, "turn": run.turn, "status": "running"}
 
 
-def _closing(run: Run, status: str) -> dict[str, Any]:
+def _final_columns(run: RunRecord, status: str) -> dict[str, Any]:
     now = time_ns()
     webhook_due = now if run.kwargs.get("webhook") else None
     caller = run.caller if webhook_due else run.approver
     return {"status": status, "updated": now, "caller": caller, "webhook_due": webhook_due}
 
 
-def finish(query: Query, run: Run, ending: Ending, events: int) -> Run | None:
+def finish(query: Query, run: RunRecord, ending: Ending, events: int) -> RunRecord | None:
     """Record how an attempt ended the run, and return the run as it then is.
 
     Returns `None` if the attempt no longer has the run. One that is to be rolled back stays open.
@@ -214,7 +227,7 @@ def finish(query: Query, run: Run, ending: Ending, events: int) -> Run | None:
     if thread is None or current is None or not current.is_open or current.cancel == "rollback":
         return current
     head = threads.head(query, run.thread_id)
-    changes: dict[str, Any] = _closing(run, ending.status) | {
+    changes: dict[str, Any] = _final_columns(run, ending.status) | {
         "error": ending.error,
         "events": events,
         "checkpoint_id": head and head.checkpoint_id,
@@ -225,8 +238,8 @@ def finish(query: Query, run: Run, ending: Ending, events: int) -> Run | None:
     return replace(current, **changes)
 
 
-def forget(query: Query, run: Run) -> None:
-    """Delete a run that was rolled back, and give its thread back to the graph that last wrote."""
+def forget(query: Query, run: RunRecord) -> None:
+    """Delete a run that was rolled back, and restore the thread's graph and assistant ids."""
     thread = THREAD_ROWS.get(query, lock=True, thread_id=run.thread_id)
     RUNS.delete(query, run_id=run.run_id)
     head = threads.head(query, run.thread_id)
@@ -238,7 +251,7 @@ def forget(query: Query, run: Run) -> None:
         threads.touch(query, thread, graph_id=str(served["graph_id"]), metadata=metadata)
 
 
-def release(query: Query, run: Run) -> None:
+def release(query: Query, run: RunRecord) -> None:
     """End an attempt that was drained, so that the run goes on elsewhere or later."""
     RUNS.update(query, _attempt(run), status="pending", updated=time_ns())
 
@@ -255,4 +268,4 @@ def cancel(query: Query, thread_id: str, run_ids: Sequence[str], action: str, wh
         elif action == "rollback":
             RUNS.delete(query, run_id=run_id)
         else:
-            RUNS.update(query, key, cancel_reason=why, **_closing(run, "interrupted"))
+            RUNS.update(query, key, cancel_reason=why, **_final_columns(run, "interrupted"))

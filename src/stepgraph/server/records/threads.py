@@ -28,8 +28,9 @@ class ThreadRow:
         stateless: Whether it exists only to make one run durable. Searches leave it out.
         ttl: How long it is kept after its last use.
         graph_id: The graph that last ran on it.
-        clock: Rises with each run that is accepted or started, and so orders those.
-        outcome: Its status when its last run ended, at `settled`, where the saver's would mislead.
+        clock: A counter that rises whenever a run is accepted or started, and so orders them.
+        outcome: The status that its last run left it in, if that differs from the saver's.
+        settled: Its `Head.updated` at that time. After a later commit, `outcome` no longer applies.
     """
 
     thread_id: str
@@ -45,7 +46,7 @@ class ThreadRow:
     settled: int = 0
 
     def tick(self) -> int:
-        """Return the next reading of the clock, which a thread made again does not repeat."""
+        """Return the next `clock`. It follows real time, so a recreated thread repeats none."""
         return max(self.clock + 1, time_ns() // 10**6)
 
 
@@ -189,7 +190,7 @@ def lock(query: Query, thread_id: str) -> ThreadRow | None:
 
 
 def touch(query: Query, row: ThreadRow, **changes: Any) -> None:
-    """Change a locked thread, which counts as using it."""
+    """Update a locked thread, and restart its `ttl`."""
     now, ttl = time_ns(), changes.get("ttl", row.ttl)
     key = {"thread_id": row.thread_id}
     THREAD_ROWS.update(query, key, updated=now, expires=ttl and now + ttl, **changes)

@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 
 from stepgraph.server import limits
 from stepgraph.server.access import Access, Caller, allows
-from stepgraph.server.chores import delete_thread
+from stepgraph.server.background import delete_thread
 from stepgraph.server.errors import Refusal, not_found
 from stepgraph.server.models import (
     AssistantCreate,

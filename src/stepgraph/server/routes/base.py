@@ -21,7 +21,7 @@ from stepgraph.server.access import caller_of
 from stepgraph.server.errors import Invalid
 from stepgraph.server.models import Paged
 from stepgraph.server.records.table import Page
-from stepgraph.server.runs.following import Leaving
+from stepgraph.server.runs.following import ShuttingDown
 from stepgraph.server.unused_fields import UnusedFields
 
 EVENT_STREAM: Final = "text/event-stream"
@@ -167,7 +167,7 @@ class StreamedResponse(Response):
     async def _send_body(self, send: Send) -> None:
         await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
         # A body that is left unfinished drops the connection, which is what makes clients retry.
-        with suppress(Leaving):
+        with suppress(ShuttingDown):
             async with aclosing(self._pieces) as pieces:
                 async for piece in pieces:
                     await send({"type": "http.response.body", "body": piece, "more_body": True})

@@ -25,7 +25,7 @@ from stepgraph.server.models import (
     RunStatus,
 )
 from stepgraph.server.records import runs
-from stepgraph.server.records.runs import RUNS, Run
+from stepgraph.server.records.runs import RUNS, RunRecord
 from stepgraph.server.records.sql import Where
 from stepgraph.server.records.table import Page
 from stepgraph.server.routes.base import (
@@ -56,13 +56,13 @@ LastEventId = Annotated[str, Header()]
 Words = Annotated[list[str], Query(max_length=100)]
 
 
-def _links(run: Run, rejoin: str = "") -> dict[str, str]:
+def _links(run: RunRecord, rejoin: str = "") -> dict[str, str]:
     path = f"/threads/{quote(run.thread_id, safe='')}/runs/{run.run_id}"
     return {"Content-Location": path} | ({"Location": f"{path}/{rejoin}"} if rejoin else {})
 
 
 async def _follow(
-    caller: Access, run: Run, events: AsyncGenerator[bytes] | None, cancel_on_disconnect: bool
+    caller: Access, run: RunRecord, events: AsyncGenerator[bytes] | None, cancel_on_disconnect: bool
 ) -> Response:
     """Answer with a run's events or, without those, with its output once it has ended."""
     media_type, rejoin = (EVENT_STREAM, "stream") if events else ("application/json", "join")
@@ -191,7 +191,7 @@ async def delete_run(thread_id: Id, run_id: Id, caller: Caller) -> Response:
     return no_content()
 
 
-async def _joined(caller: Access, thread_id: str, run_id: str, may_cancel: bool) -> Run:
+async def _joined(caller: Access, thread_id: str, run_id: str, may_cancel: bool) -> RunRecord:
     if may_cancel:
         return await caller.run(thread_id, run_id, "update", {"action": "interrupt"})
     return await caller.run(thread_id, run_id)

@@ -10,7 +10,7 @@ from fastapi import Header, Query, Response
 
 from stepgraph._json import jsonable
 from stepgraph.constants import CONF
-from stepgraph.server import chores, limits
+from stepgraph.server import background, limits
 from stepgraph.server.access import Access, Caller, allows
 from stepgraph.server.errors import Refusal, is_outage
 from stepgraph.server.logs import about, logger
@@ -90,7 +90,7 @@ async def create_thread(body: ThreadCreate, caller: Caller) -> Response:
         try:
             await apply_supersteps(caller, thread, body.supersteps)
         except Exception:
-            await chores.delete_thread(server, thread_id)
+            await background.delete_thread(server, thread_id)
             raise
         thread = await server.sql.read(threads.get, thread_id) or thread
     return Json(await _as_json(caller, thread))
@@ -175,7 +175,7 @@ async def prune_threads(body: ThreadsPrune, caller: Caller) -> Response:
                 raise
     if body.strategy == "delete":
         for thread in found:
-            await chores.delete_thread(caller.server, thread.thread_id)
+            await background.delete_thread(caller.server, thread.thread_id)
     else:
         for thread in found:
             refuse_if_busy(thread)
@@ -209,7 +209,7 @@ async def delete_thread(
 ) -> Response:
     """Stop a thread's runs, and delete it with its checkpoints, runs and crons, never deferred."""
     await caller.thread(thread_id, "delete")
-    await chores.delete_thread(caller.server, thread_id)
+    await background.delete_thread(caller.server, thread_id)
     return no_content()
 
 

@@ -1,7 +1,8 @@
 """An answer reaches the question it was given to, once.
 
-When a run that continues a paused thread is accepted, it is tied to what the thread is waiting on.
-No other unfinished run may be tied to the same, and if the thread moves on first, the run fails.
+A run that continues a paused thread is bound, when it is accepted, to the interrupts or the
+breakpoint that the thread is paused at. No two unfinished runs are bound to the same pause. If the
+thread moves on before the run starts, the run fails.
 """
 
 from __future__ import annotations
@@ -15,22 +16,22 @@ from stepgraph.engine.answers import is_id_map
 from stepgraph.errors import ThreadConflictError
 from stepgraph.server.errors import Refusal
 from stepgraph.server.graphs import Graph
-from stepgraph.server.records.runs import Queued, Run
+from stepgraph.server.records.runs import RunRecord, UnfinishedRun
 
 _BREAKPOINT: Final = "breakpoint:"
 
 
-def is_continuation(run: Run) -> bool:
-    """Tell whether a run goes on from where its thread stopped, under these rules."""
+def is_continuation(run: RunRecord) -> bool:
+    """Tell whether a run continues its thread without new input, and has not opted out of this."""
     return run.kwargs["input"] is None and bool(run.kwargs["strict_resume"])
 
 
-def _resume(run: Run) -> Any:
+def _resume(run: RunRecord) -> Any:
     return (run.kwargs["command"] or {}).get("resume")
 
 
-async def questions_answered(graph: Graph, run: Run, head: Head | None) -> list[str]:
-    """Return `Run.answers` for a continuation, or refuse an answer that nothing waits for."""
+async def questions_answered(graph: Graph, run: RunRecord, head: Head | None) -> list[str]:
+    """Return `RunRecord.answers` for a continuation, or refuse an answer that nothing waits for."""
     resume, place = _resume(run), run.kwargs["checkpoint"]
     in_subgraph = place.get("checkpoint_ns")
     named = place.get("checkpoint_map", {}).get("") if in_subgraph else place.get("checkpoint_id")
@@ -56,8 +57,8 @@ async def questions_answered(graph: Graph, run: Run, head: Head | None) -> list[
     return pending or passes
 
 
-def refuse_second(run: Run, others: Sequence[Queued], head: Head | None) -> None:
-    """Refuse a continuation if an unfinished run has been given the same go-ahead."""
+def refuse_second(run: RunRecord, others: Sequence[UnfinishedRun], head: Head | None) -> None:
+    """Refuse a continuation if another unfinished run is bound to the same pause."""
     is_under_way = head is not None and head.status == "running" and _resume(run) is None
     for other in others:
         if other.cancel or not other.answers:
@@ -66,7 +67,7 @@ def refuse_second(run: Run, others: Sequence[Queued], head: Head | None) -> None
             raise _stale(run, f"has been continued from here already, by run {other.run_id}")
 
 
-def bound_command(run: Run, head: Head | None) -> dict[str, Any] | None:
+def bound_command(run: RunRecord, head: Head | None) -> dict[str, Any] | None:
     """Return the command to start a run with, its answer addressed to the question it was for."""
     command: dict[str, Any] | None = run.kwargs["command"]
     if not run.answers:
@@ -82,5 +83,5 @@ def bound_command(run: Run, head: Head | None) -> dict[str, Any] | None:
     return command | {"resume": {run.answers[0]: resume}}
 
 
-def _stale(run: Run, problem: str) -> Refusal:
+def _stale(run: RunRecord, problem: str) -> Refusal:
     return Refusal(409, f"Thread {run.thread_id!r} {problem}.")

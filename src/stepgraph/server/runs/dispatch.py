@@ -1,4 +1,4 @@
-"""The port that gets stored runs to a worker, and its form for a single process."""
+"""The interface that gets stored runs to a worker, and its single-process implementation."""
 
 from __future__ import annotations
 
@@ -11,36 +11,36 @@ from typing import Protocol
 
 from stepgraph.checkpoint import Saver
 from stepgraph.server.records import runs
-from stepgraph.server.records.runs import Run
+from stepgraph.server.records.runs import RunRecord
 from stepgraph.server.records.sql import Query, Sql, Where
 from stepgraph.server.records.table import SECOND
 
 
-class Advance(Protocol):
-    """Has a worker execute a thread's runs, in order, up to at least those that are `due`.
+class ExecuteThread(Protocol):
+    """Makes a worker execute a thread's runs in order, including at least those due by `due`.
 
-    Only runs of this `Run.depth` are executed. `is_mine` is called in the transaction that starts
-    each run, and may block.
+    Only runs of this `RunRecord.depth` are executed. `holds_thread` is called in the transaction
+    that starts each run, and may block. If it returns false, the run is not started.
     """
 
     def __call__(
-        self, thread_id: str, due: int, depth: int, is_mine: Callable[[], bool] = ...
+        self, thread_id: str, due: int, depth: int, holds_thread: Callable[[], bool] = ...
     ) -> asyncio.Task[None]: ...
 
 
 class Dispatcher(Protocol):
-    """Sees to it that `Advance` is called for each run, in one process at a time for a thread."""
+    """Calls `ExecuteThread` for each run. Two processes never have the same thread at once."""
 
-    async def start(self, advance: Advance) -> None:
-        """Begin to hand out runs, those that an earlier process left among them."""
+    async def start(self, execute_thread: ExecuteThread) -> None:
+        """Begin to hand out runs, including those that an earlier process left unfinished."""
 
-    def record(self, query: Query, run: Run) -> None:
-        """Join the transaction that stores a run."""
+    def enqueue(self, query: Query, run: RunRecord) -> None:
+        """Queue a run, inside the transaction that stores it."""
 
-    def announce(self, run: Run) -> None:
-        """Take note that the run's transaction has been committed."""
+    def announce(self, run: RunRecord) -> None:
+        """Wake a worker for a run, once that transaction has been committed."""
 
-    def saver_for(self, run: Run) -> Saver | None:
+    def saver_for(self, run: RunRecord) -> Saver | None:
         """Return a saver that only this attempt can write through, if others could take over."""
 
     async def stop(self) -> None:
@@ -51,30 +51,30 @@ class Dispatcher(Protocol):
 
 
 class LocalDispatcher:
-    """Starts runs as asyncio tasks. The table of runs is all the queue there is."""
+    """Starts runs as asyncio tasks. The table of runs is itself the queue."""
 
-    _advance: Advance
+    _execute_thread: ExecuteThread
 
     def __init__(self, sql: Sql) -> None:
         self._sql = sql
 
-    async def start(self, advance: Advance) -> None:
-        self._advance = advance
+    async def start(self, execute_thread: ExecuteThread) -> None:
+        self._execute_thread = execute_thread
         for run in sorted(await self._sql.read(runs.unfinished, Where()), key=attrgetter("due")):
             self.announce(run)
 
-    def record(self, query: Query, run: Run) -> None:
+    def enqueue(self, query: Query, run: RunRecord) -> None:
         pass
 
-    def announce(self, run: Run | runs.Queued) -> None:
+    def announce(self, run: RunRecord | runs.UnfinishedRun) -> None:
         delay = (run.due - time_ns()) / SECOND
-        advance = partial(self._advance, run.thread_id, run.due, run.depth)
+        execute_thread = partial(self._execute_thread, run.thread_id, run.due, run.depth)
         if delay > 0:
-            asyncio.get_running_loop().call_later(delay, advance)
+            asyncio.get_running_loop().call_later(delay, execute_thread)
         else:
-            advance()
+            execute_thread()
 
-    def saver_for(self, run: Run) -> None:
+    def saver_for(self, run: RunRecord) -> None:
         return None
 
     async def stop(self) -> None:

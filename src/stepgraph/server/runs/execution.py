@@ -26,11 +26,11 @@ from stepgraph.server.errors import is_outage
 from stepgraph.server.graphs import RUNNING, Graph, field_names, user_keys
 from stepgraph.server.logs import about, logger
 from stepgraph.server.records import threads
-from stepgraph.server.records.runs import Ending, Run
+from stepgraph.server.records.runs import Ending, RunRecord
 from stepgraph.server.runs import approvals
 from stepgraph.server.runs.current import current_run
 from stepgraph.server.runs.inputs import as_command
-from stepgraph.server.runs.recorder import Recorder
+from stepgraph.server.runs.recorder import EventRecorder
 from stepgraph.server.runs.recovery import reached_ending
 from stepgraph.server.services import Server
 from stepgraph.server.typed_arguments import with_types
@@ -38,7 +38,7 @@ from stepgraph.server.users import load_user
 
 
 async def execute(
-    server: Server, run: Run, recorder: Recorder, control: RunControl
+    server: Server, run: RunRecord, recorder: EventRecorder, control: RunControl
 ) -> Ending | None:
     """Take a run on from wherever earlier attempts left it. Returns `None` if it was drained."""
     current_run.set(run)
@@ -83,7 +83,7 @@ def _failure(error: BaseException) -> Ending:
     return Ending("error", described, "interrupted" if is_invalid_resume(error) else "error")
 
 
-def _config(server: Server, graph: Graph, run: Run, place: dict[str, Any]) -> RunnableConfig:
+def _config(server: Server, graph: Graph, run: RunRecord, place: dict[str, Any]) -> RunnableConfig:
     config, user = run.kwargs["config"], load_user(run.caller)
     context, headers = run.kwargs["context"], server.config.http.configurable_headers
     configurable = context | config[CONF] | place | user_keys(user)
@@ -97,7 +97,7 @@ def _config(server: Server, graph: Graph, run: Run, place: dict[str, Any]) -> Ru
     return cast(RunnableConfig, config | {CONF: configurable})
 
 
-def _context(graph: Graph, run: Run, config: RunnableConfig) -> Any:
+def _context(graph: Graph, run: RunRecord, config: RunnableConfig) -> Any:
     """Return the run's settings, whether they were sent as `context` or as `configurable`."""
     given = run.kwargs["config"][CONF]
     if names := field_names(graph.context_schema):
@@ -111,8 +111,8 @@ async def _call(
     graph: Graph,
     given: Any,
     config: RunnableConfig,
-    run: Run,
-    recorder: Recorder,
+    run: RunRecord,
+    recorder: EventRecorder,
     control: RunControl,
 ) -> None:
     options = {

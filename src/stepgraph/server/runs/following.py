@@ -13,31 +13,33 @@ from stepgraph.server.access import Access
 from stepgraph.server.events import DONE, Cursor, Event
 from stepgraph.server.graphs import field_names
 from stepgraph.server.records import runs, threads
-from stepgraph.server.records.runs import RUNS, Run
+from stepgraph.server.records.runs import RUNS, RunRecord
 from stepgraph.server.services import Server
 
-# This often, a quiet connection gets a sign of life and the database is asked, signal or not.
-_QUIET_SECONDS: Final = 5
+# An idle connection gets a heartbeat this often. The run is also reread, as signals can be lost.
+_HEARTBEAT_SECONDS: Final = 5
 PING: Final = b": ping\n\n"
 _ALWAYS: Final = ("metadata", "gap")
 
 
-class Leaving(Exception):
+class ShuttingDown(Exception):
     """This process is stopping. The client should reconnect, and will find the run going on."""
 
 
 async def is_signalled(server: Server, watch: signals.Watch) -> bool:
     """Wait for a signal, and tell whether it came before the next heartbeat was due."""
     if server.is_drained:
-        raise Leaving
-    return await watch.wait(_QUIET_SECONDS)
+        raise ShuttingDown
+    return await watch.wait(_HEARTBEAT_SECONDS)
 
 
-async def until_ended(server: Server, run_id: str, *, briefly: bool = False) -> Run | None:
-    """Return a run once it has ended or, `briefly`, after a quiet while. `None` if it is gone."""
+async def until_ended(
+    server: Server, run_id: str, *, until_heartbeat: bool = False
+) -> RunRecord | None:
+    """Return a run once it has ended, or when a heartbeat is due. `None` if it was deleted."""
     with server.signals.watch(signals.ended(run_id)) as watch:
         while (run := await server.sql.read(RUNS.get, run_id=run_id)) and run.is_open:
-            if not await is_signalled(server, watch) and briefly:
+            if not await is_signalled(server, watch) and until_heartbeat:
                 break
     return run
 
@@ -50,7 +52,7 @@ async def cancel(
     server.signals.send(signals.CANCELLED, *map(signals.ended, run_ids))
 
 
-async def output_of(access: Access, run: Run | None) -> Any:
+async def output_of(access: Access, run: RunRecord | None) -> Any:
     """Return what `invoke` would have for a run that has ended, or its error."""
     if run is None:
         return {ERROR: {"error": "RunDeleted", "message": "The run was rolled back or deleted."}}
@@ -70,10 +72,10 @@ async def output_of(access: Access, run: Run | None) -> Any:
     return output
 
 
-async def wait_body(access: Access, run: Run) -> AsyncGenerator[bytes]:
+async def wait_body(access: Access, run: RunRecord) -> AsyncGenerator[bytes]:
     """Yield blank lines, which keep the connection open, and then the run's output."""
     while (
-        current := await until_ended(access.server, run.run_id, briefly=True)
+        current := await until_ended(access.server, run.run_id, until_heartbeat=True)
     ) and current.is_open:
         yield b"\n"
     yield dumps(await output_of(access, current))
@@ -114,7 +116,7 @@ def _is_wanted(name: str, modes: Collection[str], conversations: Collection[str]
 
 async def run_stream(
     server: Server,
-    run: Run,
+    run: RunRecord,
     last_event_id: str = "",
     modes: Collection[str] = (),
     conversations: Collection[str] = (),
@@ -125,10 +127,10 @@ async def run_stream(
     if last_event_id and not _means_start(last_event_id) and not run.place < cursor[0] <= run.turn:
         yield _gap("unknown_id")
         cursor = start
-    current: Run | None = run
+    current: RunRecord | None = run
     with server.signals.watch(signals.streamed(run_id), signals.ended(run_id)) as watch:
         while True:
-            is_going = False
+            more_expected = False
             while events := await server.events.after(run.thread_id, cursor, run_id):
                 frames = []
                 for event in events:
@@ -137,11 +139,11 @@ async def run_stream(
                         frames.append(_gap("expired"))
                     if event.name != DONE and _is_wanted(event.name, modes, conversations):
                         frames.append(_frame(event.name, event.data, event))
-                    cursor, is_going = event[:2], event.name != DONE
+                    cursor, more_expected = event[:2], event.name != DONE
                 yield b"".join(frames)
             if current is None or not current.is_open:
                 break
-            if not is_going:
+            if not more_expected:
                 current = await server.sql.read(RUNS.get, run_id=run_id)
             if current is not None and current.is_open and not await is_signalled(server, watch):
                 yield PING

@@ -1,7 +1,7 @@
 """Checks a run's input against its graph, so that a mistake is a 422 and not a failed run.
 
-Only what is sure to be wrong is refused. A key may be missing or `null`, a reducer may take
-anything, and a class that has no JSON form is the graph's own business.
+Only what is certainly wrong is refused. A key may be missing or `null`, a custom reducer may take
+anything, and a class that has no JSON form is not checked.
 """
 
 from __future__ import annotations
@@ -104,7 +104,7 @@ def _input_faults(graph: Graph, given: Any) -> Faults:
         return
     known = {key: value for key, value in given.items() if key in names}
     if isinstance(schema, type) and issubclass(schema, BaseModel):
-        # A model converts what it can, so it is the judge of the keys that it is given as they are.
+        # Pydantic coerces values, so let the model itself validate the keys that have no reducer.
         plain = {key for key in known if isinstance(graph.channels.get(key), LastValue)}
         try:
             schema.model_validate({key: known[key] for key in plain}, by_name=True)

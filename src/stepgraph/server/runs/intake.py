@@ -1,4 +1,9 @@
-"""Accepts runs. A run that has been accepted is on disk, with all that it takes to finish it."""
+"""Accepts runs. An accepted run is on disk, with everything that is needed to finish it.
+
+Auth handlers and graph factories are user code, which must not run inside a transaction. So the
+checks come first, and the transaction then confirms that what they read has not changed. If it has,
+the whole request is tried again.
+"""
 
 from __future__ import annotations
 
@@ -17,7 +22,7 @@ from stepgraph.server.errors import Invalid, Refusal, not_found
 from stepgraph.server.models import Checkpoint, RunCreate
 from stepgraph.server.records import runs, threads
 from stepgraph.server.records.assistants import Assistant
-from stepgraph.server.records.runs import RUNS, Run
+from stepgraph.server.records.runs import RUNS, RunRecord
 from stepgraph.server.records.sql import Query, Where
 from stepgraph.server.records.table import SECOND
 from stepgraph.server.records.threads import OPEN, ThreadRow
@@ -26,17 +31,24 @@ from stepgraph.server.services import Server
 from stepgraph.server.users import dump_user
 
 _TRIES: Final = 5
-_PLACE_KEYS: Final = ("checkpoint_id", "checkpoint_ns", "checkpoint_map")
-_OWN_KEYS: Final = {"thread_id", "thread_ts", "run_id", "graph_id", "assistant_id", *_PLACE_KEYS}
+_CHECKPOINT_KEYS: Final = ("checkpoint_id", "checkpoint_ns", "checkpoint_map")
+_OWN_KEYS: Final = {
+    "thread_id",
+    "thread_ts",
+    "run_id",
+    "graph_id",
+    "assistant_id",
+    *_CHECKPOINT_KEYS,
+}
 
 
-class _Changed(Exception):
-    """What a decision rested on changed before it could be stored."""
+class _PreconditionFailed(Exception):
+    """The thread changed between the checks and the transaction."""
 
 
 @dataclass
-class _Basis:
-    """What was read before the transaction: the thread's age or its new row, and its head.
+class _Preconditions:
+    """What the checks read: when the thread was created, or the row to create, and its head.
 
     Attributes:
         calling_run: The run whose node made the request, if it passed its config on.
@@ -63,7 +75,7 @@ async def accept(
     request: RunCreate,
     key: str | None = None,
     extra: dict[str, Any] | None = None,
-) -> Run:
+) -> RunRecord:
     """Store a run and have it started, or return the one that was stored with this `key`.
 
     `extra` is added to the run's `kwargs`.
@@ -79,8 +91,8 @@ async def accept(
             run.request_key = _digest([access.user and access.user.identity, thread_id, key])
             run.request_hash = _digest(request)
         try:
-            return await _try(access, run, request, is_stateless=thread_id is None)
-        except _Changed:
+            return await _try_to_accept(access, run, request, is_stateless=thread_id is None)
+        except _PreconditionFailed:
             continue
     raise Refusal(409, f"Thread {thread_id!r} keeps changing. Read its state and try again.")
 
@@ -89,7 +101,7 @@ def _digest(value: Any) -> str:
     return sha256(dumps(value)).hexdigest()
 
 
-def new_run(access: Access, thread_id: str, assistant: Assistant, request: RunCreate) -> Run:
+def new_run(access: Access, thread_id: str, assistant: Assistant, request: RunCreate) -> RunRecord:
     """Return the run that a request asks for, with its settings laid over the assistant's."""
     command = request.command and request.command.model_dump()
     if command and all(value is None for value in command.values()):
@@ -109,7 +121,7 @@ def new_run(access: Access, thread_id: str, assistant: Assistant, request: RunCr
         "command": command,
         "config": assistant.config | config | {CONF: configurable},
         "context": without_internal_keys(context),
-        "checkpoint": request.place() or _place_in(request.config.configurable),
+        "checkpoint": request.place() or _checkpoint_in(request.config.configurable),
         "stream_mode": request.stream_mode,
         "stream_subgraphs": request.stream_subgraphs,
         "interrupt_before": request.interrupt_before,
@@ -118,7 +130,7 @@ def new_run(access: Access, thread_id: str, assistant: Assistant, request: RunCr
         "strict_resume": request.strict_resume,
         "webhook": request.webhook,
     }
-    return Run(
+    return RunRecord(
         run_id,
         thread_id,
         assistant.assistant_id,
@@ -138,35 +150,37 @@ def _without(settings: dict[str, Any], others: dict[str, Any]) -> dict[str, Any]
     return {key: value for key, value in settings.items() if key not in others}
 
 
-def _place_in(configurable: dict[str, Any]) -> dict[str, Any]:
-    # A namespace without a checkpoint is that of the node that is calling, on another server.
+def _checkpoint_in(configurable: dict[str, Any]) -> dict[str, Any]:
+    # A namespace without a checkpoint id belongs to a calling node on another server.
     if not configurable.get("checkpoint_id"):
         return {}
     try:
         return Checkpoint.model_validate(
-            {key: configurable.get(key) for key in _PLACE_KEYS}
+            {key: configurable.get(key) for key in _CHECKPOINT_KEYS}
         ).given()
     except ValueError:
         raise Invalid([(["config", CONF, "checkpoint_id"], "not a checkpoint")]) from None
 
 
-async def _try(access: Access, run: Run, request: RunCreate, is_stateless: bool) -> Run:
+async def _try_to_accept(
+    access: Access, run: RunRecord, request: RunCreate, is_stateless: bool
+) -> RunRecord:
     server = access.server
-    basis = await _authorize(access, run, request, is_stateless)
-    basis.calling_run = request.config.metadata.get("run_id")
+    expected = await _authorize(access, run, request, is_stateless)
+    expected.calling_run = request.config.metadata.get("run_id")
     if run.request_key and (earlier := await server.sql.read(_same_request, run)):
         return earlier
     async with server.graphs.open(run.graph_id, "threads.read", access.user, run.kwargs) as graph:
         inputs.check_run(graph, run.kwargs)
         if approvals.is_continuation(run):
-            basis.head = await server.sql.read(threads.head, run.thread_id)
+            expected.head = await server.sql.read(threads.head, run.thread_id)
             try:
-                run.answers = await approvals.questions_answered(graph, run, basis.head)
+                run.answers = await approvals.questions_answered(graph, run, expected.head)
             except Refusal:
                 if run.request_key and (earlier := await server.sql.read(_same_request, run)):
                     return earlier  # A repeat that was sent while the first was being stored.
                 raise
-    accepted, displaced = await server.sql.write(_store, server, run, basis)
+    accepted, displaced = await server.sql.write(_store, server, run, expected)
     if displaced:
         server.signals.send(signals.CANCELLED, *map(signals.ended, displaced))
     if accepted.run_id == run.run_id:
@@ -174,7 +188,9 @@ async def _try(access: Access, run: Run, request: RunCreate, is_stateless: bool)
     return accepted
 
 
-async def _authorize(access: Access, run: Run, request: RunCreate, is_stateless: bool) -> _Basis:
+async def _authorize(
+    access: Access, run: RunRecord, request: RunCreate, is_stateless: bool
+) -> _Preconditions:
     value = {
         "thread_id": None if is_stateless else run.thread_id,
         "assistant_id": run.assistant_id,
@@ -197,46 +213,48 @@ async def _authorize(access: Access, run: Run, request: RunCreate, is_stateless:
         filters += await access.authorize_record("threads", run.thread_id, "read", None)
         if not allows(filters, thread.metadata):
             raise not_found("thread", run.thread_id)
-        return _Basis(created=thread.created)
+        return _Preconditions(created=thread.created)
     if not is_stateless and request.if_not_exists == "reject":
         raise not_found("thread", run.thread_id)
-    # The handler for runs has marked this metadata too, if it is the only one that marks owners.
+    # Start from the run's metadata, in case only the `create_run` handler marks the owner.
     made: dict[str, Any] = {"thread_id": run.thread_id, "metadata": dict(run.metadata)}
     await access.authorize("threads", "create", made)
-    is_passing = is_stateless and request.on_completion == "delete"
-    ttl = limits.STATELESS_SECONDS * SECOND if is_passing else None
+    is_temporary = is_stateless and request.on_completion == "delete"
+    ttl = limits.STATELESS_SECONDS * SECOND if is_temporary else None
     row = threads.new_row(run.thread_id, made["metadata"], ttl)
-    return _Basis(new_thread=replace(row, stateless=int(is_passing)))
+    return _Preconditions(new_thread=replace(row, stateless=int(is_temporary)))
 
 
-def _same_request(query: Query, run: Run) -> Run | None:
+def _same_request(query: Query, run: RunRecord) -> RunRecord | None:
     earlier = RUNS.get(query, request_key=run.request_key)
     if earlier is not None and earlier.request_hash != run.request_hash:
         raise Invalid([(["Idempotency-Key"], "it was already used for a different request")])
     return earlier
 
 
-def _store(query: Query, server: Server, run: Run, basis: _Basis) -> tuple[Run, list[str]]:
+def _store(
+    query: Query, server: Server, run: RunRecord, expected: _Preconditions
+) -> tuple[RunRecord, list[str]]:
     """Store a run, and return it with the runs that it displaces."""
-    if basis.new_thread is not None and not threads.create(query, basis.new_thread):
-        raise _Changed
+    if expected.new_thread is not None and not threads.create(query, expected.new_thread):
+        raise _PreconditionFailed
     thread = threads.lock(query, run.thread_id)
-    if thread is None or basis.created not in (None, thread.created):
-        raise _Changed
-    # By its id, a run is found if this transaction is being repeated after its reply was lost.
+    if thread is None or expected.created not in (None, thread.created):
+        raise _PreconditionFailed
+    # The run is already there if this transaction is a retry after its commit's reply was lost.
     earlier = _same_request(query, run) if run.request_key else RUNS.get(query, run_id=run.run_id)
     if earlier is not None:
         return earlier, []
     others = runs.unfinished(query, Where().equal(thread_id=run.thread_id))
     if approvals.is_continuation(run):
         head = threads.head(query, run.thread_id)
-        if run.answers and (head and head.stamp) != (basis.head and basis.head.stamp):
-            raise _Changed
+        if run.answers and (head and head.stamp) != (expected.head and expected.head.stamp):
+            raise _PreconditionFailed
         approvals.refuse_second(run, others, head)
-    if any(each.run_id == basis.calling_run and each.status == "running" for each in others):
+    if any(each.run_id == expected.calling_run and each.status == "running" for each in others):
         raise Refusal(
             409,
-            f"Run {basis.calling_run} would wait for itself: it has thread {run.thread_id!r}. "
+            f"Run {expected.calling_run} would wait for itself: it has thread {run.thread_id!r}. "
             "Give the RemoteGraph that it calls another thread_id.",
         )
     displaced = []
@@ -246,18 +264,18 @@ def _store(query: Query, server: Server, run: Run, basis: _Basis) -> tuple[Run, 
         displaced = [each.run_id for each in others]
         runs.cancel(query, run.thread_id, displaced, run.strategy, f"replaced by {run.run_id}")
     else:
-        _check_room(query, server, len(others))
+        _check_queue_limits(query, server, len(others))
     run.place = thread.tick()
     run.depth = others[0].depth if others else run.depth
     if not RUNS.insert(query, run):
-        raise _Changed
+        raise _PreconditionFailed
     served = {"graph_id": run.graph_id, "assistant_id": run.assistant_id}
     threads.touch(query, thread, clock=run.place, metadata=thread.metadata | served)
-    server.dispatcher.record(query, run)
+    server.dispatcher.enqueue(query, run)
     return run, displaced
 
 
-def _check_room(query: Query, server: Server, on_thread: int) -> None:
+def _check_queue_limits(query: Query, server: Server, on_thread: int) -> None:
     later = {"Retry-After": "1"}
     if on_thread >= limits.QUEUED_PER_THREAD:
         raise Refusal(429, f"This thread has {on_thread} unfinished runs, the most it may.", later)

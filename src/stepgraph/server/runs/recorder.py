@@ -11,10 +11,10 @@ from stepgraph._json import checkpoint_of, dumps
 from stepgraph.constants import CONF, NS_SEP
 from stepgraph.server import limits
 from stepgraph.server.events import DONE, Event, Events
-from stepgraph.server.records.runs import Run
+from stepgraph.server.records.runs import RunRecord
 
 
-class Recorder:
+class EventRecorder:
     """The events of one attempt at a run.
 
     Attributes:
@@ -22,7 +22,7 @@ class Recorder:
         count: How many events there have been.
     """
 
-    def __init__(self, events: Events, run: Run) -> None:
+    def __init__(self, events: Events, run: RunRecord) -> None:
         self._events = events
         self._run = run
         self._modes: list[str] = run.kwargs["stream_mode"]
@@ -68,7 +68,7 @@ class Recorder:
             await self.chunk(parts)
 
     async def _growing_message(self, namespace: Sequence[str], message: Any, metadata: Any) -> None:
-        """The older form of the mode, which sends a message whole each time it grows."""
+        """Record the older `messages` mode, which sends the whole message again for each token."""
         if isinstance(message, dict):  # From a `RemoteGraph`.
             [message] = messages_from_dict([{"type": message["type"], "data": message}])
         if message.id not in self._messages:

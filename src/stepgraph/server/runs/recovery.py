@@ -13,11 +13,11 @@ from stepgraph.checkpoint import Saver
 from stepgraph.checkpoint.serving import Head
 from stepgraph.constants import CONF, START
 from stepgraph.server.graphs import Graph
-from stepgraph.server.records.runs import Ending, Run
+from stepgraph.server.records.runs import Ending, RunRecord
 from stepgraph.types import StateSnapshot
 
 
-async def reached_ending(graph: Graph, saver: Saver, run: Run, head: Head) -> Ending | None:
+async def reached_ending(graph: Graph, saver: Saver, run: RunRecord, head: Head) -> Ending | None:
     """Return how a run that has written to its thread ended, or `None` if it has more to do."""
     state = await graph.aget_state({CONF: {"thread_id": run.thread_id}}, subgraphs=True)
     if head.status == "finished":

@@ -1,4 +1,4 @@
-"""Tells other servers that runs have ended: at least once, and only where the config allows."""
+"""Posts webhooks, only to the addresses that the config allows."""
 
 from __future__ import annotations
 

@@ -19,24 +19,24 @@ from stepgraph.runtime import RunControl
 from stepgraph.server import limits, metrics, signals
 from stepgraph.server.logs import about, logger
 from stepgraph.server.records import runs
-from stepgraph.server.records.runs import Ending, Run
+from stepgraph.server.records.runs import Ending, RunRecord
 from stepgraph.server.records.sql import Query, Where
 from stepgraph.server.records.table import SECOND
 from stepgraph.server.runs.execution import execute
-from stepgraph.server.runs.recorder import Recorder
+from stepgraph.server.runs.recorder import EventRecorder
 from stepgraph.server.services import Server
 
 
 @dataclass
 class _Attempt:
-    run: Run
+    run: RunRecord
     task: asyncio.Task[Ending | None]
     control: RunControl
     is_cancelled: bool = False
 
 
 class Worker:
-    """The runs of this process."""
+    """Executes the runs that the dispatcher gives to this process."""
 
     def __init__(self, server: Server, jobs: int) -> None:
         self._server = server
@@ -47,34 +47,36 @@ class Worker:
             for suspicion, count in limits.RUNS_AT_ONCE_BY_TAKEOVERS.items()
         }
         self._is_draining = False
-        self._lanes: dict[tuple[str, int], asyncio.Task[None]] = {}
+        self._thread_tasks: dict[tuple[str, int], asyncio.Task[None]] = {}
         self._attempts: dict[str, _Attempt] = {}
 
-    def advance(
-        self, thread_id: str, due: int, depth: int, is_mine: Callable[[], bool] = lambda: True
+    def execute_thread(
+        self, thread_id: str, due: int, depth: int, holds_thread: Callable[[], bool] = lambda: True
     ) -> asyncio.Task[None]:
-        """See `dispatch.Advance`."""
+        """See `dispatch.ExecuteThread`."""
         key = thread_id, depth
-        earlier = self._lanes.get(key)
+        earlier = self._thread_tasks.get(key)
 
-        def start_next(query: Query, suspicion: int) -> Run | None:
-            return runs.start_next(query, thread_id, due, depth, suspicion) if is_mine() else None
+        def start_next(query: Query, suspicion: int) -> RunRecord | None:
+            return (
+                runs.start_next(query, thread_id, due, depth, suspicion) if holds_thread() else None
+            )
 
-        async def lane() -> None:
+        async def after_earlier() -> None:
             try:
                 if earlier is not None:
                     await asyncio.wait([earlier])
                 await self._execute_due_runs(start_next, depth)
             finally:
-                if self._lanes[key] is task:
-                    del self._lanes[key]
+                if self._thread_tasks[key] is task:
+                    del self._thread_tasks[key]
 
         # In a context of its own: nodes must not inherit that of the request or the dispatcher.
-        task = self._lanes[key] = asyncio.create_task(lane(), context=Context())
+        task = self._thread_tasks[key] = asyncio.create_task(after_earlier(), context=Context())
         return task
 
     async def _execute_due_runs(
-        self, start_next: Callable[[Query, int], Run | None], depth: int
+        self, start_next: Callable[[Query, int], RunRecord | None], depth: int
     ) -> None:
         suspicion, has_more = 0, True
         while has_more:
@@ -94,13 +96,13 @@ class Worker:
                 logger.error("a run will be tried again", extra=about(error=repr(error)))
                 await asyncio.sleep(1)
 
-    async def _attempt(self, run: Run) -> bool:
+    async def _attempt(self, run: RunRecord) -> bool:
         server, started = self._server, monotonic()
         if run.attempt == 1:
             metrics.wait_seconds.observe(max(time_ns() - run.due, 0) / SECOND)
         elif run.takeovers:
             metrics.takeovers.inc()
-        recorder = Recorder(server.events, run)
+        recorder = EventRecorder(server.events, run)
         await recorder.add("metadata", {"run_id": run.run_id, "attempt": run.attempt})
         ending = await self._execute(run, recorder)
         await server.events.flush()
@@ -108,14 +110,14 @@ class Worker:
             await server.sql.write(runs.release, run)
             return False
 
-        def finish(query: Query) -> tuple[Run | None, bool]:
+        def finish(query: Query) -> tuple[RunRecord | None, bool]:
             ended = runs.finish(query, run, ending, recorder.count)
             return ended, runs.has_unfinished(query, run.thread_id)
 
         ended, has_more = await server.sql.write(finish)
-        facts = {"run_id": run.run_id, "thread_id": run.thread_id, "graph": run.graph_id}
+        fields = {"run_id": run.run_id, "thread_id": run.thread_id, "graph": run.graph_id}
         if ended is None:
-            logger.warning("run was taken over or deleted", extra=about(**facts))
+            logger.warning("run was taken over or deleted", extra=about(**fields))
             return has_more
         if ended.is_open:
             await ServedThreads(server.saver).roll_back(run.thread_id, run.run_id, run.undo)
@@ -124,10 +126,10 @@ class Worker:
         await recorder.done(ended.error)
         server.signals.send(signals.ended(run.run_id))
         metrics.run_seconds.labels(run.graph_id, status).observe(seconds)
-        logger.info("run ended", extra=about(**facts, status=status, seconds=round(seconds, 3)))
+        logger.info("run ended", extra=about(**fields, status=status, seconds=round(seconds, 3)))
         return has_more
 
-    async def _execute(self, run: Run, recorder: Recorder) -> Ending | None:
+    async def _execute(self, run: RunRecord, recorder: EventRecorder) -> Ending | None:
         """Return how the run ended, or `None` if it was drained."""
         if run.cancel:
             return Ending("interrupted")
@@ -153,8 +155,8 @@ class Worker:
         attempts = list(self._attempts.values())
         if not attempts:
             return
-        mine = Where().among("run_id", [each.run.run_id for each in attempts])
-        found = await self._server.sql.read(runs.unfinished, mine)
+        own = Where().among("run_id", [each.run.run_id for each in attempts])
+        found = await self._server.sql.read(runs.unfinished, own)
         wanted = {(each.run_id, each.turn) for each in found if not each.cancel}
         for attempt in attempts:
             if (attempt.run.run_id, attempt.run.turn) not in wanted and not attempt.is_cancelled:
@@ -166,9 +168,9 @@ class Worker:
         self._is_draining = True
         for attempt in self._attempts.values():
             attempt.control.request_drain()
-        if self._lanes:
-            await asyncio.wait(self._lanes.values(), timeout=seconds)
+        if self._thread_tasks:
+            await asyncio.wait(self._thread_tasks.values(), timeout=seconds)
         for attempt in self._attempts.values():
             attempt.task.cancel()
-        if self._lanes:
-            await asyncio.wait(self._lanes.values(), timeout=3)
+        if self._thread_tasks:
+            await asyncio.wait(self._thread_tasks.values(), timeout=3)

@@ -12,7 +12,7 @@ from stepgraph.server import signals
 from stepgraph.server.access import Access
 from stepgraph.server.events import DONE, Cursor, Event
 from stepgraph.server.records import threads
-from stepgraph.server.records.runs import RUNS, Run
+from stepgraph.server.records.runs import RUNS, RunRecord
 from stepgraph.server.records.sql import Query, Where
 from stepgraph.server.records.table import Page
 from stepgraph.server.records.threads import OPEN, Thread
@@ -54,7 +54,7 @@ async def event_stream(
             is_quiet = not await is_signalled(server, watch)
 
 
-def _run_to_replay(query: Query, thread_id: str) -> Run | None:
+def _run_to_replay(query: Query, thread_id: str) -> RunRecord | None:
     """Return the thread's oldest unfinished run, or else its latest."""
     unfinished = Where().equal(thread_id=thread_id).test(OPEN)
     found = RUNS.search(query, unfinished, Page("place", 1)) or RUNS.search(
@@ -106,7 +106,7 @@ class _Reader:
         if not self._replays_subgraphs:
             self.cursor = turn, 0
 
-    async def _can_replay(self, run: Run) -> bool:
+    async def _can_replay(self, run: RunRecord) -> bool:
         """Tell whether an ended run's events are still kept, and its state is still the latest."""
         last = run.turn, max(run.events - 1, 0)
         if not await self._access.server.events.after(self._thread_id, last, run.run_id):

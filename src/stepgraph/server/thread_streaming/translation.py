@@ -19,7 +19,7 @@ from stepgraph.checkpoint.base.id import created_at
 from stepgraph.constants import INTERRUPT, NS_SEP
 from stepgraph.engine.answers import is_id_map
 from stepgraph.server.events import Event
-from stepgraph.server.records.runs import Run
+from stepgraph.server.records.runs import RunRecord
 from stepgraph.server.thread_streaming.messages import MessageTranslation
 
 Namespace: TypeAlias = tuple[str, ...]
@@ -93,7 +93,7 @@ class ProtocolEvent:
 class Translation:
     """The state that translating one attempt needs. `run` is `None` if its record was deleted."""
 
-    def __init__(self, run_id: str, turn: int, run: Run | None) -> None:
+    def __init__(self, run_id: str, turn: int, run: RunRecord | None) -> None:
         self.run_id = run_id
         self.has_ended = False
         self._turn = turn
@@ -115,7 +115,7 @@ class Translation:
         events = self._events(mode, tuple(path), from_json(event.data))
         return self._numbered(event.number, [*self._start(), *events])
 
-    def end(self, number: int, run: Run | None) -> list[ProtocolEvent]:
+    def end(self, number: int, run: RunRecord | None) -> list[ProtocolEvent]:
         """Return the last events, given the record of the run that has ended."""
         self.has_ended = True
         events = [*self._start(), *self._release_values(())]

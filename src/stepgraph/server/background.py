@@ -1,4 +1,4 @@
-"""What every process does about once a second. Any number of them may do it at once."""
+"""Background jobs: crons, webhooks and expiry. Any number of processes may run them at once."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from stepgraph.server.logs import about, logger
 from stepgraph.server.models import RunCreate
 from stepgraph.server.records import runs, threads
 from stepgraph.server.records.crons import CRONS, Cron
-from stepgraph.server.records.runs import RUNS, Run
+from stepgraph.server.records.runs import RUNS, RunRecord
 from stepgraph.server.records.sql import Where
 from stepgraph.server.records.table import SECOND, Page
 from stepgraph.server.runs import following, intake
@@ -28,19 +28,19 @@ from stepgraph.server.signals import Signals
 from stepgraph.server.users import load_user
 
 _BATCH: Final = 100
-_WEBHOOK_WAITS: Final = (1, 4, 16, 64, 256, 1024)
+_WEBHOOK_RETRY_SECONDS: Final = (1, 4, 16, 64, 256, 1024)
 _DELETE_WAIT_SECONDS: Final = 10
 
 
-async def repeat(chore: Callable[[], Awaitable[Any]], signals: Signals, *keys: str) -> None:
-    """Do a chore each second, on each of some signals, and at once if it returns true."""
+async def repeat(job: Callable[[], Awaitable[Any]], signals: Signals, *keys: str) -> None:
+    """Call `job` every second, on each signal in `keys`, and again at once if it returns true."""
     with signals.watch(*keys) as watch:
         while True:
             has_more = False
             try:
-                has_more = await chore()
+                has_more = await job()
             except Exception:
-                logger.exception("a background chore failed")
+                logger.exception("a background job failed")
             if not has_more:
                 await watch.wait(1)
 
@@ -61,12 +61,12 @@ async def _fire(server: Server, cron: Cron) -> None:
     request.metadata = cron.metadata | {"cron_id": cron.cron_id}
     access = Access(server, load_user(cron.caller))
     try:
-        # The key makes one run of it, whoever else fires it and whatever dies meanwhile.
+        # The idempotency key gives one run for this time, even if several processes fire it.
         await intake.accept(access, cron.thread_id, request, f"{cron.cron_id}:{cron.next_run}")
     except Refusal as refusal:
         logger.warning("cron made no run", extra=about(cron_id=cron.cron_id, error=str(refusal)))
     except StorageError:
-        raise  # It stays due.
+        raise  # The cron stays due, and is tried again.
     except Exception:
         logger.exception("cron made no run", extra=about(cron_id=cron.cron_id))
 
@@ -79,15 +79,18 @@ async def send_webhooks(server: Server) -> bool:
     return len(found) == _BATCH
 
 
-async def _send_webhook(server: Server, run: Run) -> None:
-    # Putting it off is how one process takes it. If that one dies, it falls due again.
+async def _send_webhook(server: Server, run: RunRecord) -> None:
+    # Claim the webhook by moving its due time forward, atomically. If this process dies, the
+    # webhook comes due again.
     key, tries = {"run_id": run.run_id}, run.webhook_tries
     if not server.webhooks.is_enabled:
         await server.sql.write(RUNS.update, key, webhook_due=None, caller=None)
         return
-    later = time_ns() + 2 * TIMEOUT_SECONDS * SECOND
-    mine = key | {"webhook_due": run.webhook_due}
-    if not await server.sql.write(RUNS.update, mine, webhook_due=later, webhook_tries=tries + 1):
+    claim_expires = time_ns() + 2 * TIMEOUT_SECONDS * SECOND
+    unclaimed = key | {"webhook_due": run.webhook_due}
+    if not await server.sql.write(
+        RUNS.update, unclaimed, webhook_due=claim_expires, webhook_tries=tries + 1
+    ):
         return
     try:
         async with asyncio.timeout(TIMEOUT_SECONDS):
@@ -98,13 +101,17 @@ async def _send_webhook(server: Server, run: Run) -> None:
         problem = None if httpx.codes.is_success(status) else f"status {status}"
     except Exception as error:
         problem = repr(error)
-    again = None
+    retry_at = None
     if problem is not None:
         logger.warning("webhook failed", extra=about(**key, tries=tries + 1, error=problem))
-        again = time_ns() + _WEBHOOK_WAITS[tries] * SECOND if tries < len(_WEBHOOK_WAITS) else None
+        retry_at = (
+            time_ns() + _WEBHOOK_RETRY_SECONDS[tries] * SECOND
+            if tries < len(_WEBHOOK_RETRY_SECONDS)
+            else None
+        )
     metrics.webhooks.labels("failed" if problem else "delivered").inc()
     await server.sql.write(
-        RUNS.update, key, webhook_due=again, caller=run.caller if again else run.approver
+        RUNS.update, key, webhook_due=retry_at, caller=run.caller if retry_at else run.approver
     )
 
 
@@ -112,20 +119,20 @@ async def expire(server: Server) -> bool:
     """Delete the events and threads whose time is up."""
     await server.events.expire()
     found = await server.sql.read(threads.expired, _BATCH)
-    # Together, to keep up with stateless runs, each of which leaves a thread.
+    # Concurrently, to keep up with stateless runs, each of which leaves a thread behind.
     await asyncio.gather(*(delete_thread(server, thread_id) for thread_id in found))
     return len(found) == _BATCH
 
 
 async def delete_thread(server: Server, thread_id: str) -> None:
-    """Delete a thread. Its runs are stopped first, so that none brings it back."""
+    """Delete a thread. Its runs are stopped first, so that none writes it again."""
     if open_runs := await server.sql.read(runs.unfinished, Where().equal(thread_id=thread_id)):
         run_ids = [each.run_id for each in open_runs]
         await following.cancel(server, thread_id, run_ids, "interrupt", "thread deleted")
-        with suppress(TimeoutError, following.Leaving):
+        with suppress(TimeoutError, following.ShuttingDown):
             async with asyncio.timeout(_DELETE_WAIT_SECONDS):
                 for run_id in run_ids:
                     await following.until_ended(server, run_id)
         await server.sql.write(RUNS.delete, thread_id=thread_id)
-    await server.saver.adelete_thread(thread_id)  # With the server's records of it.
+    await server.saver.adelete_thread(thread_id)  # This deletes its runs and crons too.
     await server.events.forget(thread_id)
