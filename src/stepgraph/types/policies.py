@@ -13,7 +13,7 @@ from typing_extensions import TypeVar
 
 KeyFuncT = TypeVar("KeyFuncT", bound=Callable[..., str | bytes], default=Callable[..., str | bytes])
 
-# Trying again does not mend a mistake in the program.
+# These are mistakes in the program, which a retry does not fix.
 _PERMANENT = (
     ArithmeticError,
     ImportError,
@@ -29,17 +29,38 @@ _PERMANENT = (
     ValueError,
 )
 
+# These HTTP clients derive their network errors from `OSError`, which is otherwise permanent.
+_LOST_CONNECTIONS = {
+    "aiohttp": ("ClientConnectionError",),
+    "requests.exceptions": ("ConnectionError", "Timeout", "ChunkedEncodingError"),
+}
+_STATUS_ERRORS = {
+    "httpx": ("HTTPStatusError",),
+    "requests.exceptions": ("HTTPError",),
+    "urllib.error": ("HTTPError",),
+}
+
 
 def default_retry_on(exc: Exception) -> bool:
-    """Retry lost connections, HTTP 5xx replies, and whatever is not a standard Python error."""
-    if isinstance(exc, ConnectionError):
+    """Retry lost connections, HTTP 429 and 5xx, and whatever is not a standard Python error."""
+    if isinstance(exc, ConnectionError) or _is_among(exc, _LOST_CONNECTIONS):
         return True
-    for library, name in (("httpx", "HTTPStatusError"), ("requests", "HTTPError")):
-        # A library that was never imported cannot have raised.
-        if isinstance(exc, getattr(sys.modules.get(library), name, ())):
-            response = getattr(exc, "response", None)
-            return response is None or 500 <= response.status_code < 600
+    if _is_among(exc, _STATUS_ERRORS):
+        response = getattr(exc, "response", None)
+        status = getattr(exc, "code", None) if response is None else response.status_code
+        return status is None or status == 429 or 500 <= status < 600
+    if _is_among(exc, {"urllib.error": ("URLError",)}):  # It wraps the socket's own error.
+        return isinstance(getattr(exc, "reason", None), OSError)
     return not isinstance(exc, _PERMANENT)
+
+
+def _is_among(error: Exception, classes: Mapping[str, Sequence[str]]) -> bool:
+    # A module that was never imported cannot have raised, so nothing is imported here.
+    return any(
+        isinstance(error, getattr(sys.modules.get(module), name, ()))
+        for module, names in classes.items()
+        for name in names
+    )
 
 
 class RetryPolicy(NamedTuple):
