@@ -88,7 +88,7 @@ def encryption():
     return EncryptedSerializer.from_pycryptodome_aes(key=b"sixteen byte key")
 
 
-def write(url):
+def write_threads(url):
     with open_saver(url) as saver:
         graph = chat(saver)
         for turn in range(TURNS):
@@ -100,6 +100,10 @@ def write(url):
         refund(saver, []).invoke({"messages": []}, config("paused"))
     with open_saver(url, serde=encryption()) as saver:
         say(chat(saver), config("encrypted"), 0)
+
+
+def write(url):
+    write_threads(url)
     if not url.startswith("redis"):
         with open_store(url) as store:
             for key, value in ITEMS.items():

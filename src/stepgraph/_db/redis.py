@@ -25,6 +25,11 @@ RedisSource: TypeAlias = "str | redis.Redis | redis.asyncio.Redis"
 _ADDRESS = {"host", "port", "path", "db", "username", "password", "credential_provider"}
 _TIMEOUTS = {"socket_connect_timeout": 10, "socket_timeout": 60}
 
+_RAISE_FORMAT = """
+local version = math.max(redis.call('HGET', KEYS[1], ARGV[1]) or 0, ARGV[2])
+redis.call('HSET', KEYS[1], ARGV[1], version)
+return version"""
+
 
 class Redis(RemoteDatabase):
     """A Redis database. Its errors are raised as `StorageError`, without the password.
@@ -69,13 +74,14 @@ class Redis(RemoteDatabase):
                 return result
 
     def migrate(self, component: str, version: int, prefix: str = "stepgraph:") -> None:
-        """Record the format of a component's keys, or refuse a newer one."""
+        """Raise the recorded format of a component's keys to `version`, or refuse a newer one."""
 
         def stored_format(client: Any, in_doubt: bool) -> int:
-            # Read first, as a full server refuses any write, and must open to be emptied.
-            while (found := client.hget(f"{prefix}formats", component)) is None:
-                client.hsetnx(f"{prefix}formats", component, version)
-            return int(found)
+            found = int(client.hget(f"{prefix}formats", component) or 0)
+            # Only if it must, because a full server refuses writes and has to open to be emptied.
+            if found < version:
+                return int(client.eval(_RAISE_FORMAT, 1, f"{prefix}formats", component, version))
+            return found
 
         self.check_format(component, self.run(stored_format), version)
 

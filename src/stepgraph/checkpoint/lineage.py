@@ -98,7 +98,9 @@ class Lineage:
         if not all(type(each) is list and each[0] == LIST for each in (before, after)):
             return None
         self.fetch((before, after))
-        old, new = (deque(self._reader.segments.shape(each).parts) for each in (before, after))
+        old, new = (
+            deque(self._reader.segments.shape(each, self._codec).parts) for each in (before, after)
+        )
         start = _drop_shared(old, new, from_end=False)
         _drop_shared(old, new, from_end=True)
         return Splice(start, self._items(old), self._items(new))

@@ -40,10 +40,10 @@ class View(MutableMapping[Any, Any], dict[Any, Any]):  # type: ignore[misc, meta
         self._keys, self._read, self._delete, self._has = keys, read, delete, has
 
     def __iter__(self) -> Iterator[Any]:
-        return (key for key in self._keys())
+        return iter(self._keys())
 
     def __reversed__(self) -> Iterator[Any]:
-        return reversed(list(self._keys()))
+        return iter(list(self._keys())[::-1])
 
     def __len__(self) -> int:
         return len(self._keys())

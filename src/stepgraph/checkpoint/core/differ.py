@@ -1,19 +1,38 @@
-"""Captures values, storing only the parts that the run has not stored or loaded already."""
+"""Value differences: stores only the parts of a value that the run has not stored or loaded.
+
+The engine does not say what a step did to a value, and a node may even have edited it in place. So
+each shape keeps a private snapshot (`Shape.copy`) of the value it was made from, and the next value
+is compared with that.
+
+- A list is matched against its previous version item by item, and a dict key by key. The runs that
+  match become references to the old rope. The rest is encoded, and `patches` stores it.
+- A dict's large values are *entries*, with shapes of their own, so the comparison recurses.
+- An object that is already stored elsewhere is referred to, not stored again: a task's write that
+  a reducer appends to a list, or a state that is passed to a subgraph or a `Send`.
+
+Invariants:
+- Identity and position only suggest where to look. Nothing is reused unless `unchanged` confirms
+  it, so a wrong guess costs bytes and never correctness.
+- Every shape that is referred to was loaded or added by this run, so its segments are stored under
+  the thread's current key, or are queued before the row that needs them.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from copy import copy
 from functools import cached_property
 from typing import Any, Final
 from weakref import WeakValueDictionary
 
 from stepgraph.checkpoint.core.format import Codec
-from stepgraph.checkpoint.core.rope import INLINE_BYTES, Rope
+from stepgraph.checkpoint.core.patches import Encoded, Patcher, similar
+from stepgraph.checkpoint.core.rope import INLINE_BYTES, Rope, leaves_between, top_list
 from stepgraph.checkpoint.core.shapes import (
     ATOM,
     DICT,
     ENTRY,
+    LEAF,
     LIST,
     SEND,
     RopePart,
@@ -27,12 +46,15 @@ from stepgraph.types.values import Send
 _SCALARS: Final = frozenset({type(None), bool, int, float})
 _KEYS: Final = frozenset({str, int})
 
-# Splitting a value costs time for each entry, so it stops at these. What is left is still stored,
-# in leaves.
+# Each entry costs time at every step, so these limit how finely a value is split. What lies beyond
+# them is encoded whole, and compared as bytes.
 _SPLIT_DEPTH: Final = 4
 _SHARED_DEPTH: Final = 8
 _NEW_ENTRIES: Final = 64
 _KEYS_TO_SEARCH: Final = 1024
+_WIDEST_ENTRY: Final = (
+    3  # An entry's node is copied whenever a neighbour changes, so it is kept short.
+)
 
 _LARGEST_BLOCK: Final = 512  # Items compared at once, which are all encoded meanwhile.
 
@@ -40,27 +62,30 @@ _LARGEST_BLOCK: Final = 512  # Items compared at once, which are all encoded mea
 class ValueDiffer:
     """Turns one run's values into shapes.
 
-    A value is compared with the one its channel held before, and with any live shape that the
-    same object went into: a task's write becomes part of a list, or a state a subgraph's input.
-    Identity only suggests where to look. `unchanged` decides, as objects are edited in place.
-
     Args:
         store: Stores bytes as a segment and returns its id.
     """
 
     def __init__(self, codec: Codec, store: Callable[[bytes], int]) -> None:
         self._encode = codec.encode
+        self._patcher = Patcher(codec, store)
         self._store = store
+        # These two describe the call of `shape_of` that is in progress.
         self._entries_left = 0
+        self._state: Iterable[Shape] = ()
 
     @cached_property
     def _known(self) -> WeakValueDictionary[int, Shape]:
         return WeakValueDictionary()
 
-    def keep(self, value: Any, old: Shape | None) -> Shape:
-        """Return the shape of `value`, which is `old` itself if nothing has changed."""
-        self._entries_left = _NEW_ENTRIES
-        return self._keep(value, old, 0)
+    def shape_of(self, value: Any, old: Shape | None, state: Iterable[Shape]) -> Shape:
+        """Return the shape of `value`, which is `old` itself if nothing has changed.
+
+        Args:
+            state: The shapes of all channels, where changed bytes may find a base.
+        """
+        self._entries_left, self._state = _NEW_ENTRIES, state
+        return self._shape(value, old, 0)
 
     def adopt(self, value: Any, shape: Shape) -> None:
         """Take note of a value that was just rebuilt from `shape`."""
@@ -69,10 +94,10 @@ class ValueDiffer:
         if shape.size > INLINE_BYTES:
             self._known[_identity(value)] = shape
 
-    def _keep(self, value: Any, old: Shape | None, depth: int) -> Shape:
+    def _shape(self, value: Any, old: Shape | None, depth: int) -> Shape:
         kind = type(value)
         known = self._known.get(_identity(value))
-        # Or else a state that holds the state before it would nest deeper with every step.
+        # Without this limit, a state that contains the previous state would nest deeper every step.
         if known is not None and depth + known.depth > _SHARED_DEPTH:
             known = None
         if kind is list and value:
@@ -92,15 +117,29 @@ class ValueDiffer:
         for source in (known, old):
             if source is not None and source.kind == ATOM and unchanged(value, source.copy):
                 return source
-        data = self._encode(value)
-        shape = Shape(ATOM, data if len(data) <= INLINE_BYTES else [ATOM, self._store(data)], data)
+        bases = [each for each in (known, old) if each and each.kind == ATOM]
+        held, data, blob = self._patcher.put(
+            value, lambda new: [*bases, *similar(new, self._state)]
+        )
+        shape = Shape(ATOM, [ATOM, held] if type(held) is int else held, data, blob=blob)
         shape.copy = private_copy(value)
         return shape
+
+    def _leaf(self, run: Any, old: Shape | None, start: int, stop: int) -> list[RopePart]:
+        """Store a run of changed items, which replace those of `old` from `start` to `stop`."""
+
+        def bases(new: bytes) -> list[Encoded]:
+            replaced = leaves_between(old.parts, start, stop) if old else ()
+            atoms = [part.shape or part for part in replaced if part.data]
+            return [*atoms, *similar(new, self._state)]
+
+        held, data, blob = self._patcher.put(run, bases)
+        return [RopePart([LEAF, len(run), held], data, blob=blob)]
 
     def _send(self, send: Send, known: Shape | None, depth: int) -> Shape:
         bare = copy(send)
         bare.arg = None
-        argument = self._keep(send.arg, known.copy if known else None, depth + 1)
+        argument = self._shape(send.arg, known.copy if known else None, depth + 1)
         shape = send_shape(self._encode(bare), argument)
         shape.copy = argument
         return shape
@@ -118,10 +157,19 @@ class ValueDiffer:
 
     def _list(self, items: list[Any], old: Shape | None, depth: int) -> Shape:
         """Match `items` against `old` in step, and against other lists from their first item."""
-        rope = Rope(lambda start, stop: self._encode(items[start:stop]), self._store)
+        shifts = [0, 0]  # Position in `old` less position in `items`, at the last two matches.
+
+        def new_leaves(start: int, stop: int) -> list[RopePart]:
+            first = start + min(shifts)
+            last = min(stop + max(shifts), first + 2 * (stop - start))
+            return self._leaf(items[start:stop], old, first, last)
+
+        rope = Rope(new_leaves, self._store)
         before: list[Any] = old.copy if old else []
         copies: list[Any] = []
         length = len(items)
+        # `at` is in `items`. In `old`, `cursor` is where the next item is expected, and
+        # `matched_to` is the end of the last match. `searches` bounds the work to find moved items.
         at = cursor = matched_to = misses = 0
         searches = 2 * length
         while at < length:
@@ -147,11 +195,12 @@ class ValueDiffer:
             if run and source:
                 if run == length == len(source.copy):
                     return source
-                rope.reuse(at, source.parts, start, start + run)
+                if source is old:
+                    shifts, matched_to = [shifts[1], start - at], cursor
+                rope.reuse(at, top_list(source.parts), start, start + run)
                 copies += source.copy[start : start + run]
-                matched_to = cursor if source is old else matched_to
             elif shared:
-                entry, run = self._keep(item, None, depth + 1), 1
+                entry, run = self._shape(item, None, depth + 1), 1
                 rope.put(at, RopePart([ENTRY, 1, entry.node], shape=entry))
                 copies.append(entry.copy if entry.kind == ATOM else private_copy(item))
                 cursor += 1
@@ -162,19 +211,24 @@ class ValueDiffer:
                 copies += map(private_copy, items[at : at + run])
                 cursor += run
             at += run
-        return _container(LIST, rope.finish(length), copies)
+        return _container(LIST, rope.finish(length, _WIDEST_ENTRY if depth else None), copies)
 
     def _dict(self, mapping: dict[Any, Any], old: Shape | None, depth: int) -> Shape:
         """Match `mapping` against `old` by key."""
         pairs = list(mapping.items())
-        rope = Rope(lambda start, stop: self._encode(dict(pairs[start:stop])), self._store)
+
+        def new_leaves(start: int, stop: int) -> list[RopePart]:
+            first = old.positions.get(pairs[start][0], len(old.copy)) if old else 0
+            return self._leaf(dict(pairs[start:stop]), old, first, first + stop - start)
+
+        rope = Rope(new_leaves, self._store)
         copies: list[Any] = []
         runs: list[list[int] | tuple[int, RopePart]] = []  # [at, start, stop] of `old`, or an entry
         for at, (key, value) in enumerate(pairs):
             position = old.positions.get(key) if old else None
             was = None if old is None or position is None else old.copy[position]
             if type(was) is Shape:
-                now = self._keep(value, was, depth + 1) if self._deserves_entry(value) else None
+                now = self._shape(value, was, depth + 1) if self._deserves_entry(value) else None
                 same = now is was
             else:
                 same = position is not None and unchanged(value, was)
@@ -200,8 +254,8 @@ class ValueDiffer:
             if type(run) is tuple:
                 rope.put(*run)
             elif old and type(run) is list:
-                rope.reuse(run[0], old.parts, run[1], run[2])
-        shape = _container(DICT, rope.finish(len(pairs)), copies)
+                rope.reuse(run[0], top_list(old.parts), run[1], run[2])
+        shape = _container(DICT, rope.finish(len(pairs), _WIDEST_ENTRY if depth else None), copies)
         shape.positions = dict(zip(mapping, range(len(pairs)), strict=True))
         return shape
 
@@ -213,11 +267,11 @@ class ValueDiffer:
             if depth + 1 >= _SPLIT_DEPTH or not self._entries_left:
                 return None
             self._entries_left -= 1
-        return self._keep(value, None, depth + 1)
+        return self._shape(value, None, depth + 1)
 
 
 def _identity(value: Any) -> int:
-    """Reducers make new lists of the same items, so a list is known by its first."""
+    """Return a value's key in `_known`. Reducers copy lists, so a list's is its first item's."""
     return ~id(value[0]) if type(value) is list and value else id(value)
 
 
@@ -233,7 +287,8 @@ def _run(items: list[Any], at: int, copies: list[Any], start: int) -> int:
         return 0
     longest = min(len(items) - at, len(copies) - start)
     run = 1
-    # In growing blocks, so that a short run in a long list is cheap. One from the top seldom is.
+    # Blocks grow, so that a short match in a long list is cheap. Matches from index 0 are usually
+    # long, so those start with the largest block.
     least = 64 if at or start else _LARGEST_BLOCK
     while run < longest:
         stop = min(longest, run + min(least + 8 * run, _LARGEST_BLOCK))

@@ -1,4 +1,4 @@
-"""Format 1 of rows and segments: a checksum, then MessagePack. `docs/storage.md` describes it."""
+"""The format of rows and segments: a checksum, then MessagePack. `docs/storage.md` describes it."""
 
 from __future__ import annotations
 
@@ -11,12 +11,14 @@ from xxhash import xxh3_64_digest, xxh3_64_intdigest
 
 from stepgraph.checkpoint.base.records import WRITES_IDX_MAP
 from stepgraph.checkpoint.serde.base import SerializerProtocol
+from stepgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from stepgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+from stepgraph.checkpoint.serde.packer import pack
 from stepgraph.errors import CorruptDataError
 
 T = TypeVar("T")
 
-FORMAT: Final = 1
+FORMAT: Final = 2
 COMPONENT: Final = "checkpoints"
 
 # A task has a row for its ordinary writes, and one for each special kind. A slot is a letter for
@@ -37,7 +39,8 @@ class CheckpointRow(Struct, array_like=True, gc=False):
 
     Attributes:
         base: `None` for a keyframe, `True` for the parent, or else a checkpoint's id.
-        chain_size: The size of the differences since the last keyframe, in entries.
+        chain_size: How many entries the differences since the last keyframe have. It is 0 in a
+            keyframe and grows along a chain, so a chain cannot be a ring.
         values: A node, as `shapes` defines it, by channel.
         emptied: Channels that no longer have a value.
         versions: `None` removes an entry, as it does in `seen`.
@@ -109,19 +112,29 @@ def open_row(checkpoint_id: str, slot: str, sealed: bytes, decoder: Decoder[T]) 
         raise CorruptDataError(f"{what} {checkpoint_id} fails its checksum") from None
 
 
+def _is_unmodified(serde: object, kind: type) -> bool:
+    return type(serde) is kind and vars(serde).keys().isdisjoint(("dumps_typed", "loads_typed"))
+
+
 class Codec:
     """Turns values into bytes with a saver's serializer, and back.
 
     Attributes:
         plain: Whether that is the default serializer. If not, it must see every value.
+        seals: Whether it encrypts what the default one writes, so that blobs can be sealed.
+        encode_for_blob: Like `encode`, but before encryption if the serializer `seals`.
     """
 
     def __init__(self, serde: SerializerProtocol) -> None:
         self.serde = serde
-        self._default = serde if isinstance(serde, JsonPlusSerializer) else JsonPlusSerializer()
-        patched = {"dumps_typed", "loads_typed"} & vars(self._default).keys()
-        self.plain = type(serde) is JsonPlusSerializer and not patched
+        inner = serde.serde if isinstance(serde, EncryptedSerializer) else serde
+        self._default = inner if isinstance(inner, JsonPlusSerializer) else JsonPlusSerializer()
+        self.plain = _is_unmodified(serde, JsonPlusSerializer)
+        self.seals = _is_unmodified(serde, EncryptedSerializer) and _is_unmodified(
+            inner, JsonPlusSerializer
+        )
         self.encode = self._default.pack if self.plain else self._encode_custom
+        self.encode_for_blob = self._default.pack if self.seals else self.encode
         self.encode_metadata = self._default.pack if self.plain else self._encode_readably
 
     def _encode_custom(self, obj: Any) -> bytes:
@@ -130,7 +143,7 @@ class Codec:
     def _encode_readably(self, obj: Any) -> bytes:
         """Keep metadata readable without the serializer, unless it holds state or needs it."""
         try:
-            return self._encode_custom(obj) if "writes" in obj else self._default.pack(obj)
+            return self._encode_custom(obj) if "writes" in obj else pack(obj)
         except TypeError:
             return self._encode_custom(obj)
 

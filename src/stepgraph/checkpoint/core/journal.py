@@ -141,7 +141,9 @@ class NativeJournal(Journal):
         values = self._nodes.copy()
         for name, node in self._nodes.items():
             if not is_literal(node):
-                self._shapes[name] = shape = warm.get(name) or found.segments.shape(node)
+                self._shapes[name] = shape = warm.get(name) or found.segments.shape(
+                    node, self._codec
+                )
                 values[name] = rebuild(shape, self._codec)
                 with self.writer.lock:
                     self._differ.adopt(values[name], shape)
@@ -162,7 +164,7 @@ class NativeJournal(Journal):
         ):
             return value
         try:
-            shape = self._differ.keep(value, self._shapes.get(name))
+            shape = self._differ.shape_of(value, self._shapes.get(name), self._shapes.values())
         except UnsavableValueError as error:
             raise self._unsavable(name, value, error) from error.__cause__
         shapes.append((name, shape))

@@ -3,53 +3,71 @@
 In a row, a value is a *node*:
 
     None, a number, a short string    itself
-    bytes                             a small encoded value
+    bytes                             a short encoded value
     [ATOM, id]                        a segment that holds an encoded value
     [LIST or DICT, part, ...]         the items of the parts, in order
     [SEND, bytes, node]               an encoded `Send` without its argument, and the argument
+    [BLOB, part, ...]                 an encoded value: the bytes of the parts, in order
+    [SEALED_BLOB, part, ...]          the same, where each leaf went through the serializer
 
 and a *part* is:
 
-    [LEAF, count, bytes or id]                  an encoded list or dict
+    [LEAF, count, bytes or id]                  an encoded list or dict, or in a blob plain bytes
     [LEAF, count, id, start, total]             `count` of its `total` items, from `start`
+    [LEAF, count, blob]                         a list or dict whose encoding is a blob's node
     [ENTRY, 1, node] or [ENTRY, 1, node, key]   one item that is stored as a value of its own
     [level, count, id]                          an *index*: a segment that holds further parts
 
-Indexes make a tree, so a node has O(log n) parts and is read in O(log n) round trips.
+The parts form a rope (see `rope`). Blobs (see `patches`) were added in format 2.
+
+A `Shape` is a node in memory, with its segments' bytes. Its `RopePart`s are shared with the shapes
+of earlier and later versions of the value, so none of them may ever be changed.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from itertools import chain, islice
-from typing import Any, Final
+from typing import Any, Final, NamedTuple
 
 from stepgraph.checkpoint.core.format import INDEX, Codec, open_segment
 from stepgraph.errors import CorruptDataError
 
-ATOM, LIST, DICT, SEND = range(4)
+ATOM, LIST, DICT, SEND, BLOB, SEALED_BLOB = range(6)
 ENTRY, LEAF = -1, 0
 
 _NODES: Final = (bytes, list)
+
+
+class Blob(NamedTuple):
+    """An encoding, `data`, that is stored as a rope of bytes."""
+
+    kind: int
+    data: bytes
+    parts: Sequence[RopePart]
 
 
 class Shape:
     """A stored value. Its layout never changes, so runs may share it.
 
     Attributes:
+        kind: `ATOM` for any value that is encoded whole, even if its node is a blob.
         data: An atom's encoded value, or a `Send`'s without the argument.
         size: About how many bytes the value takes.
         depth: How many levels of entries are in it.
         copy: What `unchanged` needs to know an atom again; for a container, a list with that for
             each item. A dict's entries and a `Send`'s argument are represented by their shapes.
         positions: The place of each of a dict's keys.
+        fingerprints: A cache that belongs to `patches`.
     """
 
     __slots__ = (
         "__weakref__",
+        "blob",
         "copy",
         "data",
         "depth",
+        "fingerprints",
         "kind",
         "node",
         "parts",
@@ -60,8 +78,17 @@ class Shape:
     copy: Any
     positions: dict[Any, int]
 
-    def __init__(self, kind: int, node: Any, data: bytes, parts: Sequence[RopePart] = ()) -> None:
+    def __init__(
+        self,
+        kind: int,
+        node: Any,
+        data: bytes,
+        parts: Sequence[RopePart] = (),
+        blob: Blob | None = None,
+    ) -> None:
         self.kind = kind
+        self.blob = blob
+        self.fingerprints: dict[int, Any] | None = None
         self.node = node
         self.data = data
         self.parts = parts
@@ -78,10 +105,23 @@ class RopePart:
     """A run of a container's items: a leaf with `data`, an entry with a `shape`, or an index.
 
     Attributes:
+        wire: The part as it is stored.
         is_whole: Whether it is a leaf that uses all of its `data`, or has only such under it.
     """
 
-    __slots__ = ("children", "count", "data", "depth", "is_whole", "level", "shape", "size", "wire")
+    __slots__ = (
+        "blob",
+        "children",
+        "count",
+        "data",
+        "depth",
+        "fingerprints",
+        "is_whole",
+        "level",
+        "shape",
+        "size",
+        "wire",
+    )
 
     def __init__(
         self,
@@ -89,8 +129,11 @@ class RopePart:
         data: bytes = b"",
         shape: Shape | None = None,
         children: Sequence[RopePart] = (),
+        blob: Blob | None = None,
     ) -> None:
         self.wire = wire
+        self.blob = blob
+        self.fingerprints: dict[int, Any] | None = None
         self.level: int = max(wire[0], 0)
         self.count: int = wire[1]
         self.data = data
@@ -174,31 +217,42 @@ class Segments:
             elif type(held) is int and held not in self._payloads:
                 wanted[held] = part[0] > 0
 
-    def shape(self, node: Any) -> Shape:
+    def shape(self, node: Any, codec: Codec) -> Shape:
         """Return the shape of a node that is gathered and is not a literal."""
         if type(node) is bytes:
             return Shape(ATOM, node, node)
         if node[0] == ATOM:
             return Shape(ATOM, node, self._payloads[node[1]])
         if node[0] == SEND:
-            return send_shape(node[1], self.shape(node[2]))
-        return Shape(node[0], node, b"", [self._part(wire) for wire in node[1:]])
+            return send_shape(node[1], self.shape(node[2], codec))
+        parts = [self._part(wire, codec) for wire in node[1:]]
+        if node[0] in (LIST, DICT):
+            return Shape(node[0], node, b"", parts)
+        pieces = []
+        for part in leaves(parts):
+            start, whole = part.span[0], part.data if node[0] == BLOB else codec.decode(part.data)
+            pieces.append(whole[start : start + part.count])
+        blob = Blob(node[0], b"".join(pieces), parts)
+        return Shape(ATOM, node, blob.data, blob=blob)
 
-    def _part(self, wire: list[Any]) -> RopePart:
+    def _part(self, wire: list[Any], codec: Codec) -> RopePart:
         held = wire[2]
+        if wire[0] == ENTRY:
+            return RopePart(wire, shape=self.shape(held, codec))
+        if wire[0] == LEAF and type(held) is list:
+            encoded = self.shape(held, codec)
+            return RopePart(wire, encoded.data, blob=encoded.blob)
         if wire[0] == LEAF:
             return RopePart(wire, held if type(held) is bytes else self._payloads[held])
-        if wire[0] == ENTRY:
-            return RopePart(wire, shape=self.shape(held))
         if held not in self._index_parts:
-            children = [self._part(child) for child in self._indexes[held]]
+            children = [self._part(child, codec) for child in self._indexes[held]]
             self._index_parts[held] = RopePart(wire, children=children)
         return self._index_parts[held]
 
     def value(self, node: Any, codec: Codec) -> Any:
         """Rebuild the value of a gathered node."""
         if type(node) is list:
-            return rebuild(self.shape(node), codec)
+            return rebuild(self.shape(node, codec), codec)
         return codec.decode(node) if type(node) is bytes else node
 
 

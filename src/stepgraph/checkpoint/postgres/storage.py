@@ -72,7 +72,9 @@ _FORMATS: Final = [
         "CREATE INDEX stepgraph_runs_by_id ON @runs (run_id)",
         "CREATE TABLE @deleted (thread_id $ID PRIMARY KEY)",
         _COMMIT,
-    ]
+    ],
+    # Format 2 adds blob nodes to rows. Nothing is converted, as rows of format 1 are still valid.
+    [],
 ]
 
 _CALL: Final = f"SELECT @commit_1({', '.join(['?'] * 11 + ['%b'] * 7)})"

@@ -214,6 +214,10 @@ class _Lowering:
                 tag, parts = PICKLE, [pickle.dumps(value, protocol=5)]
             except Exception as error:
                 raise Refusal(f"pickle cannot save it either ({error})") from error
+        if kind is set or kind is frozenset:
+            # Iteration order changes as a set grows, and between processes. Sorted, two versions of
+            # a set have nearly the same bytes, so a saver can store only the difference.
+            return Ext(tag, _encode(sorted(self.lower([*parts], depth + 1), key=_encode)))
         return self.extension(tag, parts, depth)
 
 

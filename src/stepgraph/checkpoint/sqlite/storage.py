@@ -32,7 +32,9 @@ _FORMATS: Final = [
             PRIMARY KEY (key, run_id)) WITHOUT ROWID""",
         "CREATE INDEX stepgraph_runs_by_id ON stepgraph_runs (run_id)",
         "CREATE TABLE stepgraph_deleted (thread_id TEXT PRIMARY KEY) WITHOUT ROWID",
-    ]
+    ],
+    # Format 2 adds blob nodes to rows. Nothing is converted, as rows of format 1 are still valid.
+    [],
 ]
 
 
