@@ -146,7 +146,9 @@ class RunOptions(Body):
     interrupt_after: Breakpoints | None = None
     stream_mode: StreamModes = ["values"]
     stream_subgraphs: bool = False
-    stream_resumable: bool = True  # Every stream is.
+    # Every stream is resumable. Left out of dumps, as an `Idempotency-Key` is stored with a digest
+    # of the request, which a new field must not change.
+    stream_resumable: Annotated[bool, Field(exclude=True)] = True
     multitask_strategy: Literal["reject", "interrupt", "rollback", "enqueue"] = "enqueue"
     durability: Literal["sync", "async", "exit"] | None = None
     checkpoint_during: bool | None = None
