@@ -13,7 +13,8 @@ from stepgraph.server.project import Project
 from stepgraph.server.settings import Settings
 from tests.server.app import graphs, memories
 
-GRAPHS = {"echo": graphs.echo, "mirror": graphs.mirror, "memories": memories.graph}
+GRAPHS = {name: getattr(graphs, name) for name in ("approval", "echo", "mirror", "nested", "steps")}
+GRAPHS["memories"] = memories.graph
 
 
 class Objects(Project):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cached_property
@@ -117,9 +117,12 @@ class SaverCaller:
                 await asyncio.shield(asyncio.wrap_future(earlier.over))
             if self._failure:
                 raise self._failure
-            for call in calls:
-                with self.around(call):
-                    await getattr(self.saver, "a" + call.method)(*call.arguments)
+            await self._amake(calls)
+
+    async def _amake(self, calls: Sequence[Call]) -> None:
+        for call in calls:
+            with self.around(call):
+                await getattr(self.saver, "a" + call.method)(*call.arguments)
 
 
 def _accepts(method: Callable[..., Any], count: int) -> bool:

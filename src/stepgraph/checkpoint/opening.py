@@ -7,6 +7,7 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig
 
 from stepgraph.checkpoint.core.saver import Saver
+from stepgraph.checkpoint.external import ExternalCaller, ExternalSaver
 from stepgraph.checkpoint.foreign import ForeignJournal, SaverCaller
 from stepgraph.checkpoint.journal import Journal
 
@@ -15,4 +16,6 @@ def open_journal(saver: Any, thread_id: str, namespace: str, config: RunnableCon
     """Return a run's root journal. Savers that are not ours see `config` in each call."""
     if isinstance(saver, Saver):
         return saver._open_journal(thread_id, namespace, config)
+    if isinstance(saver, ExternalSaver):
+        return ForeignJournal(ExternalCaller(saver, thread_id, config), namespace)
     return ForeignJournal(SaverCaller(saver, thread_id, config), namespace)

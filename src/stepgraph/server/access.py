@@ -168,7 +168,7 @@ class Access:
         for name in (thread.graph_id, thread.metadata.get("graph_id")):
             if name in graphs.names:
                 return str(name)
-        saved = await self.server.saver.aget_tuple({CONF: {"thread_id": thread.thread_id}})
+        saved = await self.server.checkpointer.aget_tuple({CONF: {"thread_id": thread.thread_id}})
         if saved is None:
             return graphs.names[0] if len(graphs.names) == 1 else None
         used = {*saved.checkpoint["versions_seen"], *saved.checkpoint["channel_versions"]}

@@ -51,7 +51,7 @@ def load_guard(project: Project) -> Guard:
 def load_graphs(project: Project) -> dict[str, Any]:
     """Import the project's code. Call it outside the event loop, which that may want to use."""
     config = project.config
-    for spec in filter(None, (config.http.app, config.store.path)):
+    for spec in filter(None, (config.http.app, config.store.path, config.checkpointer.path)):
         project.load(spec)
     return {name: project.load(each.path) for name, each in config.graphs.items()}
 
@@ -75,6 +75,7 @@ async def open_server(
         serde = storage.serializer(project)
         saver = await stack.enter_async_context(open_saver(settings.db, serde=serde))
         await saver.asetup()
+        external = await storage.open_external_saver(stack, project, saver)
         store = await storage.open_project_store(stack, settings.db, project)
         parts: tuple[Sql, Signals, Events, Dispatcher]
         if kind == "sqlite":
@@ -91,8 +92,9 @@ async def open_server(
             settings=settings,
             config=project.config,
             guard=guard,
-            graphs=Graphs(targets, saver, store, store_guard),
+            graphs=Graphs(targets, external or saver, store, store_guard),
             saver=saver,
+            external=external,
             store=store,
             sql=parts[0],
             signals=parts[1],

@@ -134,5 +134,5 @@ async def delete_thread(server: Server, thread_id: str) -> None:
                 for run_id in run_ids:
                     await following.until_ended(server, run_id)
         await server.sql.write(RUNS.delete, thread_id=thread_id)
-    await server.saver.adelete_thread(thread_id)  # This deletes its runs and crons too.
+    await server.checkpointer.adelete_thread(thread_id)  # This deletes its runs and crons too.
     await server.events.forget(thread_id)

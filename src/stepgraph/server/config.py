@@ -169,6 +169,18 @@ class _Serde(_Protective):
 
 class _Checkpointer(_Protective):
     serde: _Serde | None = None
+    path: str | None = None
+    backend: Literal["default", "custom", "mongo"] | None = None
+
+    @model_validator(mode="after")
+    def _check_own_saver(self) -> Self:
+        if self.path is None and self.backend in ("custom", "mongo"):
+            raise ValueError(
+                f"backend {self.backend!r} needs path, naming a function that opens it"
+            )
+        if self.path is not None and self.serde is not None:
+            raise ValueError("serde cannot apply to the saver in path, so set it there")
+        return self
 
 
 class Cors(_Protective):

@@ -12,7 +12,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph_sdk import Auth
 from pydantic import TypeAdapter, ValidationError
 
-from stepgraph.checkpoint import Saver
+from stepgraph.checkpoint.base import BaseCheckpointSaver
 from stepgraph.constants import CONF
 from stepgraph.errors import suggest
 from stepgraph.loading import is_factory, open_graph
@@ -77,7 +77,11 @@ class Graphs:
     """
 
     def __init__(
-        self, targets: Mapping[str, Any], saver: Saver, store: BaseStore, store_guard: Guard | None
+        self,
+        targets: Mapping[str, Any],
+        saver: BaseCheckpointSaver[Any],
+        store: BaseStore,
+        store_guard: Guard | None,
     ) -> None:
         self.names = list(targets)
         self._targets = targets

@@ -5,13 +5,16 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from stepgraph.checkpoint import Saver
-from stepgraph.checkpoint.serving import ServedThreads
+from stepgraph.checkpoint.external import ExternalSaver
+from stepgraph.checkpoint.serving import Head, ServedThreads
 from stepgraph.server.auth import Guard
 from stepgraph.server.config import Config
 from stepgraph.server.custom_app import CustomApp
+from stepgraph.server.errors import Refusal
 from stepgraph.server.events import Events
 from stepgraph.server.graphs import Graphs
 from stepgraph.server.records import threads
+from stepgraph.server.records.runs import RunRecord
 from stepgraph.server.records.sql import Sql
 from stepgraph.server.runs.dispatch import Dispatcher
 from stepgraph.server.runs.webhooks import Webhooks
@@ -25,6 +28,8 @@ class Server:
     """What routes, workers and background jobs share.
 
     Attributes:
+        saver: The built-in saver, in the server's database.
+        external: The project's own saver, if it has one. Use `checkpointer` to reach either.
         is_stopping: Whether it has been told to stop, so that `/ok` says so.
         is_drained: Whether its runs have stopped too, so that clients should reconnect elsewhere.
     """
@@ -35,6 +40,7 @@ class Server:
     guard: Guard
     graphs: Graphs
     saver: Saver
+    external: ExternalSaver | None
     store: BaseStore
     sql: Sql
     signals: Signals
@@ -44,9 +50,39 @@ class Server:
     is_stopping: bool = False
     is_drained: bool = False
 
+    @property
+    def checkpointer(self) -> Saver | ExternalSaver:
+        """The saver that has the threads' checkpoints."""
+        return self.external or self.saver
+
+    def require_of_saver(self, method: str, purpose: str) -> None:
+        """Refuse a request that needs an optional method, if the project's saver lacks it."""
+        if self.external is not None and not self.external.has(method):
+            raise Refusal(422, f"The project's saver has no {method}(), which {purpose} needs.")
+
+    async def saver_for_analysis(self, thread_id: str) -> Saver:
+        """Return the saver from which a thread's steps, differences and blame can be read."""
+        holder = await self.external.holder(thread_id) if self.external else self.saver
+        if not isinstance(holder, Saver):
+            raise Refusal(422, f"This needs a built-in saver, not {type(holder).__name__}.")
+        return holder
+
+    async def roll_back(self, run: RunRecord) -> None:
+        """Put a thread back as it was before a run. Repeating it does no harm."""
+        external = self.external
+        if external is None or await external.holder(run.thread_id) is self.saver:
+            await ServedThreads(self.saver).roll_back(run.thread_id, run.run_id, run.undo)
+        else:
+            await external.own.adelete_for_runs([run.run_id])
+            await external.arefresh(
+                run.thread_id, like=Head(*run.undo["head"]) if run.undo else None
+            )
+
     async def find_thread(self, thread_id: str) -> threads.Thread | None:
-        """Return a thread, without checking access. One in LangGraph's tables is imported first."""
+        """Return a thread, without checking access. A thread stored elsewhere is imported."""
         thread = await self.sql.read(threads.get, thread_id)
+        if thread is None and self.external is not None:
+            await self.external.arefresh(thread_id)
         if thread is None and await self.saver.aget_thread(thread_id):
             return await self.sql.read(threads.get, thread_id)
         return thread

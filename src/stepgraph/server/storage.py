@@ -1,4 +1,4 @@
-"""Opens the store and the serializer that the config asks for."""
+"""Opens the savers and the store that the config asks for."""
 
 from __future__ import annotations
 
@@ -6,6 +6,9 @@ import inspect
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, AsyncExitStack, suppress
 from typing import Any
 
+from stepgraph.checkpoint import Saver
+from stepgraph.checkpoint.base import BaseCheckpointSaver
+from stepgraph.checkpoint.external import ExternalSaver
 from stepgraph.checkpoint.serde.base import SerializerProtocol
 from stepgraph.checkpoint.serde.encrypted import serializer_from_environment
 from stepgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
@@ -25,11 +28,21 @@ def serializer(project: Project) -> SerializerProtocol | None:
     return serde if encrypted is None else type(encrypted)(encrypted.cipher, serde)
 
 
+async def open_external_saver(
+    stack: AsyncExitStack, project: Project, builtin: Saver
+) -> ExternalSaver | None:
+    """Open the project's own saver, if it has one."""
+    if (path := project.config.checkpointer.path) is None:
+        return None
+    own = await _open_own(stack, project, "checkpointer.path", path, BaseCheckpointSaver)
+    return ExternalSaver(own, builtin)
+
+
 async def open_project_store(stack: AsyncExitStack, address: str, project: Project) -> BaseStore:
     """Open the project's own store if it has one, and otherwise the one in the database."""
     config = project.config.store
     if config.path is not None:
-        own: BaseStore = await open_own(stack, project, "store.path", config.path, BaseStore)
+        own: BaseStore = await _open_own(stack, project, "store.path", config.path, BaseStore)
         return own
     index: Any = None
     if config.index is not None:
@@ -42,7 +55,9 @@ async def open_project_store(stack: AsyncExitStack, address: str, project: Proje
     return store
 
 
-async def open_own(stack: AsyncExitStack, project: Project, key: str, path: str, kind: type) -> Any:
+async def _open_own(
+    stack: AsyncExitStack, project: Project, key: str, path: str, kind: type
+) -> Any:
     """Open the saver or store that a key names: an instance, a function or a context manager."""
     made = project.load(path)
     if callable(made) and not isinstance(made, kind):

@@ -179,7 +179,8 @@ async def prune_threads(body: ThreadsPrune, caller: Caller) -> Response:
     else:
         for thread in found:
             refuse_if_busy(thread)
-        await caller.server.saver.aprune([thread.thread_id for thread in found])
+        caller.server.require_of_saver("aprune", "keep_latest")
+        await caller.server.checkpointer.aprune([thread.thread_id for thread in found])
     return Json({"pruned_count": len(found)})
 
 
@@ -222,7 +223,7 @@ async def copy_thread(thread_id: Id, caller: Caller) -> Response:
     row = threads.new_row(copy_id, value["metadata"])
     row.graph_id = source.graph_id
     await server.sql.write(threads.create, row)
-    await server.saver.acopy_thread(thread_id, copy_id)
+    await server.checkpointer.acopy_thread(thread_id, copy_id)
     return Json(await _as_json(caller, await caller.thread(copy_id)))
 
 

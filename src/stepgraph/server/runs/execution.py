@@ -48,13 +48,16 @@ async def execute(
             run.graph_id, RUNNING, load_user(run.caller), run.kwargs
         ) as graph:
             if saver := server.dispatcher.saver_for(run):
-                graph = graph.copy({"checkpointer": saver})
+                fenced = server.external.with_builtin(saver) if server.external else saver
+                graph = graph.copy({"checkpointer": fenced})
+            if run.attempt > 1 and server.external is not None:
+                await server.external.arefresh(run.thread_id)
             given, place = run.kwargs["input"], run.kwargs["checkpoint"]
             head = None
             if run.attempt > 1 or run.answers:
                 head = await server.sql.read(threads.head, run.thread_id)
             if run.attempt > 1 and head is not None and head.updated != run.began:
-                if ending := await reached_ending(graph, server.saver, run, head):
+                if ending := await reached_ending(graph, run, head):
                     return ending
                 given, place = None, {}
             elif command := approvals.bound_command(run, head):

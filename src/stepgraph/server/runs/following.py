@@ -48,6 +48,8 @@ async def cancel(
     server: Server, thread_id: str, run_ids: Sequence[str], action: str, reason: str
 ) -> None:
     """Ask some of a thread's runs to stop."""
+    if action == "rollback":
+        server.require_of_saver("adelete_for_runs", "a rollback")
     await server.sql.write(runs.cancel, thread_id, run_ids, action, reason)
     server.signals.send(signals.CANCELLED, *map(signals.ended, run_ids))
 

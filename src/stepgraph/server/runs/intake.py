@@ -82,6 +82,8 @@ async def accept(
     """
     assistant = await access.assistant_to_run(request.assistant_id)
     access.server.graphs.require(assistant.graph_id)
+    if request.multitask_strategy == "rollback":
+        access.server.require_of_saver("adelete_for_runs", "a rollback")
     if request.webhook is not None:
         access.server.webhooks.check(request.webhook)
     for _ in range(_TRIES):

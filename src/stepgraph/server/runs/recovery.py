@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import Any, cast
 
-from stepgraph.checkpoint import Saver
 from stepgraph.checkpoint.serving import Head
 from stepgraph.constants import CONF, START
 from stepgraph.server.graphs import Graph
@@ -17,19 +16,19 @@ from stepgraph.server.records.runs import Ending, RunRecord
 from stepgraph.types import StateSnapshot
 
 
-async def reached_ending(graph: Graph, saver: Saver, run: RunRecord, head: Head) -> Ending | None:
+async def reached_ending(graph: Graph, run: RunRecord, head: Head) -> Ending | None:
     """Return how a run that has written to its thread ended, or `None` if it has more to do."""
     state = await graph.aget_state({CONF: {"thread_id": run.thread_id}}, subgraphs=True)
     if head.status == "finished":
         return Ending("success")
     asks = state.interrupts and head.status == "paused"
-    if asks or await _is_at_breakpoint(graph, saver, run.run_id, state, run.kwargs):
+    if asks or await _is_at_breakpoint(graph, graph, run.run_id, state, run.kwargs):
         return Ending("success", outcome="interrupted")
     return None
 
 
 async def _is_at_breakpoint(
-    graph: Graph, saver: Saver, run_id: str, state: StateSnapshot, options: dict[str, Any]
+    root: Graph, graph: Graph, run_id: str, state: StateSnapshot, options: dict[str, Any]
 ) -> bool:
     metadata = state.metadata or {}
     # At a checkpoint that it did not reach by a step of its own, the run was told to go on.
@@ -38,15 +37,15 @@ async def _is_at_breakpoint(
             return True
         after = options.get("interrupt_after") or graph.interrupt_after_nodes
         if after and state.parent_config:
-            ran = await saver.aget_tasks(state.parent_config)
-            if _hits(after, [task.node for task in ran if task.node]):
+            ran = (await root.aget_state(state.parent_config)).tasks
+            if _hits(after, [task.name for task in ran]):
                 return True
     subgraphs = dict(graph.get_subgraphs())
     for task in state.tasks:
         inner = subgraphs.get(task.name)
         if not (isinstance(task.state, StateSnapshot) and hasattr(inner, "interrupt_before_nodes")):
             continue
-        if await _is_at_breakpoint(cast(Graph, inner), saver, run_id, task.state, {}):
+        if await _is_at_breakpoint(root, cast(Graph, inner), run_id, task.state, {}):
             return True
     return False
 

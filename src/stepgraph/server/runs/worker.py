@@ -14,7 +14,6 @@ from contextvars import Context
 from dataclasses import dataclass
 from time import monotonic, time_ns
 
-from stepgraph.checkpoint.serving import ServedThreads
 from stepgraph.runtime import RunControl
 from stepgraph.server import limits, metrics, signals
 from stepgraph.server.logs import about, logger
@@ -120,7 +119,7 @@ class Worker:
             logger.warning("run was taken over or deleted", extra=about(**fields))
             return has_more
         if ended.is_open:
-            await ServedThreads(server.saver).roll_back(run.thread_id, run.run_id, run.undo)
+            await server.roll_back(run)
             await server.sql.write(runs.forget, run)
         status, seconds = "rolled_back" if ended.is_open else ended.status, monotonic() - started
         await recorder.done(ended.error)
