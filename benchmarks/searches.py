@@ -49,13 +49,17 @@ def _item(n: int) -> tuple[tuple[str, ...], str, dict[str, Any]]:
     return ("users", str(n // 50)), str(n), value
 
 
-def _ratio(first: Callable[[], Any], second: Callable[[], Any]) -> tuple[float, float, float]:
+def _ratio(
+    first: Callable[[], Any],
+    second: Callable[[], Any],
+    clock: Callable[[], float] = time.perf_counter,
+) -> tuple[float, float, float]:
     """Time two calls in turn. Return their median milliseconds, and the second over the first."""
 
     def milliseconds(call: Callable[[], Any]) -> float:
-        started = time.perf_counter()
+        started = clock()
         call()
-        return (time.perf_counter() - started) * 1e3
+        return (clock() - started) * 1e3
 
     pairs = [(milliseconds(first), milliseconds(second)) for _ in range(ROUNDS + 1)][1:]
     one, other = (median(side) for side in zip(*pairs, strict=True))
@@ -121,7 +125,7 @@ def _memory_store() -> Iterator[tuple[str, tuple[float, float, float]]]:
     stores: list[Any] = [TheirMemoryStore(), InMemoryStore()]
     for title, call in calls.items():
         assert all(map(call, stores))
-        yield title, _ratio(*(partial(call, store) for store in stores))
+        yield title, _ratio(*(partial(call, store) for store in stores), clock=time.process_time)
 
 
 def _report(title: str, figures: tuple[float, float, float], limit: float) -> bool:

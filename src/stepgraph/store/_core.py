@@ -53,7 +53,7 @@ class Write:
     document: dict[str, Any]
     exact: Any
     ttl_seconds: float | None
-    texts: list[str]
+    texts: Sequence[str]
     vectors: Sequence[Vector] = ()
 
 
@@ -201,7 +201,7 @@ class Store(BaseStore, Closing):
         except (TypeError, ValueError) as error:
             raise _unsavable(op, str(error)) from error
         texts: list[str] = []
-        if self.index_config and op.index is not False:
+        if self.index_config is not None and op.index is not False:
             paths = self.index_config.get("fields") or ["$"] if op.index is None else op.index
             for path in [paths] if isinstance(paths, str) else paths:
                 texts += get_text_at_path(document, path)
@@ -259,9 +259,11 @@ class Store(BaseStore, Closing):
 
 
 def _check_page(op: SearchOp | ListNamespacesOp) -> None:
-    for name, number in ("limit", op.limit), ("offset", op.offset):
-        if not isinstance(number, int) or number < 0:
-            raise ValueError(f"`{name}` must be a whole number, 0 or more, not {number!r}.")
+    limit, offset = op.limit, op.offset
+    if not (isinstance(limit, int) and isinstance(offset, int) and limit >= 0 and offset >= 0):
+        raise ValueError(
+            f"`limit` and `offset` must be whole numbers, 0 or more, not {limit!r} and {offset!r}."
+        )
 
 
 def _unsavable(op: PutOp, reason: str) -> UnsavableValueError:

@@ -10,6 +10,7 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 MAX_DEPTH = 200
+_BIG = 2**999  # Larger integers do not fit a float.
 
 # Postgres cannot hold NUL in JSON, and UTF-8 cannot hold half of a surrogate pair.
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
@@ -30,7 +31,7 @@ def _convert(value: Any, depth: int, changed: list[Any]) -> Any:
     kind = type(value)
     if kind is str and ("\0" not in value if value.isascii() else not _UNSTORABLE.search(value)):
         return value
-    if kind is int and value.bit_length() < 1000:
+    if kind is int and abs(value) < _BIG:
         return value
     if value is None or kind is bool or (kind is float and math.isfinite(value)):
         return value
@@ -45,7 +46,12 @@ def _convert(value: Any, depth: int, changed: list[Any]) -> Any:
             if type(key) is not str or not key.isprintable():
                 changed += [] if type(key) is str else [key]
                 key = str(_convert(key, depth, changed))
-            fields[key] = _convert(member, depth, changed)
+            kind = type(member)  # The commonest members are tested here, which saves a call.
+            is_plain_text = kind is str and member.isascii() and "\0" not in member
+            if is_plain_text or (kind is int and abs(member) < _BIG):
+                fields[key] = member
+            else:
+                fields[key] = _convert(member, depth, changed)
         return fields
     if isinstance(value, (list, tuple)):
         return [_convert(member, depth, changed) for member in value]

@@ -8,21 +8,23 @@ import marshal
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import chain, islice, repeat
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from stepgraph.store._core import Address, Search, Store, Write
 from stepgraph.store._filters import Condition
+from stepgraph.store._values import json_form
 from stepgraph.store._vectors import Cosine
 from stepgraph.store.base import (
+    NOT_PROVIDED,
     GetOp,
     IndexConfig,
     Item,
+    NotProvided,
     Op,
-    PutOp,
     Result,
     SearchItem,
     SearchOp,
@@ -102,16 +104,32 @@ class InMemoryStore(Store):
         entry = entries.get(str(key))
         return None if entry is None else entry.item(Item, refresh_ttl is not False)
 
+    def put(
+        self,
+        namespace: tuple[str, ...],
+        key: str,
+        value: Mapping[str, Any],
+        index: Literal[False] | list[str] | None = None,
+        *,
+        ttl: float | NotProvided | None = NOT_PROVIDED,
+    ) -> None:
+        """Store a value, in place of any that the key had. See `BaseStore.put`."""
+        # The same shortcut as in `get`, for a value of plain JSON that has no vectors or lifetime.
+        is_simple = type(self) is InMemoryStore and not (self.embeddings or self.ttl_config)
+        if is_simple and ttl is NOT_PROVIDED and type(value) is dict:
+            try:
+                document, is_exact = json_form(value)
+            except (TypeError, ValueError):
+                is_exact = False
+            if is_exact and (labels := tuple(namespace)) in self._entries:
+                with self._lock:
+                    return self._put(labels, str(key), Write(document, None, None, ()), time.time())
+        return super().put(namespace, key, value, index, ttl=ttl)
+
     def _perform(self, op: Op) -> Result:
-        # The same shortcut for `put` and `search`.
-        if type(self) is not InMemoryStore or self.embeddings or self.ttl_config:
-            return self.batch([op])[0]
-        if type(op) is PutOp and op.value is not None and tuple(op.namespace) in self._entries:
-            write, now = self._capture(op), time.time()
-            with self._lock:
-                self._put(tuple(op.namespace), op.key, write, now)
-            return None
-        if type(op) is SearchOp and tuple(op.namespace_prefix) in self._under:
+        # And for `search`.
+        is_simple = type(self) is InMemoryStore and not (self.embeddings or self.ttl_config)
+        if is_simple and type(op) is SearchOp and tuple(op.namespace_prefix) in self._under:
             return self._search(Search(op), None)
         return self.batch([op])[0]
 
