@@ -107,7 +107,7 @@ def test_a_return_direct_tool_has_the_last_word():
 def test_the_agent_stops_politely_before_the_recursion_limit():
     model = Scripted(lines=[[call("double", str(n), n=n)] for n in range(9)])
     last = create_react_agent(model, [double]).invoke(HI, {"recursion_limit": 6})["messages"][-1]
-    assert "ran out of steps" in last.content
+    assert "Sorry, need more steps" in last.content
     assert not last.tool_calls
 
 

@@ -101,7 +101,7 @@ def test_by_default_the_model_hears_only_of_its_own_mistakes(run):
     bad, unknown = run(node, [call("double", n="many"), call("triple")])["messages"]
     assert (bad.status, unknown.status) == ("error", "error")
     assert "n: Input should be a valid integer" in bad.content
-    assert "'triple'" in unknown.content
+    assert "Error: triple is not a valid tool" in unknown.content
     assert "double, fail" in unknown.content
     with pytest.raises(KeyError):
         run(node, [call("fail", kind="key")])

@@ -16,7 +16,8 @@ from stepgraph.prebuilt._models import chat_model_of, field_of
 from stepgraph.runtime import Runtime
 from stepgraph.types import Send
 
-OUT_OF_STEPS = "I ran out of steps before I could finish this request."
+# Programs recognise this reply by its opening words, so those are LangGraph's.
+OUT_OF_STEPS = "Sorry, need more steps than the recursion limit allows."
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -106,12 +106,12 @@ class Injection:
     def arguments(
         self, given: Mapping[str, Any], runtime: ToolRuntime[Any, Any] | None, messages_key: str
     ) -> dict[str, Any]:
-        """Return a call's full arguments. `runtime` may be `None` if nothing is `filled`.
+        """Return a call's full arguments. `runtime` is read only if something is `filled`.
 
         What the model wrote for an injected parameter is dropped: it must not choose those.
         """
         arguments = {name: value for name, value in given.items() if name not in self._hidden}
-        if runtime is None:
+        if runtime is None or not self.filled:
             return arguments
         if self._state:
             arguments.update(self._from_state(runtime.state, messages_key))

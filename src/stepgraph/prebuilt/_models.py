@@ -16,6 +16,9 @@ if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel
 
 
+PROMPT_RUNNABLE_NAME = "Prompt"
+
+
 def field_of(state: Any, key: str) -> Any:
     """Return one key of a state that is a dict or an object, or `None`."""
     return state.get(key) if isinstance(state, dict) else getattr(state, key, None)
@@ -28,14 +31,14 @@ def prompt_runnable(prompt: Any) -> Runnable[Any, Any]:
     if prompt is None or isinstance(prompt, SystemMessage):
         opening = [] if prompt is None else [prompt]
         return RunnableCallable(
-            lambda state: [*opening, *field_of(state, "messages")], name="Prompt"
+            lambda state: [*opening, *field_of(state, "messages")], name=PROMPT_RUNNABLE_NAME
         )
     if isinstance(prompt, Runnable):
         return prompt
     if inspect.iscoroutinefunction(prompt):
-        return RunnableCallable(None, prompt, name="Prompt")
+        return RunnableCallable(None, prompt, name=PROMPT_RUNNABLE_NAME)
     if callable(prompt):
-        return RunnableCallable(prompt, name="Prompt")
+        return RunnableCallable(prompt, name=PROMPT_RUNNABLE_NAME)
     raise ValueError(
         f"prompt is text, a SystemMessage, a function or a Runnable, not a {type(prompt).__name__}."
     )

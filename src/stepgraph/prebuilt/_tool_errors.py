@@ -14,13 +14,18 @@ from pydantic_core import ErrorDetails
 
 from stepgraph.errors import GraphBubbleUp, is_invalid_resume
 
+# Prompts and tests match on the opening words of these messages, so those are LangGraph's.
 INVALID_TOOL_NAME_ERROR_TEMPLATE = (
-    "Error: there is no tool named '{requested_tool}'. The tools are: {available_tools}."
+    "Error: {requested_tool} is not a valid tool. Choose one of [{available_tools}]."
 )
 TOOL_CALL_ERROR_TEMPLATE = "Error: {error}\nCorrect the call and try again."
+TOOL_EXECUTION_ERROR_TEMPLATE = (
+    "Error executing tool '{tool_name}' with kwargs {tool_kwargs} with error:\n"
+    " {error}\nCorrect the call and try again."
+)
 TOOL_INVOCATION_ERROR_TEMPLATE = (
-    "Error: tool '{tool_name}' does not accept the arguments {tool_kwargs}.\n"
-    "{error}\nCorrect them and try again."
+    "Error invoking tool '{tool_name}' with kwargs {tool_kwargs} with error:\n"
+    " {error}\nCorrect the arguments and try again."
 )
 
 ErrorHandling: TypeAlias = (

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, TypeAlias
 
 from langchain_core.messages import AIMessage, ToolCall, ToolMessage
 from langchain_core.runnables import RunnableConfig, ensure_config
@@ -30,6 +30,7 @@ from stepgraph.prebuilt._request import (
 from stepgraph.prebuilt._tool_errors import (
     INVALID_TOOL_NAME_ERROR_TEMPLATE,
     TOOL_CALL_ERROR_TEMPLATE,
+    TOOL_EXECUTION_ERROR_TEMPLATE,
     TOOL_INVOCATION_ERROR_TEMPLATE,
     ErrorHandling,
     ToolInvocationError,
@@ -46,6 +47,7 @@ from stepgraph.runtime import Runtime
 __all__ = [
     "INVALID_TOOL_NAME_ERROR_TEMPLATE",
     "TOOL_CALL_ERROR_TEMPLATE",
+    "TOOL_EXECUTION_ERROR_TEMPLATE",
     "TOOL_INVOCATION_ERROR_TEMPLATE",
     "AsyncToolCallWrapper",
     "InjectedState",
@@ -60,16 +62,8 @@ __all__ = [
     "tools_condition",
 ]
 
-_NOT_GIVEN = object()
-
-
-class _Batch(NamedTuple):
-    """One input of the node. `key` is `None` if the state is a bare list of messages."""
-
-    calls: Sequence[ToolCall]
-    state: Any
-    key: str | None
-    runtime: Runtime[Any]
+_InputType: TypeAlias = Literal["list", "dict", "tool_calls"]
+_Runtime: TypeAlias = ToolRuntime[Any, Any]
 
 
 class ToolNode(RunnableCallable):
@@ -116,76 +110,128 @@ class ToolNode(RunnableCallable):
         return self._tools_by_name
 
     def _func(self, input: Any, config: RunnableConfig, runtime: Runtime[Any]) -> Any:
-        batch = self._read(input, runtime)
-        return combine_replies(
-            run_calls(batch.calls, config, partial(self._handle_call, batch)), batch.key
-        )
+        calls, input_type = self._parse_input(input)
+
+        def run(call: ToolCall, config: RunnableConfig) -> Reply:
+            return self._run_one(call, input_type, self._runtime_for(call, input, config, runtime))
+
+        return combine_replies(run_calls(calls, config, run), self._key(input_type))
 
     async def _afunc(self, input: Any, config: RunnableConfig, runtime: Runtime[Any]) -> Any:
-        batch = self._read(input, runtime)
-        replies = await arun_calls(batch.calls, config, partial(self._ahandle_call, batch))
-        return combine_replies(replies, batch.key)
+        calls, input_type = self._parse_input(input)
 
-    def _read(self, input: Any, runtime: Runtime[Any]) -> _Batch:
-        key = self._messages_key
-        if isinstance(input, dict) and input.get("__type") == "tool_call_with_context":
-            return _Batch([input["tool_call"]], input["state"], key, runtime)
-        is_list = isinstance(input, list)
-        messages = messages_in(input, key, "ToolNode")
-        if is_list and isinstance(input[-1], dict) and input[-1].get("type") == "tool_call":
-            return _Batch(input, _NOT_GIVEN, key, runtime)
+        def run(call: ToolCall, config: RunnableConfig) -> Awaitable[Reply]:
+            return self._arun_one(call, input_type, self._runtime_for(call, input, config, runtime))
+
+        return combine_replies(await arun_calls(calls, config, run), self._key(input_type))
+
+    # The next six methods have LangGraph's names and parameters. Libraries call and override them,
+    # and monitoring agents wrap them, some in order to block a call. Every call must pass through.
+
+    def _parse_input(self, input: Any) -> tuple[Sequence[ToolCall], _InputType]:
+        if _has_context(input):
+            return [input["tool_call"]], "tool_calls"
+        messages = messages_in(input, self._messages_key, "ToolNode")
+        if _is_list_of_calls(input):
+            return input, "tool_calls"
         for message in reversed(messages):
             if isinstance(message, AIMessage):
-                return _Batch(message.tool_calls, input, None if is_list else key, runtime)
+                return message.tool_calls, "list" if isinstance(input, list) else "dict"
         raise ValueError("ToolNode runs the calls of the last AIMessage, but was given none.")
 
-    def _handle_call(self, batch: _Batch, call: ToolCall, config: RunnableConfig) -> Reply:
-        config = _config_for(call, config)
-        if self._wrap_tool_call is None:
-            return self._execute(batch, config, self._request(batch, call, config, wrapped=False))
-        request = self._request(batch, call, config, wrapped=True)
-        execute: Any = partial(self._execute, batch, config)
-        try:
-            return self._wrap_tool_call(request, execute)
-        except Exception as error:
-            return self._wrapper_failed(request.tool_call, error)
+    def _run_one(self, call: ToolCall, input_type: _InputType, tool_runtime: _Runtime) -> Reply:
+        return self._run_wrapped(self._request(call, tool_runtime), input_type)
 
-    async def _ahandle_call(self, batch: _Batch, call: ToolCall, config: RunnableConfig) -> Reply:
-        if self._awrap_tool_call is None and self._wrap_tool_call is not None:
-            return await in_thread(partial(self._handle_call, batch, call, config))
-        config = _config_for(call, config)
-        request = self._request(batch, call, config, wrapped=self._awrap_tool_call is not None)
+    async def _arun_one(
+        self, call: ToolCall, input_type: _InputType, tool_runtime: _Runtime
+    ) -> Reply:
+        request, config = self._request(call, tool_runtime), tool_runtime.config
         if self._awrap_tool_call is None:
-            return await self._aexecute(batch, config, request)
-        execute: Any = partial(self._aexecute, batch, config)
+            if self._wrap_tool_call is not None:
+                return await in_thread(partial(self._run_wrapped, request, input_type))
+            return await self._execute_tool_async(request, input_type, config)
+        execute: Any = partial(self._execute_tool_async, input_type=input_type, config=config)
         try:
             return await self._awrap_tool_call(request, execute)
         except Exception as error:
             return self._wrapper_failed(request.tool_call, error)
 
-    def _request(
-        self, batch: _Batch, call: ToolCall, config: RunnableConfig, *, wrapped: bool
-    ) -> ToolCallRequest:
-        tool = self.tools_by_name.get(call["name"])
-        if not wrapped and (tool is None or not self._bind(tool).injection.filled):
-            # Neither a wrapper nor the tool will read the state or the runtime.
-            return ToolCallRequest(call, tool, None, None)  # type: ignore[arg-type]
-        state = batch.state
-        if state is _NOT_GIVEN:
+    def _execute_tool_sync(
+        self, request: ToolCallRequest, input_type: _InputType, config: RunnableConfig
+    ) -> Reply:
+        call = request.tool_call
+        if request.tool is None:
+            return self._unknown_tool(call)
+        bound = self._bind(request.tool)
+        arguments = self._inject_tool_args(call, request.runtime, request.tool)["args"]
+        try:
+            return validate_output(bound.call(call, arguments, config), call, self._key(input_type))
+        except Exception as error:
+            return self._tool_failed(bound, call, error)
+
+    async def _execute_tool_async(
+        self, request: ToolCallRequest, input_type: _InputType, config: RunnableConfig
+    ) -> Reply:
+        call = request.tool_call
+        if request.tool is None:
+            return self._unknown_tool(call)
+        bound = self._bind(request.tool)
+        arguments = self._inject_tool_args(call, request.runtime, request.tool)["args"]
+        try:
+            output = await bound.acall(call, arguments, config)
+            return validate_output(output, call, self._key(input_type))
+        except Exception as error:
+            return self._tool_failed(bound, call, error)
+
+    def _inject_tool_args(
+        self, tool_call: ToolCall, tool_runtime: _Runtime, tool: BaseTool | None = None
+    ) -> ToolCall:
+        """Return a copy of the call that also has the arguments which the graph fills in."""
+        if not isinstance(tool, BaseTool):
+            tool = self.tools_by_name.get(tool_call["name"])
+        if tool is None:
+            return tool_call
+        injection = self._bind(tool).injection
+        arguments = injection.arguments(tool_call["args"], tool_runtime, self._messages_key)
+        return {**tool_call, "args": arguments}
+
+    def _run_wrapped(self, request: ToolCallRequest, input_type: _InputType) -> Reply:
+        config = request.runtime.config
+        if self._wrap_tool_call is None:
+            return self._execute_tool_sync(request, input_type, config)
+        execute: Any = partial(self._execute_tool_sync, input_type=input_type, config=config)
+        try:
+            return self._wrap_tool_call(request, execute)
+        except Exception as error:
+            return self._wrapper_failed(request.tool_call, error)
+
+    def _key(self, input_type: _InputType) -> str | None:
+        """Return the state's key for messages, or `None` if the state is itself the list."""
+        return None if input_type == "list" else self._messages_key
+
+    def _runtime_for(
+        self, call: ToolCall, input: Any, config: RunnableConfig, runtime: Runtime[Any]
+    ) -> _Runtime:
+        config = ensure_config(config)
+        config["metadata"]["lc_tool_call_id"] = call["id"]
+        state = input["state"] if _has_context(input) else input
+        if _is_list_of_calls(input):  # A `Send` that leaves the state out.
             task = task_of(config)
             state = {} if task is None else task.read_state()
-        runtime = ToolRuntime(
+        return ToolRuntime(
             state=state,
-            context=batch.runtime.context,
+            context=runtime.context,
             config=config,
-            stream_writer=batch.runtime.stream_writer,
+            stream_writer=runtime.stream_writer,
             tool_call_id=call["id"],
-            store=batch.runtime.store,
+            store=runtime.store,
             tools=list(self.tools_by_name.values()),
-            execution_info=batch.runtime.execution_info,
-            server_info=batch.runtime.server_info,
+            execution_info=runtime.execution_info,
+            server_info=runtime.server_info,
         )
-        return ToolCallRequest(call, tool, state, runtime)
+
+    def _request(self, call: ToolCall, runtime: _Runtime) -> ToolCallRequest:
+        return ToolCallRequest(call, self.tools_by_name.get(call["name"]), runtime.state, runtime)
 
     def _bind(self, tool: BaseTool) -> BoundTool:
         bound = self._bound.get(tool.name)
@@ -195,41 +241,13 @@ class ToolNode(RunnableCallable):
                 self._bound[tool.name] = bound
         return bound
 
-    def _prepare(self, request: ToolCallRequest) -> tuple[BoundTool, dict[str, Any]] | ToolMessage:
-        call = request.tool_call
-        if request.tool is not None:
-            bound = self._bind(request.tool)
-            return bound, bound.injection.arguments(
-                call["args"], request.runtime, self._messages_key
-            )
+    def _unknown_tool(self, call: ToolCall) -> ToolMessage:
         if call["name"] in self.tools_by_name:
             raise TypeError(
                 f"The request for {call['name']!r} has no tool. A wrapper that renames a call "
                 "must pass tool= to request.override() as well."
             )
         return unknown_tool_reply(call, self.tools_by_name)
-
-    def _execute(self, batch: _Batch, config: RunnableConfig, request: ToolCallRequest) -> Reply:
-        prepared = self._prepare(request)
-        if not isinstance(prepared, tuple):
-            return prepared
-        (bound, arguments), call = prepared, request.tool_call
-        try:
-            return validate_output(bound.call(call, arguments, config), call, batch.key)
-        except Exception as error:
-            return self._tool_failed(bound, call, error)
-
-    async def _aexecute(
-        self, batch: _Batch, config: RunnableConfig, request: ToolCallRequest
-    ) -> Reply:
-        prepared = self._prepare(request)
-        if not isinstance(prepared, tuple):
-            return prepared
-        (bound, arguments), call = prepared, request.tool_call
-        try:
-            return validate_output(await bound.acall(call, arguments, config), call, batch.key)
-        except Exception as error:
-            return self._tool_failed(bound, call, error)
 
     def _tool_failed(self, bound: BoundTool, call: ToolCall, error: Exception) -> ToolMessage:
         if is_control_flow(error):
@@ -247,10 +265,13 @@ class ToolNode(RunnableCallable):
         return error_reply(call, describe(error, self._handle_tool_errors))
 
 
-def _config_for(call: ToolCall, config: RunnableConfig) -> RunnableConfig:
-    own = ensure_config(config)
-    own["metadata"]["lc_tool_call_id"] = call["id"]
-    return own
+def _has_context(input: Any) -> bool:
+    return isinstance(input, dict) and input.get("__type") == "tool_call_with_context"
+
+
+def _is_list_of_calls(input: Any) -> bool:
+    last = input[-1] if isinstance(input, list) else None
+    return isinstance(last, dict) and last.get("type") == "tool_call"
 
 
 def messages_in(state: Any, key: str, reader: str) -> Sequence[Any]:
