@@ -40,6 +40,7 @@ __all__ = [
     "UnknownInterruptError",
     "UnknownNodeError",
     "UnsavableValueError",
+    "create_error_message",
     "is_invalid_resume",
 ]
 
@@ -52,6 +53,11 @@ class ErrorCode(Enum):
     INVALID_GRAPH_NODE_RETURN_VALUE = "INVALID_GRAPH_NODE_RETURN_VALUE"
     MULTIPLE_SUBGRAPHS = "MULTIPLE_SUBGRAPHS"
     INVALID_CHAT_HISTORY = "INVALID_CHAT_HISTORY"
+
+
+def create_error_message(*, message: str, error_code: ErrorCode) -> str:
+    """Return `message` followed by its error code, for libraries that raise the engine's errors."""
+    return f"{message}\nError code: {error_code.value}"
 
 
 class GraphRecursionError(RecursionError):

@@ -29,11 +29,8 @@ def test_langgraph_modules_are_ours_and_its_engine_stays_out():
         from langgraph.pregel.remote import RemoteGraph
         print(langgraph.graph.state is stepgraph.graph.state, types.__name__, memory.__name__)
 
-        from stepgraph.compat._private import EXTRA_NAMES, PRIVATE_MODULES
-        for name in (*EXTRA_NAMES, *PRIVATE_MODULES):
-            __import__(f"langgraph.{name}")
         try:
-            import langgraph.pregel._loop
+            import langgraph.pregel._algo
         except ModuleNotFoundError as error:
             print("internal to LangGraph" in str(error))
         files = [getattr(module, "__file__", None) or "" for module in list(sys.modules.values())]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import runpy
 import sys
 from collections.abc import Sequence
 
@@ -32,6 +31,8 @@ def install() -> None:
 
 def run_script(path: str | os.PathLike[str], args: Sequence[str] = ()) -> None:
     """Call `install()`, then run a script in this process as `python path args...` would."""
+    import runpy
+
     install()
     script = os.fspath(path)
     sys.argv = [script, *args]
