@@ -14,6 +14,7 @@ from a2a.types import TaskState
 from a2a.utils import errors
 
 from tests.server.harness import PATIENCE
+from tests.server.local import serving
 
 pytestmark = pytest.mark.anyio
 
@@ -128,6 +129,16 @@ def test_version_0_3_and_the_card_by_query_work(dev):
     assert task["artifacts"][0]["parts"] == [{"kind": "text", "text": "You said: hi"}]
     last = json.loads([each for each in lines if each.startswith("data:")][-1][5:])["result"]
     assert (last["status"]["state"], last["final"]) == ("completed", True)
+
+
+async def test_the_card_names_the_mount_prefix_and_the_api_key():
+    async with serving({"http": {"mount_prefix": "/api"}}, keys=["k"]) as http:
+        reply = await http.get(
+            "/api/a2a/echo/.well-known/agent-card.json", headers={"x-api-key": "k"}
+        )
+    card = reply.json()
+    assert card["url"].startswith("http://localhost/api/a2a/")
+    assert card["securitySchemes"]["api_key"]["apiKeySecurityScheme"]["name"] == "x-api-key"
 
 
 async def test_a_task_and_its_context_are_their_users_alone(guarded):

@@ -44,11 +44,13 @@ def test_a_run_that_polls_another_needs_no_free_slot(one_slot):
     assert errand(one_slot, "nest", thread, levels=1) == ["bottom"]
 
 
-def test_a_run_queues_another_on_its_own_thread(one_slot):
+def test_a_run_queues_another_on_its_own_thread_but_cannot_wait_for_it(one_slot):
     thread = one_slot.threads.create()["thread_id"]
-    following = errand(one_slot, "follow_up", thread)
+    following = errand(one_slot, "follow_up", thread, method="create")
     assert one_slot.runs.join(thread, following)["result"] == "bottom"
     assert [(x["status"], x["attempt"]) for x in one_slot.runs.list(thread)] == [("success", 1)] * 2
+    with pytest.raises(Exception, match="cannot wait for a new run on its own thread"):
+        errand(one_slot, "follow_up", thread, method="wait")
 
 
 def test_a_stream_arrives_as_it_is_written_even_in_a_worker(client, folder):

@@ -160,6 +160,14 @@ def test_an_answer_keeps_the_settings_of_the_run_that_asked(http, thread):
     assert data(replay(http, thread), "tools")[-1]["output"]["content"] == "refunded A!"
 
 
+def test_an_answer_does_not_inherit_the_headers_of_the_run_that_asked(http, client, thread):
+    client.runs.wait(thread, "approval", input={"order": "A"}, headers={"x-tenant": "anns"})
+    [asked] = data(replay(http, thread), "input.requested")
+    command(http, thread, "input.respond", interrupt_id=asked["interrupt_id"], response="yes")
+    settings = [run["kwargs"]["config"]["configurable"] for run in client.runs.list(thread)]
+    assert ["x-tenant" in each for each in settings] == [False, True]
+
+
 def test_a_message_to_a_paused_thread_approves_nothing(http, thread, folder):
     for order in "AB":
         start(http, thread, "approval", folder.order(order))

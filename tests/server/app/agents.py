@@ -128,10 +128,10 @@ async def read_from_another_loop(thread):
     return await asyncio.to_thread(asyncio.run, read(thread))
 
 
-async def follow_up():
+async def follow_up(method):
     thread = get_config()["configurable"]["thread_id"]
     bottom = {"job": "nest", "given": {"levels": 0}}
-    return (await own_server.runs.create(thread, "errand", input=bottom))["run_id"]
+    return (await getattr(own_server.runs, method)(thread, "errand", input=bottom))["run_id"]
 
 
 async def count(key):

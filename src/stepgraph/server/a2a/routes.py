@@ -29,17 +29,18 @@ async def call_agent(
 @router.get("/a2a/{assistant_id}" + _CARD)
 async def read_agent_card(assistant_id: Id, request: Request, caller: Caller) -> Response:
     """Describe an assistant as an agent."""
-    return await _card(caller, assistant_id, str(request.url).rpartition("/a2a/")[0])
+    return await _card(caller, assistant_id, request)
 
 
 @router.get(_CARD)
 async def find_agent_card(assistant_id: Id, request: Request, caller: Caller) -> Response:
     """Describe the assistant that the query names."""
-    return await _card(caller, assistant_id, str(request.url).partition(_CARD)[0])
+    return await _card(caller, assistant_id, request)
 
 
-async def _card(caller: Access, name: str, base_url: str) -> Response:
+async def _card(caller: Access, name: str, request: Request) -> Response:
     assistant = await caller.assistant(name)
     card = await import_for_route("stepgraph.server.a2a.card", "a2a")
-    url = f"{base_url}/a2a/{quote(assistant.assistant_id, safe='')}"
+    path = f"{request.scope.get('root_path', '')}/a2a/{quote(assistant.assistant_id, safe='')}"
+    url = f"{request.url.scheme}://{request.url.netloc}{path}"
     return Json(card.describe(assistant, url, caller.server.guard.kind))

@@ -50,6 +50,12 @@ class LoopbackTransport(httpx.AsyncBaseTransport):
                 "The server has not started yet. Call it from a node, not at import time.",
                 request=request,
             )
+        if _waits_for_own_thread(request):
+            # Not as a 409, whose reason the SDK's `runs.wait` would not show.
+            raise RuntimeError(
+                "A run cannot wait for a new run on its own thread, which would start only after "
+                "it. Use another thread, or runs.create."
+            )
         server, make_app, loop = self._target
         exchange = _Exchange(loop, await request.aread())
         try:
@@ -58,6 +64,14 @@ class LoopbackTransport(httpx.AsyncBaseTransport):
             exchange.disconnect()
             raise
         return httpx.Response(start["status"], headers=start["headers"], stream=exchange)
+
+
+def _waits_for_own_thread(request: httpx.Request) -> bool:
+    run = current_run.get()
+    return run is not None and request.url.path in (
+        f"/threads/{run.thread_id}/runs/wait",
+        f"/threads/{run.thread_id}/runs/stream",
+    )
 
 
 def _identity(server: Server, headers: dict[str, str]) -> dict[str, Access]:

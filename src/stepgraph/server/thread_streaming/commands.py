@@ -115,8 +115,10 @@ async def _resume_request(access: Access, thread_id: str, params: dict[str, Any]
         RunCreate, given | _STREAMED | {"assistant_id": assistant_id, "command": command}
     )
     # The command has no field for most settings, so a client has no way to repeat them.
-    config = settings.get("config", {})
-    request.config.configurable = config.get("configurable", {}) | request.config.configurable
+    config, headers = settings.get("config", {}), access.server.config.http.configurable_headers
+    # But for the headers of that run's request, which may be another person's credentials.
+    kept = {key: x for key, x in config.get("configurable", {}).items() if not headers.passes(key)}
+    request.config.configurable = kept | request.config.configurable
     request.config.recursion_limit = request.config.recursion_limit or config.get("recursion_limit")
     request.context = settings.get("context", {}) | request.context
     return request
