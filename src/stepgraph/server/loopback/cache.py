@@ -11,7 +11,7 @@ from datetime import timedelta
 from time import monotonic
 from typing import Any, Final, Literal, NamedTuple
 
-import orjson
+import msgspec
 
 from stepgraph.server import limits
 from stepgraph.server.logs import about, logger
@@ -47,12 +47,11 @@ class _Entries:
         if lifetime is not None and lifetime < timedelta(0):
             raise ValueError(f"The lifetime of cache key {key!r:.80} is negative.")
         try:
-            json = orjson.dumps(value, option=orjson.OPT_NON_STR_KEYS)
-        except orjson.JSONEncodeError as error:
+            json = msgspec.json.encode(value)
+        except TypeError as error:
             raise TypeError(f"The value for cache key {key!r:.80} is not JSON: {error}.") from None
         now = monotonic()
-        # orjson's result keeps spare room, which a copy does not.
-        entry = _Entry(bytes(memoryview(json)), now, now + _seconds(lifetime or _LONGEST))
+        entry = _Entry(json, now, now + _seconds(lifetime or _LONGEST))
         if _size(key, entry) > limits.CACHE_BYTES:
             raise ValueError(
                 f"The value for cache key {key!r:.80} is larger than the whole cache "
@@ -83,7 +82,7 @@ _loads: Final[dict[tuple[asyncio.AbstractEventLoop, str], asyncio.Task[Any]]] = 
 async def cache_get(key: str) -> Any:
     """Return a copy of the key's value, or `None` if it has none."""
     entry = _entries.get(key)
-    return None if entry is None else orjson.loads(entry.json)
+    return None if entry is None else msgspec.json.decode(entry.json)
 
 
 async def cache_set(key: str, value: Any, ttl: timedelta | None = None) -> None:
@@ -101,7 +100,7 @@ class _Source:
     model: Any
 
     def read(self, entry: _Entry) -> Any:
-        value = orjson.loads(entry.json)
+        value = msgspec.json.decode(entry.json)
         return value if self.model is None else self.model.model_validate(value)
 
     def keep(self, value: Any) -> None:

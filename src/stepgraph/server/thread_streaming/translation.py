@@ -101,8 +101,9 @@ class Translation:
         self._run = run
         self._is_new_fork = run is not None and bool(run.kwargs["checkpoint"])
         self._has_started = False
-        self._messages: dict[str, _OpenMessage] = {}
-        self._subgraphs: dict[Namespace, None] = {}  # Those at work, in the order they started.
+        self._messages: dict[str, dict[str, _OpenMessage]] = {}  # By task, and then by id.
+        # For each graph that is at work, the subgraphs that it has started.
+        self._subgraphs: dict[Namespace, list[Namespace]] = {(): []}
         self._interrupts: dict[str, tuple[Namespace, dict[str, Any]]] = {}
         self._is_paused = False
         # A run records a step's values and then its checkpoint. Clients need the reverse order.
@@ -129,7 +130,7 @@ class Translation:
             # The JavaScript SDK reads `payload`, and the Python SDK reads `value`.
             data = {"interrupt_id": interrupt_id, "payload": asked["value"], **asked}
             events.append(ProtocolEvent("input.requested", namespace, data))
-        events += self._end_subgraphs((), outcome)
+        events += self._end_graph((), outcome)
         events.append(ProtocolEvent("lifecycle", (), outcome | self._graph_name()))
         return self._numbered(number, events)
 
@@ -204,8 +205,8 @@ class Translation:
 
     def _release_values(self, namespace: Namespace) -> Iterator[ProtocolEvent]:
         """Send the values held for a graph that has gone on without a checkpoint."""
-        for held in _inside(namespace, self._held_values):
-            yield ProtocolEvent("values", held, self._held_values.pop(held))
+        if namespace in self._held_values:
+            yield ProtocolEvent("values", namespace, self._held_values.pop(namespace))
 
     def _updates(self, namespace: Namespace, updates: Any) -> Iterator[ProtocolEvent]:
         for node, values in updates.items() if isinstance(updates, dict) else ():
@@ -227,12 +228,12 @@ class Translation:
     def _message(
         self, namespace: Namespace, message: dict[str, Any], metadata: dict[str, Any]
     ) -> Iterator[ProtocolEvent]:
-        current = self._messages.get(message["id"])
-        if current is None:
-            task = metadata.get("langgraph_checkpoint_ns", "").rpartition(":")[2]
+        task_id = metadata.get("langgraph_checkpoint_ns", "").rpartition(":")[2]
+        of_task = self._messages.setdefault(task_id, {})
+        if (current := of_task.get(message["id"])) is None:
             node = metadata.get("langgraph_node")
-            current = _OpenMessage(MessageTranslation(message, metadata), namespace, node, task)
-            self._messages[message["id"]] = current
+            current = _OpenMessage(MessageTranslation(message, metadata), namespace, node)
+            of_task[message["id"]] = current
         yield from current.events(current.translation.add(message))
 
     def _task(self, namespace: Namespace, task: dict[str, Any]) -> Iterator[ProtocolEvent]:
@@ -243,21 +244,27 @@ class Translation:
             elif error := task["error"]:
                 outcome = {"event": "failed", "error": _error_text(error)}
             # Not every model marks its last chunk, and one that fails sends none.
-            for key in [key for key, each in self._messages.items() if each.task_id == task["id"]]:
-                message = self._messages.pop(key)
+            for message in self._messages.pop(task["id"], {}).values():
                 yield from message.events(message.translation.close(outcome.get("error")))
-            yield from self._end_subgraphs((*namespace, f"{task['name']}:{task['id']}"), outcome)
+            yield from self._end_graph((*namespace, f"{task['name']}:{task['id']}"), outcome)
         yield ProtocolEvent("tasks", namespace, task)
 
     def _start_subgraphs(self, namespace: Namespace) -> Iterator[ProtocolEvent]:
         for length in range(1, len(namespace) + 1):
             if (path := namespace[:length]) not in self._subgraphs:
-                self._subgraphs[path] = None
+                self._subgraphs[path] = []
+                self._subgraphs[path[:-1]].append(path)
                 data = {"event": "started", "graph_name": path[-1].partition(":")[0]}
                 yield ProtocolEvent("lifecycle", path, data)
 
-    def _end_subgraphs(self, prefix: Namespace, outcome: dict[str, Any]) -> Iterator[ProtocolEvent]:
-        for path in reversed(_inside(prefix, self._subgraphs)):
+    def _end_graph(self, path: Namespace, outcome: dict[str, Any]) -> Iterator[ProtocolEvent]:
+        """End a graph, if it is at work, after the subgraphs that it has started."""
+        if path not in self._subgraphs:
+            return
+        for inner in self._subgraphs[path]:
+            yield from self._end_graph(inner, outcome)
+        yield from self._release_values(path)
+        if path:
             del self._subgraphs[path]
             data = outcome | {"graph_name": path[-1].partition(":")[0]}
             yield ProtocolEvent("lifecycle", path, data)
@@ -268,14 +275,9 @@ class _OpenMessage:
     translation: MessageTranslation
     namespace: Namespace
     node: str | None
-    task_id: str
 
     def events(self, parts: Iterable[dict[str, Any]]) -> Iterator[ProtocolEvent]:
         return (ProtocolEvent("messages", self.namespace, each, self.node) for each in parts)
-
-
-def _inside(prefix: Namespace, namespaces: Iterable[Namespace]) -> list[Namespace]:
-    return [each for each in namespaces if each[: len(prefix)] == prefix]
 
 
 def _error_text(error: Any) -> str:
