@@ -7,6 +7,7 @@ from typing import Literal, TypedDict
 
 import pytest
 from langchain_core.runnables import RunnableLambda
+from langchain_core.tools import tool
 
 START, END = "__start__", "__end__"
 
@@ -82,8 +83,23 @@ def annotated(lib):
     hop.__annotations__["return"] = lib.types.Command[Literal["图 表", "tools"]]
     builder = lib.graph.StateGraph(State).add_node(hop, metadata={"owner": "ops"})
     builder.add_node("图 表", RunnableLambda(idle), error_handler=idle)
-    builder.add_node("tools", lib.prebuilt.ToolNode([]))
+    builder.add_node("tools", lib.prebuilt.ToolNode([tool("look", description="Look.")(idle)]))
     return builder.add_edge(START, "hop").add_conditional_edges("图 表", route).compile()
+
+
+def odd_names(lib):
+    builder = lib.graph.StateGraph(State).add_edge(START, "call").add_node("call", idle)
+    builder.add_node("Guard[email].before_model", idle).add_node("f(x)", idle)
+    ends = {"v1.2": "f(x)", "n > 1": "Guard[email].before_model"}
+    return builder.add_conditional_edges("call", idle, ends).compile()
+
+
+def several_ends(lib):
+    inner = lib.graph.StateGraph(State).add_node("a", idle).add_node("b", idle)
+    builder = lib.graph.StateGraph(State).add_node("early", idle).add_node("late", idle)
+    builder.add_node("inner", inner.add_edge(START, "a").add_edge(START, "b").compile())
+    builder.add_edge(START, "early").add_edge(START, "inner").add_edge("inner", "late")
+    return builder.add_conditional_edges("early", idle, {"no": END, "never": END}).compile()
 
 
 def functional(lib):
@@ -108,6 +124,8 @@ def channels(lib):
 
 
 @pytest.mark.parametrize("xray", [False, True])
-@pytest.mark.parametrize("program", [annotated, functional, entrypoint_as_node, channels])
+@pytest.mark.parametrize(
+    "program", [annotated, odd_names, several_ends, functional, entrypoint_as_node, channels]
+)
 def test_each_front_end(program, xray):
     assert_same(program, xray=xray)

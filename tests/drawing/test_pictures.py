@@ -5,8 +5,10 @@ from xml.etree import ElementTree
 
 import pytest
 from langchain_core.runnables.graph import MermaidDrawMethod
+from langchain_core.tools import tool
 
 from stepgraph.graph import END, START, StateGraph
+from stepgraph.prebuilt import ToolNode
 
 PNG = b"\x89PNG"
 NAMES = ["查询 订单", 'say "hi"', "<b>bold</b>", "a &lt; b", r"C\N\l", "f(x)[0]", "a --> b"]
@@ -46,6 +48,26 @@ def test_names_stay_text_in_svg(name):
 def test_names_stay_text_in_mermaid():
     source = named_everywhere('<i>"a"(1)').draw_mermaid()
     assert source.count("#60;i#62;#34;a#34;#40;1#41;") == 3 and "<i>" not in source
+
+
+@pytest.mark.parametrize("name", ["a) --> b(", "a)b(", "<img src=x>", "a\nclick a b"])
+def test_a_name_that_could_add_to_the_diagram_is_always_escaped(name):
+    assert name not in chain(name).compile().get_graph().draw_mermaid()
+
+
+def test_a_tools_name_stays_text_in_mermaid():
+    node = ToolNode([tool("<b>", description="Bold.")(lambda: "")])
+    assert "<b>" not in chain(("tools", node)).compile().get_graph().draw_mermaid()
+
+
+def test_names_that_mermaid_cannot_parse_are_escaped_on_request():
+    source = chain("end", "check[email]").compile().get_graph().draw_mermaid(escape=True)
+    assert "\tend(" not in source and "(check#91;email#93;)" in source
+
+
+def test_a_node_with_a_labelled_and_an_unlabelled_way_to_the_end_is_drawn():
+    builder = chain("a").add_edge("a", END).add_conditional_edges("a", bool, {"done": END})
+    assert ("a", END) in [edge[:2] for edge in builder.compile().get_graph().edges]
 
 
 def test_png_is_drawn_without_the_network(tmp_path, monkeypatch):

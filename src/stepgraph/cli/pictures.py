@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _FORMATS: dict[str, Callable[[Graph], bytes]] = {
     ".svg": lambda graph: graph.draw_svg().encode(),
     ".png": lambda graph: graph.draw_mermaid_png(),
-    ".mmd": lambda graph: graph.draw_mermaid().encode(),
+    ".mmd": lambda graph: graph.draw_mermaid(escape=True).encode(),
     ".txt": lambda graph: f"{graph.draw_ascii()}\n".encode(),
 }
 
@@ -53,7 +53,7 @@ def draw(
     with redirect_stdout(sys.stderr):
         drawable = load_graph(graph).get_graph(xray=xray)
     if output is None:
-        say(drawable.draw_mermaid(), end="")
+        say(drawable.draw_mermaid(escape=True), end="")
     else:
         output.write_bytes(_FORMATS[output.suffix.lower()](drawable))
         say(f"Wrote {output}")

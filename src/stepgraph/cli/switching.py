@@ -68,7 +68,7 @@ def scan(
     from stepgraph.compat import _scan
 
     findings = _scan.scan(paths or [Path()], packages=packages)
-    kinds = [finding.kind for finding in findings]
+    kinds: list[str] = [finding.kind for finding in findings]
     if as_json:
         for finding in findings:
             print_json(finding._asdict())

@@ -187,7 +187,8 @@ class _Uses(ast.NodeVisitor):
         root: ast.expr = node
         names: list[str] = []
         while isinstance(root, ast.Attribute):
-            root, names = root.value, [root.attr, *names]
+            names.insert(0, root.attr)
+            root = root.value
         if "draw_mermaid_png" in names:
             self.differs(node, _PNG_MESSAGE)
         if not (isinstance(root, ast.Name) and root.id in self.imported):

@@ -49,6 +49,8 @@ def _metadata(
     stops = [when for when, names in breakpoints.items() if names != "*" and node.name in names]
     if stops:
         metadata["__interrupt"] = ",".join(stops)
+    if isinstance(tools := getattr(node.bound, "tools_by_name", None), Mapping) and tools:
+        metadata["__tools"] = list(tools)
     return metadata
 
 

@@ -35,9 +35,16 @@ class Graph(core.Graph):
                 node["data"]["id"] = [*_CLASS_HOMES[path[-1]].split("."), path[-1]]
         return described
 
-    def draw_mermaid(self, **options: Any) -> str:
-        """Return Mermaid source. It takes the options of LangChain's `Graph.draw_mermaid`."""
-        return mermaid.source(self, options)
+    def draw_mermaid(self, *, escape: bool = False, **options: Any) -> str:
+        """Return Mermaid source. It takes the options of LangChain's `Graph.draw_mermaid`.
+
+        Args:
+            escape: Also escape names such as `end` or `check[email]`. Mermaid cannot parse them,
+                but without this they are written as LangGraph writes them.
+        """
+        if escape or not mermaid.is_safe(self):
+            return mermaid.escaped_source(self, options)
+        return super().draw_mermaid(**options)
 
     def draw_ascii(self) -> str:
         """Return the graph as boxes and lines of text."""
@@ -89,7 +96,7 @@ class Graph(core.Graph):
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
         """Show a picture in Jupyter, which draws Mermaid itself where the extra is missing."""
-        text = self.draw_mermaid()
+        text = self.draw_mermaid(escape=True)
         if find_spec("pygraphviz") is None:
             return {"text/plain": text, "text/vnd.mermaid": text}
         return {"text/plain": text, "image/png": self.draw_mermaid_png()}

@@ -1,4 +1,8 @@
-"""Mermaid source from LangChain's writer, with names escaped so that they stay plain text."""
+"""Mermaid source from LangChain's writer, which escapes nothing.
+
+Snapshot tests hold the exact text that LangGraph gives, even where Mermaid cannot parse it. So a
+graph is escaped only on request, or if one of its names could add markup, nodes or edges.
+"""
 
 from __future__ import annotations
 
@@ -6,11 +10,12 @@ import re
 from collections.abc import Mapping
 from typing import Any, Final
 
-from langchain_core.runnables.graph import Edge, Graph
+from langchain_core.runnables.graph import Edge, Graph, Node
 
 _SYNTAX: Final = re.compile(
     r'[][(){}<>|"`$\\\n\r]|[#&](?=#?\w+;)|(?<=[-.=])[-=]|-(?=\.)|%(?=%)|\*|(?<=^\d)\.'
 )
+_UNSAFE: Final = re.compile(r'[<{}|"`;\n\r]|%%|->|--|==|-\.|\.-')
 _KEYWORDS: Final = {
     "call",
     "class",
@@ -26,10 +31,20 @@ _KEYWORDS: Final = {
 }
 
 
-def source(graph: Graph, options: Mapping[str, Any]) -> str:
-    """Return the Mermaid source of a graph."""
+def is_safe(graph: Graph) -> bool:
+    """Tell whether every name and label stays inside its own box or edge without escaping."""
+    texts = [*graph.nodes, *(node.name for node in graph.nodes.values())]
+    texts += (str(edge.data) for edge in graph.edges)
+    texts += (name for node in graph.nodes.values() for name in _tools(node))
+    # A parenthesis that is not part of a pair could close the box.
+    unpaired = (re.sub(r"\([^()]*\)", "", text) for text in texts)
+    return not any(map(_UNSAFE.search, texts)) and not any(")" in text for text in unpaired)
+
+
+def escaped_source(graph: Graph, options: Mapping[str, Any]) -> str:
+    """Return Mermaid source that parses, and shows every name as it is written."""
     graph = graph.reid()
-    nodes = {_id(k): node.copy(id=_id(k), name=_text(node.name)) for k, node in graph.nodes.items()}
+    nodes = {_id(key): _escaped(node.copy(id=_id(key))) for key, node in graph.nodes.items()}
     edges = [Edge(_id(e.source), _id(e.target), _label(e), e.conditional) for e in graph.edges]
     text = Graph(nodes, edges).draw_mermaid(**options)
     titles = sorted({title for key in graph.nodes for title in key.split(":")[:-1]})
@@ -38,6 +53,15 @@ def source(graph: Graph, options: Mapping[str, Any]) -> str:
             named = f'\tsubgraph __box_{number}__ ["{_text(title)}"]\n'
             text = text.replace(f"\tsubgraph {_id(title)}\n", named)
     return text
+
+
+def _tools(node: Node) -> list[str]:
+    return list((node.metadata or {}).get("__tools", ()))
+
+
+def _escaped(node: Node) -> Node:
+    tools = {"__tools": [*map(_text, _tools(node))]} if _tools(node) else {}
+    return node._replace(name=_text(node.name), metadata=(node.metadata or {}) | tools)
 
 
 def _id(key: str) -> str:
