@@ -12,7 +12,7 @@ from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
 from langchain_core.runnables import base as runnables
 from langchain_core.runnables.config import ensure_config, run_in_executor
 
-from stepgraph._task import TaskContext, task_of
+from stepgraph._task import plain_config, task_of
 from stepgraph.runtime import runtime_of
 
 # Parameter name -> text that its annotation, if it has one, must contain.
@@ -137,9 +137,9 @@ class RunnableCallable(Runnable[Any, Any]):
 
 def _injected(name: str, config: Mapping[str, Any]) -> Any:
     if name == "config":
-        return config.config if isinstance(config, TaskContext) else config
+        return plain_config(config)
     if name == "error":
-        return getattr(task_of(config), "handling", None)
+        return task.handled_error() if (task := task_of(config)) else None
     runtime = runtime_of(config)
     if name == "runtime":
         return runtime

@@ -1,19 +1,13 @@
-"""How code inside a node finds the task it runs in."""
+"""How code inside a node finds the task that it runs in."""
 
 from __future__ import annotations
 
-from abc import abstractmethod
-from collections.abc import Awaitable, Callable, ItemsView, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import Any, Protocol, TypeVar, cast
 
 from langchain_core.runnables.config import RunnableConfig, var_child_runnable_config
 
 from stepgraph.constants import CONF, CONFIG_KEY_TASK
-
-if TYPE_CHECKING:
-    from langchain_core.messages import BaseMessage
-
-    from stepgraph.runtime import Runtime
 
 T = TypeVar("T")
 
@@ -30,81 +24,70 @@ class Part(Protocol):
         """Async form of `run`."""
 
 
-class TaskContext(Mapping[str, Any]):
-    """All that a running node may ask of the engine.
+class TaskContext(Protocol):
+    """All that a running node may ask of the engine. `engine.context.NodeContext` implements it."""
 
-    A context is also a read-only view of its config. That lets it stand as LangChain's ambient
-    config, so a node that never looks at its config never pays for building one.
-    """
-
-    __slots__ = ()
-
-    __eq__ = object.__eq__
-    __hash__ = object.__hash__
-
-    @property
-    @abstractmethod
     def config(self) -> RunnableConfig:
-        """The config that the node receives."""
+        """Return the config that the node receives."""
 
-    @property
-    @abstractmethod
-    def runtime(self) -> Runtime[Any]:
-        """The runtime that the node receives."""
+    def runtime(self) -> Any:
+        """Return the `Runtime` that the node receives."""
 
-    @abstractmethod
+    def handled_error(self) -> Any:
+        """Return the `NodeError` that the node handles, if it is an error handler."""
+
     def ask(self, value: Any, response_schema: Any) -> Any:
         """Return the answer to the task's next question, or raise `GraphInterrupt`."""
 
-    @abstractmethod
-    def read(self, keys: str | Sequence[str], fresh: bool = False) -> Any:
-        """Return one key's value, or a dict of several. `fresh` includes the task's own writes."""
-
-    @abstractmethod
     def read_state(self) -> Any:
         """Return the state as the node would have received it along an edge."""
 
-    @abstractmethod
     def send(self, writes: Sequence[tuple[str, Any]]) -> None:
         """Add `(key, value)` pairs to the task's writes."""
 
-    @abstractmethod
     def emit(self, mode: str, data: Any) -> None:
         """Send a chunk to every stream that asked for `mode` and covers this task's graph."""
 
-    @abstractmethod
-    def publish(self, message: BaseMessage) -> None:
+    def publish(self, message: Any) -> None:
         """Send a message to the `messages` streams now, and not again when the node returns it."""
 
-    @abstractmethod
     def parts(self, keys: Sequence[str]) -> Sequence[Part]:
         """Split the work into one part per key. A rerun that gives the same keys finds them."""
 
-    def __getitem__(self, key: str) -> Any:
-        return self.config[key]  # type: ignore[literal-required]
 
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.config)
+class LazyConfig(dict[str, Any]):
+    """The dict in LangChain's context variable while a node runs.
 
-    def __len__(self) -> int:
-        return len(self.config)
+    Building a task's config costs more than all the rest of a step, and many nodes never read it.
+    So every method of this dict forwards to the task's config, which is built on first use. Nodes
+    and `get_config()` are given that plain dict, never this one.
+    """
 
-    def __bool__(self) -> bool:
-        return True
+    __slots__ = ("task",)
 
-    def items(self) -> ItemsView[str, Any]:
-        """The config's items."""
-        return self.config.items()
+    task: TaskContext
+
+
+def _forwarded(name: str) -> Callable[..., Any]:
+    return lambda self, *args, **kwargs: getattr(self.task.config(), name)(*args, **kwargs)
+
+
+_OPERATORS = "getitem setitem delitem contains iter reversed len eq ne or ror ior repr reduce_ex"
+_METHODS = "get keys values items copy update setdefault pop popitem clear"
+for _name in (*(f"__{each}__" for each in _OPERATORS.split()), *_METHODS.split()):
+    setattr(LazyConfig, _name, _forwarded(_name))
+
+
+def plain_config(config: Mapping[str, Any]) -> RunnableConfig:
+    """Return `config`, or the plain dict behind it if it is lazy."""
+    return config.task.config() if type(config) is LazyConfig else cast(RunnableConfig, config)
 
 
 def task_of(config: Mapping[str, Any] | None) -> TaskContext | None:
     """Return the task that `config` was made for, if any."""
-    if config is None:
-        return None
-    if type(config) is not dict and isinstance(config, TaskContext):
-        return config
-    task: TaskContext | None = (config.get(CONF) or {}).get(CONFIG_KEY_TASK)
-    return task
+    if type(config) is LazyConfig:
+        return config.task
+    return None if config is None else (config.get(CONF) or {}).get(CONFIG_KEY_TASK)
 
 
 def current_task(caller: str) -> TaskContext:

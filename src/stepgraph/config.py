@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, cast
 
 from langchain_core.runnables.config import RunnableConfig, var_child_runnable_config
 
-from stepgraph._task import TaskContext
+from stepgraph._task import plain_config
 from stepgraph.runtime import get_runtime
 
 if TYPE_CHECKING:
@@ -18,10 +18,10 @@ __all__ = ["get_config", "get_store", "get_stream_writer"]
 
 def get_config() -> RunnableConfig:
     """Return the config of the node, or other runnable, that is running."""
-    ambient: RunnableConfig | TaskContext | None = var_child_runnable_config.get()
+    ambient = var_child_runnable_config.get()
     if ambient is None:
         raise RuntimeError("get_config() was called outside of a runnable context.")
-    return ambient.config if isinstance(ambient, TaskContext) else ambient
+    return plain_config(ambient)
 
 
 def get_store() -> BaseStore:

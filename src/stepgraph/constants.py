@@ -21,6 +21,7 @@ CONFIG_KEY_UNSAVED: Final = "__stepgraph_unsaved"
 CONFIG_KEY_TASK: Final = "__stepgraph_task"
 CONFIG_KEY_READ: Final = "__stepgraph_read"
 CONFIG_KEY_SEND: Final = "__stepgraph_send"
+CONFIG_KEY_INSTRUMENTS: Final = "__stepgraph_instruments"
 CONFIG_KEY_STRICT_RESUME: Final = "__stepgraph_strict_resume"
 
 # Channels and kinds of task write.
@@ -53,7 +54,7 @@ PUSH: Final = "__pregel_push"
 NULL_TASK_ID: Final = "00000000-0000-0000-0000-000000000000"
 CLAIM_TASK_ID: Final = "ffffffff-ffff-ffff-ffff-ffffffffffff"
 
-# A namespace is `node:task_id` segments joined by `|`.
+# A namespace is `node:task_id` segments joined by `|`. See `_namespace`.
 NS_SEP: Final = "|"
 NS_END: Final = ":"
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import TYPE_CHECKING, Any, Generic, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any, Generic, Protocol, cast, runtime_checkable
 
 from langchain_core.runnables.config import var_child_runnable_config
 
-from stepgraph._task import TaskContext
+from stepgraph._task import LazyConfig
 from stepgraph.constants import CONF, CONFIG_KEY_RUNTIME
 from stepgraph.typing import ContextT
 
@@ -149,8 +149,8 @@ DEFAULT_RUNTIME: Runtime[Any] = Runtime()
 
 def runtime_of(config: Mapping[str, Any]) -> Runtime[Any]:
     """Return the runtime that `config` carries, or an empty one."""
-    if isinstance(config, TaskContext):
-        return config.runtime
+    if type(config) is LazyConfig:
+        return cast("Runtime[Any]", config.task.runtime())
     runtime: Runtime[Any] = (config.get(CONF) or {}).get(CONFIG_KEY_RUNTIME, DEFAULT_RUNTIME)
     return runtime
 

@@ -8,6 +8,7 @@ from typing_extensions import TypedDict
 
 from stepgraph.analysis import check_threads
 from stepgraph.checkpoint.serde.jsonplus import pack, unpack
+from stepgraph.errors import StrandedThreadError
 from stepgraph.types import Command, Send, interrupt
 from tests.analysis.kit import THREAD, build
 
@@ -36,7 +37,8 @@ def test_a_node_that_is_gone(database):
     new = build("> review pay", review=ask).compile(database)
     assert "node 'ask'" in only(new, database, "node-gone").message
     assert check_threads(new, database, metadata={"graph_id": "other"}) == []
-    assert new.invoke(RESUME, THREAD)["log"] == []
+    with pytest.raises(StrandedThreadError, match="node 'ask'"):
+        new.invoke(RESUME, THREAD)
 
 
 def test_failed_threads_and_sends_count(saver):
@@ -59,7 +61,6 @@ def test_a_node_that_is_gone_from_a_subgraph(saver):
     assert only(graph("review"), saver, "node-gone").subgraph == "team:crew"
 
 
-@pytest.mark.filterwarnings("ignore:The run ended")
 def test_a_join_that_has_changed(saver):
     def graph(*sources):
         builder = build("> a", "> b ask", "merge", "ask c", ask=ask)
@@ -67,7 +68,8 @@ def test_a_join_that_has_changed(saver):
 
     graph("a", "ask").invoke({}, THREAD)
     only(graph("a", "c"), saver, "join-changed")
-    assert "merge" not in graph("a", "c").invoke(RESUME, THREAD)["log"]
+    with pytest.raises(StrandedThreadError, match="join to 'merge'"):
+        graph("a", "c").invoke(RESUME, THREAD)
 
 
 class Old(TypedDict):

@@ -292,7 +292,7 @@ def test_older_code_refuses_a_newer_thread_but_shows_its_history(saver):
 
 def test_a_forgotten_renaming_is_refused(saver):
     build("> a b").compile(saver, interrupt_before=["b"]).invoke({}, THREAD)
-    with pytest.raises(MigrationError, match="was to run node 'b'"):
+    with pytest.raises(MigrationError, match="waiting at node 'b'"):
         build("> a c").compile(saver, version=2).invoke(None, THREAD)
 
 

@@ -48,10 +48,14 @@ class World:
 
 
 def _lineage():
-    task = current_task("A generated node")
-    while task is not None:
-        yield task
-        task = task.caller or task.run.parent
+    node = current_task("A generated node")
+    return node.run.lineage(node.attempt.task)
+
+
+def _has_siblings(task):
+    if task.caller is not None or task.index is not None or task.position.state.sends:
+        return True
+    return len(task.position.state.due()) > 1
 
 
 class Builder:
@@ -229,7 +233,7 @@ class Builder:
         if self.lib.is_ours:
             tasks = list(_lineage())[::-1]
             visit.place = tuple((task.step, task.node.name, task.path) for task in tasks)
-            visit.has_siblings = not all(task.is_alone for task in tasks)
+            visit.has_siblings = any(map(_has_siblings, tasks))
         self.world.visits.append(visit)
         try:
             yield

@@ -52,7 +52,9 @@ def test_a_wrong_order_of_writes_is_found_and_shrunk(monkeypatch):
 
 
 def test_work_that_is_repeated_after_a_crash_is_found(monkeypatch):
-    monkeypatch.setattr(parallel, "settle", lambda task: None)  # a sibling is not stored at once
+    monkeypatch.setattr(
+        parallel, "settle", lambda run, task: None
+    )  # a sibling is not stored at once
     assert "ran again" in crash_everywhere(case(graph(Node("a"), "b", starts=("b",)))).fault
 
 

@@ -14,12 +14,14 @@ from stepgraph.analysis._outline import Outlines
 from stepgraph.checkpoint import Saver, ThreadInfo
 from stepgraph.checkpoint.lineage import require_ours
 from stepgraph.checkpoint.serde.jsonplus import UnknownObject
-from stepgraph.constants import CONF, JOIN_PREFIX, NS_END, TASKS
+from stepgraph.constants import CONF, NS_END, TASKS
 from stepgraph.drivers.blocking import BlockingDriver
-from stepgraph.engine.answers import Answers
 from stepgraph.engine.run import Run
-from stepgraph.engine.stored import arrivals, awaited_in, is_state_key, join_of, without_task_ids
-from stepgraph.engine.task import Task
+from stepgraph.engine.settings import Settings
+from stepgraph.engine.stored import is_state_key
+from stepgraph.engine.stranded import lost_work
+from stepgraph.engine.task import Task, due_tasks, subgraph_ns
+from stepgraph.engine.upgrade import restore
 from stepgraph.errors import MigrationError, StorageError
 from stepgraph.graph._schema import unqualified
 from stepgraph.pregel import Pregel
@@ -89,16 +91,16 @@ class _Inspection:
     outlines: Outlines
 
     def of(self, graph: Pregel[Any, Any, Any, Any], ns: str, path: str) -> Iterator[StrandedThread]:
-        run = Run(graph._plan, BlockingDriver(), {CONF: {"thread_id": self.thread_id}})
-        run.ns, run.saver = ns, self.saver
+        settings = Settings(graph._plan, {CONF: {"thread_id": self.thread_id}}, (), self.saver, ns)
+        run = Run.alone(settings, BlockingDriver())
         tasks: Sequence[Task] = ()
         problems: list[_Problem] = []
         try:
             saved = self.saver.get_tuple({CONF: {"thread_id": self.thread_id, "checkpoint_ns": ns}})
             if saved is not None:
-                run.restore(saved)
-                tasks = run.due_tasks()
-                problems += _lost_tasks(run, tasks)
+                restore(run, saved)
+                tasks = due_tasks(run.position)
+                problems += lost_work(run.position, tasks, is_paused=True)
                 problems += _moved_classes(run) or self._misfits(graph, run, tasks)
         except MigrationError as error:
             problems.append(("migration-fails", str(error), "Mend the version or the migration."))
@@ -110,9 +112,9 @@ class _Inspection:
         for problem in dict.fromkeys(problems):
             yield StrandedThread(self.thread_id, *problem, path)
         for task in tasks:
-            for child in () if _is_finished(task) else task.node.subgraphs:
+            for child in () if task.has_finished else task.node.subgraphs:
                 if isinstance(child, Pregel):
-                    inner = without_task_ids(task.ns) if child.checkpointer is True else task.ns
+                    inner = subgraph_ns(task, child)
                     yield from self.of(child, inner, f"{path}{path and NS_END}{task.node.name}")
 
     def _misfits(self, graph: Any, run: Run, tasks: Sequence[Task]) -> Iterator[_Problem]:
@@ -129,54 +131,31 @@ class _Inspection:
                 )
                 return
         if graph._state_mapper is None:
-            for key, value in run.state.values.items():
-                hint = unqualified(run.plan.channels[key].ValueType) if is_state_key(key) else Any
+            for key, value in run.position.state.values.items():
+                hint = (
+                    unqualified(run.settings.plan.channels[key].ValueType)
+                    if is_state_key(key)
+                    else Any
+                )
                 if (wanted := _misfit(hint, value)) is not None:
                     held = f"{value!r:.60}, a {type(value).__name__}"
                     yield "state-misfit", f"Key {key!r} holds {held}, and is now a {wanted}.", fix
         outline = self.outlines.of(graph)
-        if outline is not None and len(tasks) == 1 and not _is_finished(tasks[0]):
+        if outline is not None and len(tasks) == 1 and not tasks[0].has_finished:
             is_sent = tasks[0].index is not None
-            present = {*run.state.values, *run.plan.managed}
+            present = {*run.position.state.values, *run.settings.plan.managed}
             if not is_sent and (lack := outline.first_missing_key(tasks[0].node.name, present)):
                 message = "Node {!r} reads the key {!r}, which has no value.".format(*lack)
                 yield "state-misfit", message, _MIGRATE.format(f"sets {lack[1]!r}")
 
 
-def _is_finished(task: Task) -> bool:
-    return bool(task.outcome and task.outcome.writes)
-
-
-def _lost_tasks(run: Run, tasks: Sequence[Task]) -> list[_Problem]:
-    assert run.state.versions is not None
-    stored, plan = run.state.versions.stored, run.plan
-    found: list[_Problem] = [
-        (
-            "node-gone",
-            f"It is waiting at node {name!r}, which the graph no longer has.",
-            _MIGRATE.format(f"has {name!r} in renamed_nodes"),
-        )
-        for name in awaited_in(stored)
-        if name not in plan.nodes
-    ]
-    keep = "Keep the join as it was until the thread is past it, or list its renamed_nodes."
-    for key, value in stored.items():
-        is_lost = key.startswith(JOIN_PREFIX) and key not in plan.channels and arrivals(value)
-        if is_lost and (node := join_of(key)[1]) in plan.nodes:
-            message = f"{sorted(arrivals(value))} had arrived at a join to {node!r} that is gone."
-            found.append(("join-changed", message, keep))
-    answers = Answers(run.outcomes)
-    asked = {each.id for outcome in run.outcomes.values() for each in answers.pending(outcome)}
-    kept = {each.id for task in tasks for each in answers.pending(task.outcome)}
-    if not found and asked - kept:
-        message = "The joins to the node that asked have changed, so its question has another id."
-        found.append(("join-changed", message, "Raise the graph's version."))
-    return found
-
-
 def _moved_classes(run: Run) -> list[_Problem]:
-    writes = [write for outcome in run.outcomes.values() for write in outcome.writes]
-    held = [*run.state.values.items(), *writes, *((TASKS, send.arg) for send in run.state.sends)]
+    writes = [write for outcome in run.position.outcomes.values() for write in outcome.writes]
+    held = [
+        *run.position.state.values.items(),
+        *writes,
+        *((TASKS, send.arg) for send in run.position.state.sends),
+    ]
     return [
         (
             "class-moved",

@@ -6,9 +6,10 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from langchain_core.runnables import RunnableConfig
+from msgspec.structs import replace
 
 from stepgraph.analysis._diff import Change, Comparison
 from stepgraph.analysis._expected import Expected
@@ -24,16 +25,14 @@ from stepgraph.drivers.blocking import BlockingDriver, complete
 from stepgraph.engine.answers import Answers
 from stepgraph.engine.execute import follow_routers, perform
 from stepgraph.engine.plan import Write
+from stepgraph.engine.ports import Driver
+from stepgraph.engine.run import Run
 from stepgraph.engine.stored import due_in, is_jump, is_state_key, started_by
+from stepgraph.engine.task import Attempt, Task, due_tasks
 from stepgraph.errors import GraphInterrupt, suggest
 from stepgraph.graph.state import CompiledStateGraph
 from stepgraph.observers import tracing
-from stepgraph.pregel import calls, configs
-
-if TYPE_CHECKING:
-    from stepgraph.engine.ports import Driver
-    from stepgraph.engine.task import Task
-    from stepgraph.pregel import Pregel
+from stepgraph.pregel import Pregel, calls, configs
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,7 +119,7 @@ class _RecordedAnswers(Answers):
         super().__init__({})
         self._left = iter(answers)
 
-    def find(self, task: Task, question_id: str) -> Any:
+    def find(self, question_id: str, may_inherit: Any) -> Any:
         if question_id not in self.by_id and (answer := next(self._left, MISSING)) is not MISSING:
             self.by_id[question_id] = answer
         return self.by_id.get(question_id, MISSING)
@@ -148,11 +147,13 @@ class _Player:
 
     async def play(self, config: RunnableConfig | None, context: Any) -> Replay:
         config = configs.merged({CONF: {"thread_id": self._recording.thread_id}}, config)
-        options = calls.Options(context, None, (), None, None, None, None, None, "v1", {})
-        run = self._run = calls.new_run(self._graph, self._driver, config, options, ())
+        settings = calls.new_run(
+            self._graph, self._driver, config, calls.Options(context), ()
+        ).settings
+        # The saver stays empty, as the run has no recorder. It gives the state its versions.
+        run = self._run = Run.alone(replace(settings, saver=InMemorySaver()), self._driver)
         tracing.connect(run, self._graph.name, ())
-        run.tracer, run.saver = None, InMemorySaver()  # It stays empty, as the run has no ledger.
-        run.take(None)
+        run.position.take(None, keeps_versions=False)
         matched = skipped = 0
         previous = None
         for step in self._recording._steps:
@@ -160,7 +161,7 @@ class _Player:
             if (
                 previous
                 and step.tasks
-                and run.plan.version == (1 if version is MISSING else version)
+                and run.settings.plan.version == (1 if version is MISSING else version)
             ):
                 try:
                     await self._replay(step, previous)
@@ -176,7 +177,7 @@ class _Player:
         if not matched:
             raise ValueError(
                 f"Thread {self._recording.thread_id!r} has no step to replay. A step must have "
-                f"been saved by version {run.plan.version} of the graph, "
+                f"been saved by version {run.settings.plan.version} of the graph, "
                 'not with durability="exit", and not pruned since.'
             )
         return Replay(None, matched, skipped)
@@ -185,12 +186,12 @@ class _Player:
         run = self._run
         if self._stale is not None:
             self._catch_up(previous, self._stale)
-        assert run.state.versions is not None
-        run.step, run.state.versions.changed = step.step, set()
+        assert run.position.state.versions is not None
+        run.position.step, run.position.state.versions.changed = step.step, set()
         names = [result.node for result in step.tasks]
         with _failing("A Command's update", ()):
-            run.state.write(_writes(step.command))
-        tasks = run.due_tasks()
+            run.position.state.write(_writes(step.command))
+        tasks = due_tasks(run.position)
         results = {r.node if r.send is None else r.send: r for r in step.tasks}
         keys = [task.node.name if task.index is None else task.index for task in tasks]
         if {*keys} != results.keys():
@@ -200,7 +201,7 @@ class _Player:
             await self._perform(task, results[key])
         names = [task.node.name for task in tasks]
         with _failing("Merging the writes", names):
-            run.state.advance(tasks)
+            run.position.state.advance(tasks)
         self._compare_state(self._expected.advance(step), names)
         rerouted = [
             task.node.name
@@ -215,32 +216,32 @@ class _Player:
         self._state |= {key: self._expected.value(key) for key in stale}
         channels = {k: v for k, v in self._state.items() if v is not MISSING}
         channels |= self._expected.control()
-        checkpoint, stop = empty_checkpoint(), run.stop
+        checkpoint, stop = empty_checkpoint(), run.position.stop
         checkpoint["channel_values"] = channels
         checkpoint["channel_versions"] = dict.fromkeys(channels, 1)
-        run.take(CheckpointTuple({}, checkpoint, {"step": step.step - 1}))
+        run.position.take(CheckpointTuple({}, checkpoint, {"step": step.step - 1}))
         if step.tasks:  # The recursion limit counts from the input.
-            run.stop = stop
+            run.position.stop = stop
 
     async def _perform(self, task: Task, result: TaskResult) -> None:
         name = task.node.name
         if name in self._live:
-            self._run.answers = _RecordedAnswers(from_json(result.answers))
-            await perform(task)
+            self._run.root.answers = _RecordedAnswers(from_json(result.answers))
+            await perform(self._run, task)
             with _failing(f"Node {name!r}", [name]):
                 if task.error is not None:
                     raise task.error
             return
         task.writes = _own_writes(task, result)
         if not result.handled:
-            task.writes += task.node.edges
-            task.enter()
-            self._run.answers = _RecordedAnswers(from_json(result.answers))
+            attempt = Attempt(task, writes=[*task.writes, *task.node.edges])
+            self._run.root.answers = _RecordedAnswers(from_json(result.answers))
             with _failing(f"A router after {name!r}", [name]):
-                await follow_routers(task)
+                await follow_routers(self._run, attempt)
+            task.writes, task.previews = attempt.writes, attempt.previews
 
     def _compare_state(self, recorded_keys: set[str], nodes: Sequence[str]) -> None:
-        state = self._run.state
+        state = self._run.position.state
         assert state.versions is not None
         keys = recorded_keys.union(filter(is_state_key, state.versions.changed))
         now = {k: state.stored_form(k) if k in state.plan.kinds else MISSING for k in keys}
@@ -259,13 +260,16 @@ class _Player:
 
     def _compare_routes(self, nodes: Sequence[str]) -> None:
         control = self._expected.control()
-        then, now = list(due_in(control)), [task.node.name for task in self._run.due_tasks()]
+        then, now = (
+            list(due_in(control)),
+            [task.node.name for task in due_tasks(self._run.position)],
+        )
         if Counter(then) != Counter(now):
             message = f"After {_tally(nodes)}, the thread went to {_tally(then)}, and now goes to"
             raise _Differs("route", nodes, f"{message} {_tally(now)}.")
         before, after = (
             {"sends": [{"node": send.node, "arg": send.arg} for send in sends]}
-            for sends in (control.get(TASKS, ()), self._run.state.sends)
+            for sends in (control.get(TASKS, ()), self._run.position.state.sends)
         )
         if changes := Comparison(message_ids=False).of_states(before, after):
             message = f"After {_tally(nodes)}, the Sends differ at {changes[0].path}."

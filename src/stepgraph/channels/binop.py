@@ -16,6 +16,7 @@ from stepgraph.types.values import Overwrite
 __all__ = ["BinaryOperatorAggregate"]
 
 _OVERWRITE = "__overwrite__"
+_ADD_MESSAGES = [(f"{each}.graph.message", "add_messages") for each in ("stepgraph", "langgraph")]
 _CONCRETE: dict[Any, type] = {
     abc.Sequence: list,
     abc.MutableSequence: list,
@@ -73,7 +74,8 @@ class BinaryOperatorAggregate(Reduced[Value]):
         """Fold the step's writes into the value. With no value yet, the first write becomes it."""
         if not self._overwritten(values):
             if len(values) > 2 and _can_be_joined(self.operator, values):
-                values = [list(chain.from_iterable(values))]  # one by one takes quadratic time
+                # One by one takes quadratic time. The first stays apart, as it may be the value.
+                values = [values[0], list(chain.from_iterable(values[1:]))]
             for write in values:
                 self.value = write if self.value is MISSING else self.operator(self.value, write)
         return bool(values)
@@ -82,8 +84,8 @@ class BinaryOperatorAggregate(Reduced[Value]):
 def is_add_messages(reducer: Any) -> bool:
     """Tell `add_messages`, ours or LangGraph's, from a user's own function of that name."""
     function = reducer.func if isinstance(reducer, partial) else reducer
-    is_namesake = getattr(function, "__name__", None) == "add_messages"
-    return is_namesake and function.__module__.endswith("graph.graph.message")
+    origin = getattr(function, "__module__", None), getattr(function, "__name__", None)
+    return origin in _ADD_MESSAGES
 
 
 def _can_be_joined(reducer: Any, writes: Sequence[Any]) -> bool:

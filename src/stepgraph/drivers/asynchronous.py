@@ -11,25 +11,20 @@ from contextvars import Context, copy_context
 from functools import partial
 from threading import get_ident
 from types import coroutine
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from langchain_core.runnables.config import var_child_runnable_config
 
+from stepgraph._runnable import RunnableCallable
 from stepgraph._task import task_of
-from stepgraph.drivers.quick import cannot_wait
-from stepgraph.drivers.threads import Workers, submit, without_stop_iteration
+from stepgraph.drivers.threads import Workers, without_stop_iteration
+from stepgraph.engine.context import NodeContext
+from stepgraph.engine.ports import Job
+from stepgraph.engine.task import Attempt, Task
 from stepgraph.errors import NodeCancelledError, NodeTimeoutError
-
-if TYPE_CHECKING:
-    from stepgraph._runnable import RunnableCallable
-    from stepgraph.engine.plan import Router
-    from stepgraph.engine.ports import Job
-    from stepgraph.engine.task import Task
 
 T = TypeVar("T")
 
-# Nodes that never really wait would otherwise keep the event loop to themselves.
-_CALLS_PER_TURN = 100
 # How long a cancelled node may go on once its sync tools have returned, to hand in their results.
 _GRACE_SECONDS = 1.0
 
@@ -114,10 +109,11 @@ async def _finished(job: DurableJob | None, call: Future[T], result: Awaitable[T
 
 async def in_thread(work: Callable[[], T]) -> T:
     """Await blocking `work`, such as a sync tool, for the async node that is running."""
-    job: DurableJob | None = getattr(task_of(var_child_runnable_config.get()), "job", None)
+    node = task_of(var_child_runnable_config.get())
+    job: DurableJob | None = node.attempt.task.job if isinstance(node, NodeContext) else None
     if job is not None and job.has_refused:
         raise asyncio.CancelledError
-    call = submit(partial(without_stop_iteration, work))
+    call = Workers(1).submit(partial(without_stop_iteration, work))
     try:
         return await _finished(job, call, call)
     finally:
@@ -141,7 +137,9 @@ class TaskLane:
         if get_ident() != self._driver.thread:
             return asyncio.run_coroutine_threadsafe(self._spawn_and_wait(job, task), loop)
         work = job() if self._slots is None else self._in_turn(job, self._slots)
-        if task.run.root.saver is None:  # no result could be kept, so a cancel need not wait
+        if (
+            task.position.settings.saver is None
+        ):  # no result could be kept, so a cancel need not wait
             future = loop.create_task(work)
         else:
             future = task.job = DurableJob(work, loop=loop)
@@ -189,7 +187,6 @@ class AsyncDriver:
 
     _waiter: asyncio.Future[None] | None = None
     _is_woken = False
-    _calls_left = _CALLS_PER_TURN
 
     def __init__(self) -> None:
         self.loop = asyncio.get_running_loop()
@@ -197,20 +194,15 @@ class AsyncDriver:
         self._workers: dict[int, Workers] = {}
         self._slots: dict[int, asyncio.Semaphore] = {}
 
-    async def call(self, action: RunnableCallable, input: Any, task: Task) -> Any:
-        """Await user code in the task's context."""
-        if task.is_alone:
-            self._calls_left -= 1
-            if not self._calls_left:
-                self._calls_left = _CALLS_PER_TURN
-                await asyncio.sleep(0)
-        func, context = action.afunc, task.context
+    async def call(self, action: RunnableCallable, input: Any, attempt: Attempt) -> Any:
+        """Await user code in the attempt's context. Sync code runs in a thread."""
+        func, context, task = action.afunc, attempt.context, attempt.task
         if func is None:
-            return await self._in_thread(task, self._bound(action, input, task))
+            return await self._in_thread(action, input, attempt)
         if action.takes_only_input:
             work: Any = func(input)
         else:
-            args, kwargs = action._arguments(input, task)
+            args, kwargs = action._arguments(input, attempt.ambient)
             work = func(*args, **kwargs)
         if action.is_blocking:
             work = _finished(task.job, _STARTED, work)
@@ -226,40 +218,30 @@ class AsyncDriver:
                 raise NodeCancelledError(task.node.name) from error
             raise
 
-    @staticmethod
-    def _bound(action: RunnableCallable, input: Any, task: Task) -> Callable[[], Any]:
-        args, kwargs = action._arguments(input, task)
-        return partial(task.context.run, action._sync_function(), *args, **kwargs)
-
-    def _in_thread(self, task: Task, call: Callable[[], Any]) -> Awaitable[Any]:
+    def _in_thread(self, action: RunnableCallable, input: Any, attempt: Attempt) -> Awaitable[Any]:
+        task, (args, kwargs) = attempt.task, action._arguments(input, attempt.ambient)
+        call = partial(attempt.context.run, action._sync_function(), *args, **kwargs)
         if task.depth not in self._workers:  # a task may hold a thread while deeper ones run
-            self._workers[task.depth] = Workers(task.run.config.get("max_concurrency"))
+            self._workers[task.depth] = Workers(
+                task.position.settings.config.get("max_concurrency")
+            )
         future = self._workers[task.depth].submit(partial(without_stop_iteration, call))
         return _finished(task.job, future, future)
 
-    async def route(self, router: Router, input: Any, task: Task) -> Any:
-        """Call a router as a node is called, but on the event loop if it cannot wait."""
-        action = router.action
-        if router.is_quick is None:
-            is_plain = action.afunc is None and action.takes_only_input
-            router.is_quick = is_plain and cannot_wait(action.func)
-        if router.is_quick:
-            return task.context.run(action.func, input)
-        return await self.call(action, input, task)
-
-    async def limit(self, job: Job, task: Task) -> None:
+    async def limit(self, job: Job, attempt: Attempt) -> None:
         """Run `job` under the task's run and idle timeouts."""
+        task = attempt.task
         assert task.timeout is not None
         run_limit = cast("float | None", task.timeout.run_timeout)
         idle_limit = cast("float | None", task.timeout.idle_timeout)
-        started = task.last_progress = time.monotonic()
-        attempt = self.loop.create_task(job())
-        attempt.add_done_callback(_mark_retrieved)
+        started = attempt.last_progress = time.monotonic()
+        running = self.loop.create_task(job())
+        running.add_done_callback(_mark_retrieved)
         try:
-            while not attempt.done():
+            while not running.done():
                 now, never = time.monotonic(), float("inf")
                 run_left = started + (run_limit or never) - now
-                idle_left = task.last_progress + (idle_limit or never) - now
+                idle_left = attempt.last_progress + (idle_limit or never) - now
                 if min(run_left, idle_left) <= 0:
                     raise NodeTimeoutError(
                         task.node.name,
@@ -268,11 +250,11 @@ class AsyncDriver:
                         idle_timeout=idle_limit,
                         run_timeout=run_limit,
                     )
-                await asyncio.wait([attempt], timeout=min(run_left, idle_left))
+                await asyncio.wait([running], timeout=min(run_left, idle_left))
         finally:
-            if attempt.cancel():
+            if running.cancel():
                 await asyncio.sleep(0)  # let it see the cancellation before a retry begins
-        attempt.result()
+        running.result()
 
     def io(self, func: Callable[..., T], afunc: Callable[..., Any], *args: Any) -> Awaitable[T]:
         """Await the async method."""

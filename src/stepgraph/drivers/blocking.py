@@ -7,15 +7,12 @@ from collections.abc import Callable, Coroutine, Sequence
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from queue import Empty, SimpleQueue
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
+from stepgraph._runnable import RunnableCallable
 from stepgraph.drivers.threads import Workers
-
-if TYPE_CHECKING:
-    from stepgraph._runnable import RunnableCallable
-    from stepgraph.engine.plan import Router
-    from stepgraph.engine.ports import Job
-    from stepgraph.engine.task import Task
+from stepgraph.engine.ports import Job
+from stepgraph.engine.task import Attempt, Task
 
 T = TypeVar("T")
 
@@ -66,23 +63,19 @@ class BlockingDriver:
         self._wakes: SimpleQueue[None] = SimpleQueue()
         self._workers: dict[int, Workers] = {}
 
-    async def call(self, action: RunnableCallable, input: Any, task: Task) -> Any:
+    async def call(self, action: RunnableCallable, input: Any, attempt: Attempt) -> Any:
         """Call user code in this thread."""
         func = action.func or action._sync_function()
         if action.takes_only_input:
-            return task.context.run(func, input)
-        args, kwargs = action._arguments(input, task)
-        return task.context.run(func, *args, **kwargs)
+            return attempt.context.run(func, input)
+        args, kwargs = action._arguments(input, attempt.ambient)
+        return attempt.context.run(func, *args, **kwargs)
 
-    def route(self, router: Router, input: Any, task: Task) -> Coroutine[Any, Any, Any]:
-        """Call a router in this thread."""
-        return self.call(router.action, input, task)
-
-    async def limit(self, job: Job, task: Task) -> None:
+    async def limit(self, job: Job, attempt: Attempt) -> None:
         """Refuse: a thread cannot be stopped when its time is up."""
         raise ValueError(
-            f"Node {task.node.name!r} has a timeout, and timeouts are only supported for async "
-            "nodes under ainvoke() or astream()."
+            f"Node {attempt.task.node.name!r} has a timeout, and timeouts are only supported for "
+            "async nodes under ainvoke() or astream()."
         )
 
     async def io(self, func: Callable[..., T], afunc: Callable[..., Any], *args: Any) -> T:

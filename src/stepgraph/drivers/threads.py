@@ -77,15 +77,8 @@ def without_stop_iteration(call: Callable[[], T]) -> T:
         raise RuntimeError("The function raised StopIteration.") from error
 
 
-def submit(func: Callable[[], T]) -> AwaitableFuture[T]:
-    """Call `func` in another thread, now, with a copy of this thread's context variables."""
-    future: AwaitableFuture[T] = AwaitableFuture()
-    _dispatch(partial(copy_context().run, _fulfil, future, func))
-    return future
-
-
 class Workers:
-    """Like `submit`, with at most `limit` calls running and the rest waiting in order."""
+    """Runs calls in threads, at most `limit` at a time. The rest wait in order."""
 
     def __init__(self, limit: int | None) -> None:
         self._free = limit or DEFAULT_CONCURRENCY
@@ -93,7 +86,7 @@ class Workers:
         self._lock = Lock()
 
     def submit(self, func: Callable[[], T]) -> AwaitableFuture[T]:
-        """Call `func` in another thread as soon as the limit allows."""
+        """Call `func` in another thread as soon as the limit allows, in a copy of the context."""
         future: AwaitableFuture[T] = AwaitableFuture()
         work = partial(copy_context().run, _fulfil, future, func)
         with self._lock:

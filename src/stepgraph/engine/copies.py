@@ -3,29 +3,23 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterable
 from copy import copy
 from typing import Any
 
 CONTAINERS = (list, dict, set, deque)
 
 
-def copied(value: Any, keys: Iterable[Any] | None = None) -> Any:
-    """Copy nested containers, and share all else. With `keys`, go down only those of a dict."""
-    return _copied(value, {}, keys)
-
-
-def _copied(value: Any, done: dict[int, Any], keys: Iterable[Any] | None = None) -> Any:
+def copied(value: Any, done: dict[int, Any] | None = None) -> Any:
+    """Copy nested containers, and share all else. `done` holds the copies so far, by id."""
     if not isinstance(value, CONTAINERS):
         return value
+    done = {} if done is None else done
     if id(value) not in done:
         duplicate: Any = copy(value)
         done[id(value)] = duplicate
-        if isinstance(value, dict):
-            for key in value if keys is None else value.keys() & keys:
-                duplicate[key] = _copied(value[key], done)
-        elif not isinstance(value, set):
-            for index, item in enumerate(value):
-                if isinstance(item, CONTAINERS):
-                    duplicate[index] = _copied(item, done)
+        # Most long containers are flat, which one pass in C shows.
+        kinds = {*map(type, value.values() if isinstance(value, dict) else value)}
+        if not isinstance(value, set) and any(issubclass(kind, CONTAINERS) for kind in kinds):
+            for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+                duplicate[key] = copied(item, done)
     return done[id(value)]

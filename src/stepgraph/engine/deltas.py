@@ -7,23 +7,22 @@ savers settle that when they import a thread.
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from stepgraph.channels.delta import SEED, STEPS, DeltaChannel
+from stepgraph.checkpoint.base import CheckpointTuple
 from stepgraph.checkpoint.base.records import copy_checkpoint
 from stepgraph.checkpoint.core.saver import Saver
 from stepgraph.checkpoint.serde.types import _DeltaSnapshot
-
-if TYPE_CHECKING:
-    from stepgraph.checkpoint.base import CheckpointTuple
-    from stepgraph.engine.plan import Plan
-    from stepgraph.engine.ports import Driver
+from stepgraph.engine.ports import Driver
+from stepgraph.engine.settings import Settings
 
 
 async def with_deltas(
-    plan: Plan, saver: Any, driver: Driver, saved: CheckpointTuple
+    settings: Settings, driver: Driver, saved: CheckpointTuple
 ) -> CheckpointTuple:
     """Return `saved` with a value or a backlog in each of the plan's delta channels."""
+    plan, saver = settings.plan, settings.saver
     if isinstance(saver, Saver):
         return saved
     versions = saved.checkpoint["channel_versions"]

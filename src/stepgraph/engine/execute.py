@@ -7,17 +7,21 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from threading import Lock
 from typing import Any
 
 from stepgraph._runnable import as_action
 from stepgraph.constants import END, NO_WRITES, PUSH, RETURN
-from stepgraph.engine.caching import cached_writes, remember_writes
+from stepgraph.engine.caching import CacheEntry, cache_entry, cached_writes, remember_writes
 from stepgraph.engine.commands import MIXED_ENGINES, is_langgraph, routes
+from stepgraph.engine.context import NodeContext, enter
 from stepgraph.engine.copies import copied
-from stepgraph.engine.ledger import path_text
-from stepgraph.engine.plan import PregelNode
+from stepgraph.engine.instruments import wrapped
+from stepgraph.engine.plan import PregelNode, Router
+from stepgraph.engine.recorder import path_text
+from stepgraph.engine.run import Run
 from stepgraph.engine.stored import is_jump
-from stepgraph.engine.task import Task
+from stepgraph.engine.task import Attempt, Task, task_below
 from stepgraph.errors import (
     GraphBubbleUp,
     GraphInterrupt,
@@ -31,29 +35,33 @@ from stepgraph.errors import (
 from stepgraph.types import Command, RetryPolicy
 
 _now = time.perf_counter
+_calls_lock = Lock()  # a node may call `@task`s from several threads
 
 
-async def perform(task: Task) -> None:
+async def perform(run: Run, task: Task) -> None:
     """Run `task` to its end. It never raises: the result is in `task.writes` or `task.error`."""
-    run, started = task.run, _now()
+    settings, node, started = run.settings, task.node, _now()
     try:
-        has_policy = task.caller or task.timeout or run.retry_policy or run.cache_policy
-        if has_policy or run.tracer is not None or task.node.name in run.plan.guarded:
-            await _with_policies(task)
+        has_policy = task.timeout or settings.retry_policy or settings.cache_policy
+        if has_policy or run.instruments or task.caller or node.name in settings.plan.guarded:
+            await _with_policies(run, task)
         else:
-            await _attempt(task)
+            attempt = Attempt(task, node.action)
+            try:
+                await _attempt(run, attempt, None)
+            finally:
+                task.answers = attempt.answers
+            task.writes, task.previews, task.gotos = attempt.writes, attempt.previews, attempt.gotos
     except BaseException as error:
-        task.error = _explained(task, error)
+        task.error = _explained(run, task, error)
     task.duration = _now() - started
 
 
-def _explained(task: Task, error: BaseException) -> BaseException:
+def _explained(run: Run, task: Task, error: BaseException) -> BaseException:
     if isinstance(error, ParentCommand):
-        above = task.run.parent
         if error.args[0].graph == Command.PARENT and task.caller is None:
-            while above is not None and above.caller is not None:
-                above = above.caller
-            error.args = (replace(error.args[0], graph=above.ns if above else ""),)
+            ns = [*run.parent.task.lineage()][-1].ns if run.parent else ""
+            error.args = (replace(error.args[0], graph=ns),)
     elif isinstance(error, Exception) and not isinstance(error, GraphBubbleUp):
         if is_langgraph(error) or (type(error) is KeyError and "__pregel_" in str(error)):
             error.add_note(MIXED_ENGINES.strip())
@@ -61,111 +69,117 @@ def _explained(task: Task, error: BaseException) -> BaseException:
     return error
 
 
-async def _attempt(task: Task) -> Any:
+async def _attempt(run: Run, attempt: Attempt, entry: CacheEntry | None) -> Any:
     """Call the node once, follow its edges, and return its output."""
-    run, node = task.run, task.node
-    action, observer, result = node.action, run.observer, task.input
+    task, action, observer = attempt.task, attempt.action, run.observer
+    node, result = task.node, task.input
     if action is not None:
         if observer is not None:
             observer.task_called(task)
+        enter(run, attempt)
         try:
-            if run.tracer is None:
-                task.enter()
-                result = await run.driver.call(action, result, task)
-            else:
-                result = await run.tracer.call(task, action, result)
+            result = await run.driver.call(action, result, attempt)
             if type(result) is not dict and action._defers_to(result):
-                result = await run.driver.call(as_action(result), task.input, task)
+                result = await run.driver.call(as_action(result), task.input, attempt)
         except ParentCommand as bubble:
             if task.caller is not None or bubble.args[0].graph not in (task.ns, node.name):
                 raise
             result = replace(bubble.args[0], graph=None)
         except BaseException as error:
-            if task.lane is not None:
-                await _join_calls(task, error)
+            await _join_calls(attempt, error)
             raise
-        if task.lane is not None or task.open_questions:
-            await _wind_up(task)
-    elif node.routers:
-        task.enter()
-    node.collect(result, task)
+        if attempt.lane is not None or attempt.open_questions:
+            await _join_calls(attempt, None)
+            _warn_of_swallowed_pause(run, attempt)
+    node.collect(result, attempt, run)
     if observer is not None:
         observer.task_returned(task, result)
-    if task.cache_entry is not None:
-        await remember_writes(task)
-    task.writes += node.edges
+    if entry is not None:
+        await remember_writes(run, attempt, entry)
+    attempt.writes += node.edges
     if node.routers:
-        await follow_routers(task)
-    task.leave()
+        await follow_routers(run, attempt)
+    # These refer back to the attempt, which would then need the garbage collector to be freed.
+    attempt.context = attempt.ambient = attempt.config = attempt.runtime = None
     return result
 
 
-async def follow_routers(task: Task) -> None:
-    """Add the writes that the node's routers choose, given the task's writes so far."""
-    run, node = task.run, task.node
-    for position, router in enumerate(node.routers):
-        state = task.read(router.channels, fresh=True)
+async def follow_routers(run: Run, attempt: Attempt) -> None:
+    """Add the writes that the node's routers choose, given the attempt's writes so far."""
+    task, plan = attempt.task, run.settings.plan
+    if attempt.context is None:
+        enter(run, attempt)
+    for router in task.node.routers:
+        state = task.position.state.preview(attempt, router.channels)
+        if plan.managed:
+            state = task.with_managed(router.channels, state)
         if router.mapper is not None:
             state = router.mapper(state)
-        if task.span is None or run.tracer is None:
-            choice = await run.driver.route(router, state, task)
+        if run.instruments:
+            work = partial(_call_router, run, attempt, router, state)
+            choice = await wrapped(run.instruments, "route", work, attempt, router, state)
         else:
-            choice = await run.tracer.route(task, position, state)
+            choice = await run.driver.call(router.action, state, attempt)
         if type(choice) is str:  # the usual case, without building a list
             target = choice if router.ends is None else router.ends.get(choice)
-            if target in run.plan.jumps:
-                task.writes.append(run.plan.jumps[target])
+            if target in plan.jumps:
+                attempt.writes.append(plan.jumps[target])
                 continue
             if target == END:
                 continue
-        task.writes += routes(run.plan, router, choice, node.name)
+        attempt.writes += routes(plan, router, choice, task.node.name)
 
 
-async def _wind_up(task: Task) -> None:
-    """Deal with what a function left behind when it returned."""
-    if task.lane is not None:
-        await _join_calls(task, None)
-    if task.open_questions:
-        name = task.node.name
-        task.run.complain(
+async def _call_router(run: Run, attempt: Attempt, router: Router, state: Any) -> Any:
+    enter(run, attempt)  # an instrument may have changed the callbacks
+    return await run.driver.call(router.action, state, attempt)
+
+
+def _warn_of_swallowed_pause(run: Run, attempt: Attempt) -> None:
+    if attempt.open_questions:
+        name = attempt.task.node.name
+        run.settings.warn(
             f"swallowed interrupt {name}",
             f"Node {name!r} called interrupt() but did not pause: an `except` caught it. Let "
             "GraphBubbleUp through, with `except GraphBubbleUp: raise` before `except Exception`.",
-            task.node,
+            attempt.task.node,
         )
 
 
-async def _join_calls(task: Task, error: BaseException | None) -> None:
-    """Wait for the task's `@task` calls, and pause on all the questions that they asked."""
-    assert task.lane is not None
+async def _join_calls(attempt: Attempt, error: BaseException | None) -> None:
+    """Wait for the attempt's `@task` calls, and pause on all the questions that they asked."""
+    if attempt.lane is None:
+        return
     if error is not None and not isinstance(error, Exception):
-        task.lane.cancel()
-    await task.lane.join()
-    paused = [call for call in task.calls if isinstance(call.error, GraphInterrupt)]
+        attempt.lane.cancel()
+    await attempt.lane.join()
+    paused = [call for call in attempt.calls if isinstance(call.error, GraphInterrupt)]
     if paused and (error is None or isinstance(error, GraphInterrupt)):
         asked = [each for call in paused for each in call.interrupts]
         by_id = {each.id: each for each in (*asked, *(error.args[0] if error else ()))}
         raise GraphInterrupt(tuple(by_id.values()))
 
 
-async def _with_policies(task: Task) -> None:
+async def _with_policies(run: Run, task: Task) -> None:
+    """From the outside in: the cache, the error handler, retries, the timeout, instruments."""
     node, outcome = task.node, task.outcome
     if outcome is not None and outcome.was_handled and node.error_handler_node:
-        await _hand_to_handler(task, Exception(outcome.error))
+        await _hand_to_handler(run, task, Exception(outcome.error))
         return
     task.input  # noqa: B018 (invalid state is not the node's failure, to retry or to handle)
-    if (writes := await cached_writes(task)) is not None:
-        task.writes, task.is_reused = [*writes, *node.edges], True
+    entry = cache_entry(run, task)
+    if entry is not None and (writes := await cached_writes(run, entry)) is not None:
+        attempt = Attempt(task, writes=[*writes, *node.edges])
+        await follow_routers(run, attempt)
+        task.writes, task.previews, task.is_reused = attempt.writes, attempt.previews, True
         task.gotos = sum(is_jump(key) for key, _ in writes)
-        task.enter()
-        await follow_routers(task)
         return
     try:
-        await _with_retries(task)
+        await _with_retries(run, task, entry)
     except Exception as error:
         if node.error_handler_node is None or task.caller or not _is_failure(error):
             raise
-        await _hand_to_handler(task, error)
+        await _hand_to_handler(run, task, error)
 
 
 def _is_failure(error: Exception) -> bool:
@@ -174,17 +188,14 @@ def _is_failure(error: Exception) -> bool:
     return not is_other and not is_invalid_resume(error)
 
 
-async def _with_retries(task: Task) -> None:
-    run, policies = task.run, task.node.retry_policy or task.run.retry_policy
+async def _with_retries(run: Run, task: Task, entry: CacheEntry | None) -> None:
+    policies = task.node.retry_policy or run.settings.retry_policy
     task.timeout = task.timeout or task.node.timeout
     task.first_attempt_time, number = time.time(), 1
     while True:
-        attempt = task.next_attempt(number)
-        job = (
-            partial(run.tracer.trace, attempt, _attempt)
-            if run.tracer
-            else partial(_attempt, attempt)
-        )
+        attempt = Attempt(task, task.node.action, number, callbacks=task.callbacks)
+        work = partial(_attempt, run, attempt, entry)
+        job = partial(wrapped, run.instruments, "attempt", work, attempt)
         try:
             await (job() if task.timeout is None else run.driver.limit(job, attempt))
         except Exception as error:
@@ -195,7 +206,7 @@ async def _with_retries(task: Task) -> None:
             task.writes, task.previews, task.gotos = attempt.writes, attempt.previews, attempt.gotos
             return
         finally:
-            task.answers, task.answered_ids = attempt.answers, attempt.answered_ids
+            task.answers = attempt.answers
         await run.driver.sleep(delay)
         number += 1
 
@@ -219,74 +230,70 @@ def _covers(policy: RetryPolicy, error: Exception) -> bool:
     return retry_on(error)
 
 
-async def _hand_to_handler(task: Task, error: Exception) -> None:
-    run, node = task.run, task.node
-    assert node.error_handler_node is not None
+async def _hand_to_handler(run: Run, task: Task, error: Exception) -> None:
+    node = run.settings.plan.nodes[task.node.error_handler_node or ""]
     path = (*task.path, "node_error_handler", False)
-    origin = f"node_error_handler{task.id}"
-    handler = task.below(run.plan.nodes[node.error_handler_node], task.input, path, origin)
-    handler.handling = NodeError(node.name, error)
-    task.stand_in, task.error = handler, error
-    await _settle_at_once(task)
+    handler = task_below(task, node, task.input, path, f"node_error_handler{task.id}")
+    handler.handling = NodeError(task.node.name, error)
+    task.handler, task.error = handler, error
+    await _settle_at_once(run, task)  # after a crash, the handler runs again and the node does not
     task.error = None
-    await _perform_below(handler)
+    await _perform_below(run, handler)
     task.writes = handler.writes
 
 
-def call(task: Task, node: PregelNode, arguments: Any, callbacks: Any = None) -> Any:
-    """Start a `@task` function from `task`, and return a future of its result."""
-    run, position = task.run, task.count("call")
-    path = (PUSH, task.path[:3], position, True)
-    child = task.below(node, arguments, path, f"{path_text(task.path)}{position}")
-    child.callbacks = callbacks or task.callbacks
-    task.calls.append(child)
-    task.show_progress()
+def call(caller: NodeContext, node: PregelNode, arguments: Any, callbacks: Any = None) -> Any:
+    """Start a `@task` function from a node's code, and return a future of its result."""
+    run, attempt, task = caller.run, caller.attempt, caller.attempt.task
+    place = attempt.count("call")
+    path = (PUSH, task.path[:3], place, True)
+    child = task_below(task, node, arguments, path, f"{path_text(task.path)}{place}")
+    child.callbacks, child.is_resumed = callbacks or attempt.callbacks, attempt.is_resumed
+    with _calls_lock:
+        limit = run.settings.config.get("max_concurrency")
+        attempt.lane = attempt.lane or run.driver.lane(limit, child.depth)
+        attempt.calls.append(child)
+    attempt.show_progress()
     if run.observer is not None:
         run.observer.task_planned(child)
-    limit = run.config.get("max_concurrency")
-    lane = vars(task).setdefault("lane", run.driver.lane(limit, child.depth))
 
     async def job() -> Any:
-        await _perform_below(child)
-        task.send([write for write in child.writes if write[0] not in (RETURN, NO_WRITES)])
+        await _perform_below(run, child)
+        caller.send([write for write in child.writes if write[0] not in (RETURN, NO_WRITES)])
         result = dict(child.writes).get(RETURN)
-        return copied(result) if _may_be_retried(task) else result  # a retry gets it again
+        # A retry of the caller gets the same result again, so this attempt must not change it.
+        may_retry = run.settings.retry_policy or any(t.node.retry_policy for t in task.lineage())
+        return copied(result) if may_retry else result
 
-    return lane.spawn(job, child)
-
-
-def _may_be_retried(task: Task | None) -> bool:
-    while task is not None and not (task.node.retry_policy or task.run.retry_policy):
-        task = task.caller
-    return task is not None
+    return attempt.lane.spawn(job, child)
 
 
-async def _perform_below(task: Task) -> None:
+async def _perform_below(run: Run, task: Task) -> None:
     """Run a task that another started, unless it finished before, and raise its error."""
     outcome = task.outcome
     if outcome is not None and outcome.writes:
         task.writes = outcome.writes
         return
-    await perform(task)
-    await _settle_at_once(task)
+    await perform(run, task)
+    await _settle_at_once(run, task)
     if task.error is not None:
         raise task.error
 
 
-async def _settle_at_once(task: Task) -> None:
-    settle(task)
-    if task.run.ledger is not None:
-        await task.run.ledger.save()
+async def _settle_at_once(run: Run, task: Task) -> None:
+    settle(run, task)
+    if run.recorder is not None:
+        await run.recorder.save()
 
 
-def settle(task: Task) -> None:
+def settle(run: Run, task: Task) -> None:
     """Record and report a task that has ended. A pause is reported once the run is saved."""
-    run = task.run
     try:
         run.record(task)
     except UnsavableValueError as error:
         task.error = error
         run.record(task)
-    is_reported = isinstance(task.error, Exception) and not isinstance(task.error, GraphBubbleUp)
-    if run.observer is not None and (is_reported or not (task.error or task.stand_in)):
-        run.observer.task_ended(task)
+    if run.observer is not None:
+        has_failed = isinstance(task.error, Exception) and not isinstance(task.error, GraphBubbleUp)
+        if has_failed or not (task.error or task.handler):
+            run.observer.task_ended(task)

@@ -1,70 +1,86 @@
 """Branching off a checkpoint without changing it.
 
-A task's id, and so the namespace of its subgraphs and the ids of its questions, derive from its
-checkpoint. For a task to keep them on a new checkpoint, that checkpoint names its old *scope*.
+History never changes, so a replay or an edit first makes a new checkpoint, and runs from that.
+
+A task's id derives from its checkpoint, and the ids of its questions and the namespaces of its
+subgraphs derive from its id. On a new checkpoint every task therefore starts from nothing, which is
+what a replay wants. But a task that is paused inside a subgraph must find its progress again. For
+such a task, the new checkpoint stores the *scope* of the old one: the id, checkpoint and step that
+everything below it derives from.
+
+Invariants:
+
+1. A scope always names the first task of a line of copies, so it survives any number of forks.
+2. Scopes belong to one checkpoint. `Recorder.next_checkpoint` drops them.
+3. Old and new tasks are matched by their path, which does not depend on the checkpoint.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
 
+from stepgraph._namespace import Namespace
+from stepgraph.checkpoint.base import CheckpointTuple
 from stepgraph.checkpoint.base.records import checkpoint_config
 from stepgraph.constants import CONF, INTERRUPT, RESUME, TASK_SCOPES
 from stepgraph.engine.outcomes import Outcome, read_outcomes
-
-if TYPE_CHECKING:
-    from stepgraph.checkpoint.base import CheckpointTuple
-    from stepgraph.engine.run import Run
-    from stepgraph.engine.task import Task
+from stepgraph.engine.run import Run
+from stepgraph.engine.task import Task, due_tasks
 
 
-def fork(run: Run, keeps: Callable[[Task], bool], *, as_paused: bool = False) -> None:
+def fork(run: Run, target: Namespace) -> None:
     """Move the run to a copy of its checkpoint, on which every task runs again.
 
     Args:
-        keeps: Picks the tasks that keep their scope.
-        as_paused: Whether the copy has the original's questions, and its other tasks' results.
+        target: The subgraph that the caller named. The task that leads to it keeps its scope.
     """
-    assert run.ledger is not None
-    before = [(task, task.outcome, keeps(task)) for task in run.due_tasks()]
-    outcomes: dict[tuple[Any, ...], Outcome] = {}
-    for task, outcome, is_kept in before:
-        if as_paused and outcome is not None:
-            outcomes[task.path] = Outcome([], outcome.interrupts) if is_kept else outcome
-    run.ledger.next_checkpoint("fork")
-    carry(run, [task for task, _, is_kept in before if is_kept], outcomes)
+    tasks = ((task, Namespace.parse(task.ns)) for task in due_tasks(run.position))
+    kept = [task for task, ns in tasks if target.is_within(ns) or target.is_within(ns.nodes)]
+    carry(run, "fork", kept, {})
 
 
-def carry(run: Run, kept: Iterable[Task], outcomes: dict[tuple[Any, ...], Outcome]) -> None:
-    """Store the run's new checkpoint, with the scopes of `kept` and some outcomes, by path."""
-    ledger, versions = run.ledger, run.state.versions
-    assert ledger is not None and versions is not None
+def fork_as_paused(run: Run) -> set[str]:
+    """Copy a past checkpoint as it was while it waited, and return the ids of its questions."""
+    asked = {each.id for outcome in run.position.outcomes.values() for each in outcome.interrupts}
+    known = {task: outcome for task in due_tasks(run.position) if (outcome := task.outcome)}
+    paused = {task: Outcome([], each.interrupts) for task, each in known.items() if each.interrupts}
+    carry(run, "fork", paused, {task.path: each for task, each in (known | paused).items()})
+    return asked
+
+
+def carry(
+    run: Run, source: str, kept: Iterable[Task], outcomes: dict[tuple[Any, ...], Outcome]
+) -> None:
+    """Store the state as a new checkpoint, with the scopes of `kept` and some outcomes, by path."""
+    recorder = run.recorder
+    assert recorder is not None
     scopes = {task.path: list(task.scope) for task in kept}
-    tasks = run.due_tasks() if scopes or outcomes else ()
+    recorder.next_checkpoint(source)
+    tasks = due_tasks(run.position) if scopes or outcomes else ()
     carried = {task.id: scopes[task.path] for task in tasks if task.path in scopes}
-    versions.put_hidden(TASK_SCOPES, carried or None)
-    ledger.store_checkpoint()
+    run.position.state.put_hidden(TASK_SCOPES, carried or None)
+    recorder.store_checkpoint()
     for task in tasks:
         if (outcome := outcomes.get(task.path)) is not None:
-            run.outcomes[task.id] = outcome
+            run.position.outcomes[task.id] = outcome
             pause = {INTERRUPT: list(outcome.interrupts), RESUME: list(outcome.resume)}
             if writes := outcome.writes or [write for write in pause.items() if write[1]]:
-                ledger.add_writes(task.id, writes, task.node.name, task.path)
+                recorder.add_writes(task.id, writes, task.node.name, task.path)
 
 
 async def _history(run: Run, **options: Any) -> Sequence[CheckpointTuple]:
-    config = {CONF: {"thread_id": str(run.thread_id), "checkpoint_ns": run.ns}}
+    config = {CONF: {"thread_id": str(run.settings.thread_id), "checkpoint_ns": run.settings.ns}}
 
     async def alist() -> list[CheckpointTuple]:
-        return [saved async for saved in run.saver.alist(config, **options)]
+        return [saved async for saved in run.settings.saver.alist(config, **options)]
 
-    return await run.driver.io(lambda: list(run.saver.list(config, **options)), alist)
+    return await run.driver.io(lambda: list(run.settings.saver.list(config, **options)), alist)
 
 
 async def checkpoint_before(run: Run, checkpoint_id: str) -> str | None:
     """Return the last checkpoint of the run's namespace that is older than `checkpoint_id`."""
-    before = checkpoint_config(str(run.thread_id), run.ns, checkpoint_id)
+    before = checkpoint_config(str(run.settings.thread_id), run.settings.ns, checkpoint_id)
     found = await _history(run, before=before, limit=1)
     return found[0].checkpoint["id"] if found else None
 

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from stepgraph.checkpoint.base.records import PendingWrite
 from stepgraph.constants import ERROR, ERROR_SOURCE, INTERRUPT, RESUME
 from stepgraph.engine.plan import Write
 from stepgraph.types import Interrupt
-
-if TYPE_CHECKING:
-    from stepgraph.checkpoint.base.records import PendingWrite
 
 
 @dataclass(slots=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Final, TypeAlias
+from typing import Any, Final, TypeAlias
 
 from langchain_core.runnables import Runnable, RunnableConfig
 
@@ -12,14 +12,10 @@ from stepgraph._runnable import RunnableCallable, as_action
 from stepgraph.channels import BaseChannel, EphemeralValue, LastValue, UntrackedValue
 from stepgraph.channels.named_barrier_value import NamedBarrierValue
 from stepgraph.constants import BRANCH_PREFIX, TAG_HIDDEN, TASKS
+from stepgraph.engine.migration import Migration
 from stepgraph.engine.nesting import graphs_in
 from stepgraph.managed.base import ManagedValueSpec
 from stepgraph.types import CachePolicy, RetryPolicy, TimeoutPolicy, TracePolicy
-
-if TYPE_CHECKING:
-    from stepgraph.engine.migration import Migration
-    from stepgraph.engine.run import Run
-    from stepgraph.engine.task import Task
 
 Write: TypeAlias = tuple[str, Any]
 Keys: TypeAlias = str | Sequence[str]
@@ -42,7 +38,6 @@ class Router:
     mapper: Mapper | None
     ends: Mapping[Hashable, str] | None
     traces_itself: bool
-    is_quick: bool | None = None  # whether it cannot wait, once the asyncio driver has looked
 
 
 @dataclass(slots=True, eq=False)
@@ -52,7 +47,8 @@ class PregelNode:
     Attributes:
         bound: The user's code; `None` passes the input through.
         channels: What the input is read from: one channel's value, or a dict of several.
-        collect: Adds the writes that a result stands for to the task.
+        collect: Takes a result, the `Attempt` and the `Run`, and adds the result's writes to the
+            attempt.
         edges: Writes made whenever the node finishes.
         destinations: For drawing only: where the node's `Command`s may go, with labels.
     """
@@ -61,7 +57,7 @@ class PregelNode:
     bound: Runnable[Any, Any] | None
     triggers: list[str]
     channels: Keys
-    collect: Callable[[Any, Task], None]
+    collect: Callable[[Any, Any, Any], None]
     mapper: Mapper | None = None
     edges: list[Write] = field(default_factory=list)
     routers: list[Router] = field(default_factory=list)
@@ -129,14 +125,15 @@ class Plan:
         guarded: Nodes with policies.
         warned: The sites of mistakes that have been reported.
         version: That of the graph. `migrations` lead to it, each by the version that it makes.
-        prepare_input: Gives ids to the messages of a run's input, before it is stored.
+        prepare_input: Gives ids to the messages of a run's input, before it is stored. It also
+            takes the `Run`.
         prepare_writes: Does the same for writes that do not come from a node.
     """
 
     version = 1
     migrations: Mapping[int, Migration] = {}
-    prepare_input: Callable[[Any, Run], Any] | None = None
-    prepare_writes: Callable[[list[Write], Run], list[Write]] | None = None
+    prepare_input: Callable[[Any, Any], Any] | None = None
+    prepare_writes: Callable[[list[Write], Any], list[Write]] | None = None
 
     def __init__(
         self,

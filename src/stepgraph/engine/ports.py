@@ -3,16 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Coroutine, Sequence, Sized
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
+from typing import Any, Protocol, TypeAlias, TypeVar
 
-if TYPE_CHECKING:
-    from langchain_core.callbacks import BaseCallbackManager
-    from langchain_core.messages import BaseMessage
+from langchain_core.messages import BaseMessage
 
-    from stepgraph._runnable import RunnableCallable
-    from stepgraph.engine.plan import Router
-    from stepgraph.engine.task import Task
-    from stepgraph.types import Interrupt
+from stepgraph._runnable import RunnableCallable
+from stepgraph.engine.task import Attempt, Task
 
 T = TypeVar("T")
 Job: TypeAlias = Callable[[], Coroutine[Any, Any, Any]]
@@ -39,13 +35,10 @@ class Driver(Protocol):
 
     is_async: bool
 
-    def call(self, action: RunnableCallable, input: Any, task: Task) -> Awaitable[Any]:
-        """Call user code in the task's context."""
+    def call(self, action: RunnableCallable, input: Any, attempt: Attempt) -> Awaitable[Any]:
+        """Call a node or a router in the attempt's context."""
 
-    def route(self, router: Router, input: Any, task: Task) -> Awaitable[Any]:
-        """Call a router, which is usually too quick to be worth a thread."""
-
-    def limit(self, job: Job, task: Task) -> Awaitable[None]:
+    def limit(self, job: Job, attempt: Attempt) -> Awaitable[None]:
         """Run `job`, raising `NodeTimeoutError` if it passes the task's timeout."""
 
     def io(self, func: Callable[..., T], afunc: Callable[..., Any], *args: Any) -> Awaitable[T]:
@@ -114,25 +107,3 @@ class Observer(Protocol):
 
     async def deliver(self, until: Sized = ()) -> None:
         """Hand the waiting chunks to the caller, one at a time, while `until` is empty."""
-
-
-class Tracer(Protocol):
-    """Reports one run to LangChain's callback handlers. A run with no handlers has none."""
-
-    async def trace(self, task: Task, body: Callable[[Task], Awaitable[Any]]) -> None:
-        """Await `body`, which returns the node's output, as the task's run in the trace."""
-
-    async def call(self, task: Task, action: RunnableCallable, input: Any) -> Any:
-        """Call the task's function below the task's run."""
-
-    async def route(self, task: Task, position: int, input: Any) -> Any:
-        """Call one of the task's routers below the task's run."""
-
-    async def resumed(self) -> None:
-        """The run continues a thread."""
-
-    async def interrupted(self, status: str, interrupts: Sequence[Interrupt]) -> None:
-        """The run paused."""
-
-
-CallbackFactory: TypeAlias = Callable[["Task"], "BaseCallbackManager"]

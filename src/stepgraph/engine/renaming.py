@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from stepgraph.checkpoint.base import CheckpointTuple
 from stepgraph.constants import BRANCH_PREFIX, FIRST_NAMES, JOIN_PREFIX, TASKS
 from stepgraph.engine.stored import arrivals, join_of
 from stepgraph.types import Send
-
-if TYPE_CHECKING:
-    from stepgraph.checkpoint.base import CheckpointTuple
 
 
 class Renaming(dict[str, str]):

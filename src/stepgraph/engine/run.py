@@ -1,218 +1,108 @@
-"""One call of one graph: its settings, its place in the thread, and its next tasks."""
+"""One call of one graph, and what it shares with the subgraphs that it calls."""
 
 from __future__ import annotations
 
-import os
-import sys
-import warnings
-from collections.abc import Collection, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from typing import Any
 
-from langchain_core.runnables import RunnableConfig
-from xxhash import xxh3_64_hexdigest
+from langchain_core.callbacks import BaseCallbackManager
+from msgspec import Struct
 
 from stepgraph.channels.base import MISSING
-from stepgraph.checkpoint.base.id import new_checkpoint_id
-from stepgraph.constants import (
-    CONF,
-    CONFIG_KEY_STRICT_RESUME,
-    FIRST_NAMES,
-    NO_WRITES,
-    NULL_TASK_ID,
-    TASK_SCOPES,
-    VERSION,
-)
-from stepgraph.engine.migration import Upgrade, version_of
-from stepgraph.engine.outcomes import Outcome, read_outcomes
-from stepgraph.engine.plan import Keys, Plan, PregelNode
-from stepgraph.engine.state import State, Versions
-from stepgraph.engine.task import Scope, Task
-from stepgraph.errors import StrictModeError
-from stepgraph.warnings import GraphWarning
-
-if TYPE_CHECKING:
-    from stepgraph.cache.base import BaseCache
-    from stepgraph.checkpoint.base import CheckpointTuple
-    from stepgraph.engine.answers import Answers
-    from stepgraph.engine.ledger import Ledger
-    from stepgraph.engine.ports import CallbackFactory, Driver, Observer, Tracer
-    from stepgraph.runtime import RunControl, ServerInfo
-    from stepgraph.store.base import BaseStore
-    from stepgraph.types import CachePolicy, Interrupt, RetryPolicy
-
-DEFAULT_RECURSION_LIMIT = 10_007
-
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+from stepgraph.constants import NO_WRITES
+from stepgraph.engine.answers import Answers
+from stepgraph.engine.instruments import Instrument
+from stepgraph.engine.outcomes import Outcome
+from stepgraph.engine.ports import Driver, Observer
+from stepgraph.engine.position import Position
+from stepgraph.engine.recorder import Recorder
+from stepgraph.engine.settings import Settings
+from stepgraph.engine.task import Attempt, Task
+from stepgraph.types import Interrupt
 
 
-class Run:
-    """Whoever starts a run sets the attributes that apply; the rest default on the class.
+class RootState(Struct, eq=False):
+    """What belongs to the outermost run, and is shared by every subgraph below it.
 
     Attributes:
-        parent: The task that called this graph, if it is a subgraph.
-        saver: The thread's saver. A subgraph that saves nothing still passes it down.
-        ledger: What stores this run, if anything does.
-        is_stateful: Whether this is a subgraph that remembers its state between calls.
-        logs_writes: Whether the state keeps a log of this call's writes, for its parent.
-        step: The step whose tasks run next. Input is step -1.
-        output_expires: Whether an output key may be gone by the end of the run.
-        first_names: What each node that has since been renamed was first called in this thread.
-        outcomes: What is stored about the tasks of the current checkpoint, by task id.
-        answers: On the root, while the first step of a continuation runs.
-        is_passing: Whether the next step goes through its breakpoints.
-        targets: On the root, the checkpoint that the caller named in each subgraph.
-        replayed_from: On the root, a past checkpoint that stateful subgraphs go back to.
-        rewound: On the root, the stateful subgraphs that have gone back.
-        reasked: On the root, the past questions that are being answered anew.
+        recorder: The outermost run's.
+        answers: The answers of a continuation. They are dropped when its first step ends.
+        targets: The checkpoint that the caller named in each subgraph, by namespace.
+        replayed_from: A past root checkpoint, to whose time stateful subgraphs go back.
+        rewound: The namespaces of the stateful subgraphs that have gone back.
+        reasked: The ids of the past questions that are being answered again.
+        is_stopping: Whether the outermost run has begun to cancel its tasks.
+        has_ended: Whether it has raised to its caller.
+        stragglers: Tasks that could not be cancelled, and store themselves when they end.
     """
 
-    parent: Task | None = None
-    ns = ""
-    parents: Mapping[str, str] = {}
-    saver: Any = None
-    ledger: Ledger | None = None
-    is_stateful = False
-    observer: Observer | None = None
-    tracer: Tracer | None = None
-    make_callbacks: CallbackFactory
-    run_id: Any = None
-
-    context: Any = None
-    store: BaseStore | None = None
-    cache: BaseCache[Any] | None = None
-    server_info: ServerInfo | None = None
-    control: RunControl | None = None
-    retry_policy: Sequence[RetryPolicy] = ()
-    cache_policy: CachePolicy | None = None
-    step_timeout: float | None = None
-    interrupt_before: Collection[str] = ()
-    interrupt_after: Collection[str] = ()
-    output_keys: Keys = ()
-    strict = False
-    logs_writes = False
-
-    state: State
-    step = -1
-    stop = 0
-    checkpoint_id: str | None = None
-    first_names: Mapping[str, str] | None = None
+    recorder: Recorder | None = None
     answers: Answers | None = None
-    is_passing = False
     targets: Mapping[str, str] = {}
     replayed_from: str | None = None
     rewound: Collection[str] = ()
     reasked: Collection[str] = ()
+    is_stopping: bool = False
+    has_ended: bool = False
+    stragglers: set[Task] = set()
 
-    has_output = False
-    output_expires = False
+
+class Run(Struct, eq=False, weakref=True):
+    """Joins a run's settings and position to the ports that it works through.
+
+    Attributes:
+        outer: For a subgraph, the run around it. `parent` is the attempt that called it.
+        recorder: What stores the run, if anything does.
+        make_callbacks: Makes the callbacks of an attempt that no instrument gave any.
+        output: The last output, kept only if one of its keys may expire before the run ends.
+        interrupts: The questions that the run paused on.
+        is_suspended: Whether a stream waits for its reader to ask for the next chunk.
+        in_flight: The tasks that are running in the background.
+    """
+
+    settings: Settings
+    position: Position
+    driver: Driver
+    root: RootState
+    outer: Run | None = None
+    parent: Attempt | None = None
+    recorder: Recorder | None = None
+    observer: Observer | None = None
+    instruments: Sequence[Instrument] = ()
+    make_callbacks: Callable[[Attempt], BaseCallbackManager] | None = None
+    run_id: Any = None
+    has_output: bool = False
+    output_expires: bool = False
     output: Any = MISSING
     interrupts: Sequence[Interrupt] = ()
-    is_suspended = False
-    is_stopping = False
-    has_ended = False
+    is_suspended: bool = False
     in_flight: Collection[Task] = ()
-    _id_prefix: str | None = None
 
-    def __init__(self, plan: Plan, driver: Driver, config: RunnableConfig) -> None:
-        self.plan = plan
-        self.driver = driver
-        self.config = config
-        self.outcomes: dict[str, Outcome] = {}
-        self.stragglers: set[Task] = set()
+    @classmethod
+    def alone(cls, settings: Settings, driver: Driver) -> Run:
+        """Make a run that is no subgraph of another."""
+        return cls(settings, Position(settings), driver, RootState())
 
-    @property
-    def root(self) -> Run:
-        """The run of the outermost graph."""
-        return self if self.parent is None else self.parent.run.root
-
-    @property
-    def thread_id(self) -> Any:
-        """The thread that the config names."""
-        return self.config[CONF].get("thread_id")
-
-    @property
-    def strict_resume(self) -> bool:
-        """Whether a resume that does not match the pending interrupts exactly is refused."""
-        return bool(self.config[CONF].get(CONFIG_KEY_STRICT_RESUME))
-
-    @property
-    def is_busy(self) -> bool:
-        """False only for a stream that waits on its reader with no task running."""
-        return not self.is_suspended or bool(self.in_flight or self.stragglers)
-
-    def unsaved_checkpoint_id(self, step: int) -> str:
-        """Name a checkpoint that is not stored. A subgraph gets the same names when it reruns."""
-        if self._id_prefix is None:
-            h = xxh3_64_hexdigest(self.ns.encode("utf-8", "surrogatepass"))
-            fixed = f"{h[:8]}-{h[8:12]}-6{h[12:15]}-8000-"
-            self._id_prefix = fixed if self.ns else new_checkpoint_id(0)[:24]
-        return f"{self._id_prefix}{step + 1:012x}"
-
-    def restore(self, saved: CheckpointTuple | None) -> None:
-        """Take the state of a checkpoint, upgraded if it is older than the graph, or none."""
-        version = self.plan.version
-        if saved is not None and version_of(saved.checkpoint["channel_values"]) != version:
-            Upgrade(self, saved).apply()
-            return
-        self.take(saved)
-        if saved is None and version > 1 and self.state.versions is not None:
-            self.state.versions.put_hidden(VERSION, version)
-
-    def take(self, saved: CheckpointTuple | None) -> None:
-        """Take a checkpoint as it is."""
-        keeps_versions = self.ledger is not None or saved is not None
-        versions = Versions(self.saver.get_next_version) if keeps_versions else None
-        self.state = State(self.plan, versions, saved and saved.checkpoint)
-        if saved is not None:
-            self.checkpoint_id = saved.checkpoint["id"]
-            self.step = saved.metadata.get("step", -1) + 1
-            self.first_names = saved.checkpoint["channel_values"].get(FIRST_NAMES)
-            self.outcomes = read_outcomes(saved.pending_writes)
-            if NULL_TASK_ID in self.outcomes:
-                self.state.write(self.outcomes[NULL_TASK_ID].writes)
-        self.stop = self.step + self.config.get("recursion_limit", DEFAULT_RECURSION_LIMIT) + 1
-
-    def plan_tasks(self, names: Sequence[str]) -> list[Task]:
-        """Make the next step's tasks: the `Send`s, and then the named nodes."""
-        nodes, sends = self.plan.nodes, self.state.sends
-        if len(names) == 1 and not sends:
-            task = Task(self, nodes[names[0]])
-            task.is_alone = True
-            return [task]
-        tasks = []
-        for index, send in enumerate(sends):
-            if send.node in nodes:  # a stored `Send` may name a node that has since been removed
-                task = Task(self, nodes[send.node])
-                task.index, task._input = index, send.arg
-                if send.timeout is not None:
-                    task.timeout = send.timeout
-                tasks.append(task)
-        return tasks + [Task(self, nodes[name]) for name in names]
-
-    def due_tasks(self) -> list[Task]:
-        """Make the tasks that a loaded checkpoint leads to."""
-        tasks, versions = self.plan_tasks(self.state.due()), self.state.versions
-        scopes = versions.stored.get(TASK_SCOPES) if versions is not None else None
-        for task in tasks:
-            task.is_resumed = True
-            if scopes and task.id in scopes:
-                task.carried = Scope(*scopes[task.id])
-        return tasks
+    def lineage(self, task: Task) -> Iterator[Task]:
+        """Yield a task of this run, and every task above it, through the enclosing graphs."""
+        yield from task.lineage()
+        if self.outer is not None and self.parent is not None:
+            yield from self.outer.lineage(self.parent.task)
 
     def record(self, task: Task) -> None:
         """Note how a task ended, for a retry of its caller and for later runs."""
-        if task.error is None and task.answered_ids and self.root.answers is not None:
-            self.root.answers.spent.update(task.answered_ids)
-        if self.ledger is not None:
-            self.ledger.add_task(task)
+        if task.answers and task.error is None and self.root.answers is not None:
+            self.root.answers.spent.update(dict(task.answers))
+        if self.recorder is not None:
+            self.recorder.add_task(task)
         if task.caller is not None and task.error is None:
-            self.outcomes[task.id] = Outcome(task.writes or [(NO_WRITES, None)])
+            self.position.outcomes[task.id] = Outcome([*task.writes] or [(NO_WRITES, None)])
 
     def note_output(self) -> None:
         """The output has a new value."""
         self.has_output = True
         if self.output_expires:
-            self.output = self.state.read(self.output_keys)
+            self.output = self.position.state.read(self.settings.output_keys)
         if self.observer is not None:
             self.observer.values()
 
@@ -220,28 +110,4 @@ class Run:
         """Return the last output, or `None` if nothing was ever written to it."""
         if self.output is not MISSING:
             return self.output
-        return self.state.read(self.output_keys) if self.has_output else None
-
-    def release(self) -> None:
-        """Drop what refers back to the run, so that its state is freed as soon as it is."""
-        self.ledger = self.observer = self.tracer = None
-
-    def complain(self, site: str, message: str, node: PregelNode | None = None) -> None:
-        """Warn, once for each site, of a likely mistake; a strict graph raises instead."""
-        if self.strict:
-            raise StrictModeError(message)
-        if site not in self.plan.warned:
-            self.plan.warned.add(site)
-            warnings.warn_explicit(message, GraphWarning, *_users_place(node))
-
-
-def _users_place(node: PregelNode | None) -> tuple[str, int]:
-    """Return the file and line of the node's function if it is the user's, else of their call."""
-    action = node and node.action
-    code = getattr(action and (action.func or action.afunc), "__code__", None)
-    if code is not None and not code.co_filename.startswith(_PACKAGE):
-        return code.co_filename, code.co_firstlineno
-    frame = sys._getframe()
-    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
-        frame = frame.f_back
-    return frame.f_code.co_filename, frame.f_lineno
+        return self.position.state.read(self.settings.output_keys) if self.has_output else None

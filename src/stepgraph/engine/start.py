@@ -1,22 +1,27 @@
-"""How a run begins: with new input, where the thread stopped, or at a checkpoint of its past."""
+"""Beginning a run: load its checkpoint, ask `decision.decide` how it starts, and do that."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from stepgraph._namespace import Namespace
+from stepgraph.checkpoint.base import CheckpointTuple
 from stepgraph.checkpoint.base.records import get_checkpoint_id
-from stepgraph.constants import CALLER, CONF, INPUT, NS_SEP, NULL_TASK_ID, TASKS
+from stepgraph.constants import CALLER, CONF, INPUT, NULL_TASK_ID, TASKS
+from stepgraph.engine import live
 from stepgraph.engine.answers import Answers, is_id_map
 from stepgraph.engine.commands import jumps, mixed_engines, targets_of, update_of
-from stepgraph.engine.forks import checkpoint_before, checkpoint_that_asked, fork
-from stepgraph.engine.ledger import Ledger
+from stepgraph.engine.decision import Call, Start, Stored, decide
+from stepgraph.engine.forks import checkpoint_before, checkpoint_that_asked, fork, fork_as_paused
 from stepgraph.engine.outcomes import Outcome
 from stepgraph.engine.plan import Write
-from stepgraph.engine.rivals import is_taken, stragglers_of
-from stepgraph.engine.stored import without_task_ids
+from stepgraph.engine.recorder import Recorder
+from stepgraph.engine.run import Run
 from stepgraph.engine.stranded import refuse_stranded
+from stepgraph.engine.task import Attempt, Task, due_tasks, plan_tasks
+from stepgraph.engine.upgrade import restore
 from stepgraph.errors import (
     CheckpointNotFoundError,
     EmptyInputError,
@@ -25,25 +30,18 @@ from stepgraph.errors import (
 )
 from stepgraph.types import Command
 
-if TYPE_CHECKING:
-    from stepgraph.checkpoint.base import CheckpointTuple
-    from stepgraph.engine.run import Run
-    from stepgraph.engine.task import Task
-
 
 async def start(run: Run, input: Any) -> Sequence[Task]:
     """Load the run's state, take its input, and return the first tasks."""
     command = input if type(input) is not dict and isinstance(input, Command) else None
     if command is not None:
         _check(run, command)
-    if run.ledger is None:
-        run.restore(None)
-    elif run.parent is None:
-        if (tasks := await _continue_root(run, run.ledger, input, command)) is not None:
-            return tasks
-    elif (tasks := await _continue_child(run, run.ledger, run.parent, input, command)) is not None:
-        return tasks
-    return _take_input(run, input)
+    if run.recorder is None:
+        restore(run, None)
+        return _new_turn(run, input)
+    if run.parent is None:
+        return await _start_root(run, run.recorder, input, command)
+    return await _start_subgraph(run, run.recorder, run.parent, input, command)
 
 
 def _check(run: Run, command: Command[Any]) -> None:
@@ -53,104 +51,82 @@ def _check(run: Run, command: Command[Any]) -> None:
         raise EmptyInputError(
             "The input Command is empty: give it resume, update or goto. None cannot be an answer."
         )
-    if command.resume is not None and run.ledger is None:
+    if command.resume is not None and run.recorder is None:
         raise RuntimeError("Command(resume=...) needs a graph compiled with a checkpointer.")
 
 
-def input_writes(run: Run, input: Any) -> list[Write]:
-    """Return the writes that put `input` in the graph's input channels."""
-    channels = run.plan.input_channels
-    if isinstance(channels, str):
-        prepare = run.plan.prepare_input
-        return [] if input is None else [(channels, prepare(input, run) if prepare else input)]
-    if input is not None and not isinstance(input, dict):
-        raise TypeError(f"The input must be a dict, not {input!r}.{mixed_engines(input)}")
-    return [(key, value) for key, value in (input or {}).items() if key in channels]
-
-
-def _take_input(run: Run, input: Any) -> Sequence[Task]:
-    writes, state, ledger = input_writes(run, input), run.state, run.ledger
-    if not writes:
-        thread = f" Thread {run.thread_id!r} has nothing to continue." if ledger else ""
-        raise EmptyInputError(f"The graph got no input for {run.plan.input_channels}.{thread}")
-    if run.logs_writes or state.log is not None:
-        state.keep_log([] if run.logs_writes else None)
-    if ledger is None or state.versions is None:
-        state.write(writes)
-        run.step += 1
-    else:
-        if state.versions.of_channels and (discarded := run.due_tasks()):
-            state.advance(discarded, may_finish=False)
-        state.write(writes)
-        state.versions.note_run(INPUT, ())
-        if run.is_stateful and run.parent is not None:
-            state.versions.put_hidden(CALLER, run.parent.scope.task_id)
-        ledger.next_checkpoint("input")
-        if ledger.saves_each_step:
-            ledger.store_checkpoint()
-            ledger.set_status("running")
-    return run.plan_tasks(state.woken() if ledger is None else state.due())
-
-
-async def _continue_root(
-    run: Run, ledger: Ledger, input: Any, command: Command[Any] | None
-) -> Sequence[Task] | None:
-    """Load the thread. Return the tasks to go on with, or `None` if `input` starts a new turn."""
+async def _start_root(
+    run: Run, recorder: Recorder, input: Any, command: Command[Any] | None
+) -> Sequence[Task]:
+    root, thread_id = run.root, run.settings.thread_id
     named, target_ns = _named_checkpoint(run)
-    if input is None or command is not None:
-        await run.driver.join(stragglers_of(run.thread_id, run.saver))
-    saved = await ledger.load(named)
-    is_answer = command is not None and command.resume is not None
-    if saved is None and (named or is_answer):
+    resume = None if command is None else command.resume
+    kind: Any = "input" if input is not None and command is None else "continue"
+    call = Call(kind if resume is None else "answer", named is not None)
+    if call.kind != "input":
+        await run.driver.join(live.stragglers_of(thread_id, run.settings.saver))
+    saved, parent_id = await recorder.load(named), recorder.parent_id
+    restore(run, saved)
+    answers = Answers(run.position.outcomes)
+    stored = saved and _facts(run, recorder, saved, call, answers, resume)
+    how = decide(stored, call)
+    if how is Start.NOT_FOUND:
         what = f"no checkpoint {named!r}" if named else "no checkpoints, so nothing to resume"
-        raise CheckpointNotFoundError(f"Thread {run.thread_id!r} has {what}.")
-    if saved is not None and named is not None and not is_answer:
-        is_edit = saved.metadata.get("source") in ("update", "fork")
-        run.replayed_from = ledger.parent_id or named if is_edit else named
-    run.restore(saved)
-    if saved is None or not (is_answer or saved.checkpoint["channel_versions"]):
-        return None  # nothing was ever written, so there is nothing to continue
-    is_past = named is not None and named != ledger.journal.head_id
-    if input is not None and command is None and not _repeats_run(run, saved):
-        if not is_past:  # the next turn, as if no checkpoint had been named
-            run.replayed_from = None
-        return None
-
-    answers = run.answers = Answers(run.outcomes)
-    if is_past:
-        answers.is_open = False
-    elif is_taken(run) or (command and is_answer and _comes_late(run, answers, command.resume)):
+        raise CheckpointNotFoundError(f"Thread {thread_id!r} has {what}.")
+    if how is Start.CONFLICT:
         raise ThreadConflictError(
-            f"Another run has already continued thread {run.thread_id!r} from here. If that run "
+            f"Another run has already continued thread {thread_id!r} from here. If that run "
             "died, invoke(None, config) goes on where it was, with any answer that it saved.",
-            str(run.thread_id),
+            str(thread_id),
         )
-    await refuse_stranded(run, ledger.journal)
-    if is_answer and is_past:
-        run.reasked = _reopen(run, answers)
-    elif named is not None and not is_answer and _needs_fork(saved, is_past):
-        fork(run, keeps=_on_the_way_to(target_ns))
-        answers = run.answers = Answers({})
-    tasks = _take_command(run, ledger, answers, command)
+    # A new turn from the newest checkpoint is no replay, even if the config names it.
+    if stored and named and resume is None and (stored.is_past or how is not Start.NEW_TURN):
+        root.replayed_from = (stored.is_edit and parent_id) or named
+    if how is Start.NEW_TURN:
+        return _new_turn(run, input)
+
+    await refuse_stranded(run, recorder.journal)
+    if how is Start.REANSWER:
+        root.reasked = fork_as_paused(run)
+        answers.reopen(root.reasked)
+    elif how is Start.FORK:
+        fork(run, Namespace.parse(target_ns))
+        answers = Answers({})
+    root.answers = answers
+    tasks = _take_command(run, recorder, answers, command)
     if not tasks and command is None:
-        return await _go_on(run, tasks)
-    ledger.claim(answers)
-    ledger.set_status("running")
+        return await _resumed(run, tasks)
+    recorder.claim(answers)
     try:
-        await ledger.flush()
-        return await _go_on(run, tasks)
+        await recorder.flush()
+        return await _resumed(run, tasks)
     except BaseException:
-        with suppress(Exception):  # or the claim would pass for that of a live run
-            await ledger.close(None)
+        with suppress(Exception):  # an open claim would pass for that of a live run
+            await recorder.close(None)
         raise
 
 
-def _comes_late(run: Run, answers: Answers, resume: Any) -> bool:
-    """Tell whether an answer finds the thread at work, with no question left for it."""
-    if answers.is_open or run.ledger is None or run.ledger.journal.status != "running":
-        return answers.is_open
-    pending = _pending_ids(answers, run.due_tasks())
-    return resume.keys().isdisjoint(pending) if is_id_map(resume) else not pending
+def _facts(
+    run: Run, recorder: Recorder, saved: CheckpointTuple, call: Call, answers: Answers, resume: Any
+) -> Stored:
+    journal, run_id = recorder.journal, run.settings.config.get("metadata", {}).get("run_id")
+    is_own = run_id is not None and saved.metadata.get("run_id") == run_id
+    is_answered = answers.is_open
+    if resume is not None and not is_answered and journal.status == "running":
+        pending = _pending_ids(answers, due_tasks(run.position))
+        is_answered = resume.keys().isdisjoint(pending) if is_id_map(resume) else not pending
+    return Stored(
+        is_empty=not saved.checkpoint["channel_versions"],
+        is_past=call.names_checkpoint and saved.checkpoint["id"] != journal.head_id,
+        is_edit=_is_edit(saved),
+        is_own=is_own,
+        is_taken=(is_own or call.kind != "input") and live.is_taken(run, answers.is_open),
+        is_answered=is_answered,
+    )
+
+
+def _is_edit(saved: CheckpointTuple) -> bool:
+    return saved.metadata.get("source") in ("update", "fork")
 
 
 def _pending_ids(answers: Answers, tasks: Sequence[Task]) -> list[str]:
@@ -158,126 +134,136 @@ def _pending_ids(answers: Answers, tasks: Sequence[Task]) -> list[str]:
 
 
 def _named_checkpoint(run: Run) -> tuple[str | None, str]:
-    """Return the root checkpoint that the config names, and the subgraph it points into."""
-    configurable, named = run.config[CONF], get_checkpoint_id(run.config)
-    target_ns = configurable.get("checkpoint_ns") or ""
+    """Return the root checkpoint that the config names, and the subgraph that it points into."""
+    config = run.settings.config
+    target_ns = config[CONF].get("checkpoint_ns") or ""
     if not target_ns:
-        return named, ""
-    chain = configurable.get("checkpoint_map") or {}
-    run.targets = {ns: each for ns, each in chain.items() if ns and target_ns.startswith(ns)}
+        return get_checkpoint_id(config), ""
+    chain = config[CONF].get("checkpoint_map") or {}
+    run.root.targets = {ns: each for ns, each in chain.items() if ns and target_ns.startswith(ns)}
     return chain.get(""), target_ns
 
 
-def _repeats_run(run: Run, saved: CheckpointTuple) -> bool:
-    run_id = run.config.get("metadata", {}).get("run_id")
-    return run_id is not None and saved.metadata.get("run_id") == run_id
+async def _start_subgraph(
+    run: Run, recorder: Recorder, parent: Attempt, input: Any, command: Command[Any] | None
+) -> Sequence[Task]:
+    root, ns, is_stateful = run.root, run.settings.ns, run.settings.is_stateful
+    target, saved, is_own = root.targets.get(ns), None, True
+    if parent.is_resumed or is_stateful or input is None or command is not None:
+        await recorder.flush()  # an earlier attempt's checkpoints may still be queued
+        saved = await recorder.load()
+    latest_id = saved and saved.checkpoint["id"]
+    if saved is not None and target is None and root.reasked and parent.is_resumed:
+        target = await checkpoint_that_asked(run, root.reasked)
+        saved = saved if is_stateful else None
+    if target is not None:
+        root.targets = {other: each for other, each in root.targets.items() if other != ns}
+        saved = await recorder.load(target)
+    elif saved is not None and is_stateful:
+        is_own = _is_own(saved, parent.task)
+        if not is_own and root.replayed_from is not None and ns not in root.rewound:
+            root.rewound = {*root.rewound, ns}
+            earlier = await checkpoint_before(run, root.replayed_from)
+            saved = await recorder.load(earlier) if earlier else None
+    if saved is None:
+        recorder.forget_loaded()
+    restore(run, saved)
+    if saved is None:
+        return _new_turn(run, input)
+
+    # A subgraph follows its root: it is answered again, or replayed, only if the root is.
+    is_reasked = bool(root.reasked) and target is not None
+    kind: Any = "input" if input is not None and command is None else "continue"
+    call = Call("answer" if is_reasked else kind, bool(target and root.replayed_from))
+    is_past = is_reasked or target not in (None, latest_id)
+    how = decide(Stored(is_past=is_past, is_edit=_is_edit(saved), is_own=is_own), call)
+    if how is Start.NEW_TURN:
+        return _new_turn(run, input)
+    await refuse_stranded(run, None)
+    if how is Start.REANSWER:
+        fork_as_paused(run)
+    elif how is Start.FORK:
+        fork(run, Namespace.parse(max(root.targets, key=len, default="")))
+    if command is not None and root.answers is None:
+        root.answers = Answers({})
+    return await _resumed(run, _take_command(run, recorder, root.answers or Answers({}), command))
 
 
-def _needs_fork(saved: CheckpointTuple, is_past: bool) -> bool:
-    return is_past or saved.metadata.get("source") not in ("update", "fork")
+def _is_own(saved: CheckpointTuple, parent: Task) -> bool:
+    """Tell whether a stateful subgraph's checkpoint is from the call that `parent` is repeating."""
+    caller, scope = saved.checkpoint["channel_values"].get(CALLER), parent.scope
+    if caller is None:  # stored by LangGraph, or by `update_state`
+        parents = saved.metadata.get("parents", {})
+        return parents.get(parent.position.settings.ns) == scope.checkpoint_id
+    return bool(caller == scope.task_id)
 
 
-def _on_the_way_to(target_ns: str) -> Callable[[Task], bool]:
-    def keeps(task: Task) -> bool:
-        return any(
-            f"{target_ns}{NS_SEP}".startswith(f"{ns}{NS_SEP}")
-            for ns in (task.ns, without_task_ids(task.ns))
-        )
+def input_writes(run: Run, input: Any) -> list[Write]:
+    """Return the writes that put `input` in the graph's input channels."""
+    channels, prepare = run.settings.plan.input_channels, run.settings.plan.prepare_input
+    if isinstance(channels, str):
+        return [] if input is None else [(channels, prepare(input, run) if prepare else input)]
+    if input is not None and not isinstance(input, dict):
+        raise TypeError(f"The input must be a dict, not {input!r}.{mixed_engines(input)}")
+    return [(key, value) for key, value in (input or {}).items() if key in channels]
 
-    return keeps
 
-
-def _reopen(run: Run, answers: Answers) -> set[str]:
-    """Fork a past checkpoint as it was while it waited, and return the questions it waited on."""
-    asked = {each.id for outcome in run.outcomes.values() for each in outcome.interrupts}
-    fork(run, keeps=lambda task: bool(task.outcome and task.outcome.interrupts), as_paused=True)
-    answers.by_id = {key: value for key, value in answers.by_id.items() if key not in asked}
-    answers.spent = set()
-    return asked
+def _new_turn(run: Run, input: Any) -> Sequence[Task]:
+    settings, position, recorder = run.settings, run.position, run.recorder
+    writes, state = input_writes(run, input), position.state
+    if not writes:
+        thread = f" Thread {settings.thread_id!r} has nothing to continue." if recorder else ""
+        raise EmptyInputError(f"The graph got no input for {state.plan.input_channels}.{thread}")
+    if settings.logs_writes or state.log is not None:
+        state.keep_log([] if settings.logs_writes else None)
+    if recorder is None or state.versions is None:
+        state.write(writes)
+        position.step += 1
+        return plan_tasks(position, state.woken())
+    if state.versions.of_channels and (discarded := due_tasks(position)):
+        state.advance(discarded, may_finish=False)
+    state.write(writes)
+    state.versions.note_run(INPUT, ())
+    if settings.is_stateful and run.parent is not None:
+        state.put_hidden(CALLER, run.parent.task.scope.task_id)
+    recorder.next_checkpoint("input")
+    if recorder.saves_each_step:
+        recorder.store_checkpoint()
+        recorder.set_status("running")
+    return plan_tasks(position, state.due())
 
 
 def _take_command(
-    run: Run, ledger: Ledger, answers: Answers, command: Command[Any] | None
+    run: Run, recorder: Recorder, answers: Answers, command: Command[Any] | None
 ) -> Sequence[Task]:
-    run.is_passing, tasks = True, run.due_tasks()
+    """Apply a caller's `Command`, if there is one, and return the tasks to continue with."""
+    position, plan = run.position, run.settings.plan
+    position.is_passing, tasks = True, due_tasks(position)
     if command is None:
         return tasks
     if command.resume is not None:
         pending = _pending_ids(answers, tasks)
         # A stale answer must not carry the thread past a breakpoint that it has reached since.
-        run.is_passing = answers.accept(run, command.resume, pending) or bool(pending)
-    writes = [*jumps(run.plan, targets_of(command), "the input Command"), *update_of(command)]
+        position.is_passing = answers.accept(run.settings, command.resume, pending) or bool(pending)
+    writes = [*jumps(plan, targets_of(command), "the input Command"), *update_of(command)]
     if not writes:
         return tasks
-    if run.plan.prepare_writes is not None:
-        writes = run.plan.prepare_writes(writes, run)
-    earlier = run.outcomes.setdefault(NULL_TASK_ID, Outcome()).writes
+    if plan.prepare_writes is not None:
+        writes = plan.prepare_writes(writes, run)
+    outcome = position.outcomes.setdefault(NULL_TASK_ID, Outcome())
     if any(key == TASKS for key, _ in writes):
-        earlier = [write for write in earlier if write[0] != TASKS]
+        outcome.writes = [write for write in outcome.writes if write[0] != TASKS]
         for task in tasks:
             if task.index is not None:  # a new `Send` in its place would have the same id
-                run.outcomes.pop(task.id, None)
-    ledger.add_writes(NULL_TASK_ID, [*earlier, *writes])
-    run.state.write(writes)
-    return run.due_tasks()
+                position.outcomes.pop(task.id, None)
+    outcome.writes += writes
+    recorder.add_writes(NULL_TASK_ID, outcome.writes)
+    position.state.write(writes)
+    return due_tasks(position)
 
 
-async def _go_on(run: Run, tasks: Sequence[Task]) -> Sequence[Task]:
+async def _resumed(run: Run, tasks: Sequence[Task]) -> Sequence[Task]:
     run.note_output()
-    if run.tracer is not None:
-        await run.tracer.resumed()
+    for instrument in run.instruments:
+        await instrument.resumed()
     return tasks
-
-
-async def _continue_child(
-    run: Run, ledger: Ledger, parent: Task, input: Any, command: Command[Any] | None
-) -> Sequence[Task] | None:
-    """Load a subgraph. Return the tasks to go on with if this call of it began before."""
-    root, saved = run.root, None
-    target = root.targets.get(run.ns)
-    if parent.is_resumed or run.is_stateful or input is None or command is not None:
-        await ledger.flush()  # an earlier attempt's checkpoints may still be queued
-        saved = await ledger.load()
-    latest_id = saved and saved.checkpoint["id"]
-    if saved is not None and target is None and root.reasked and parent.is_resumed:
-        target = await checkpoint_that_asked(run, root.reasked)
-        if target is None and not run.is_stateful:
-            saved = None
-    if target is not None:
-        root.targets = {ns: each for ns, each in root.targets.items() if ns != run.ns}
-        saved = await ledger.load(target)
-    elif saved is not None and run.is_stateful and not _is_same_call(saved, parent):
-        if root.replayed_from is not None and run.ns not in root.rewound:
-            root.rewound = {*root.rewound, run.ns}
-            earlier = await checkpoint_before(run, root.replayed_from)
-            saved = await ledger.load(earlier) if earlier else None
-        if input is not None and command is None:
-            _begin_anew(run, ledger, saved)
-            return None
-    if saved is None:
-        _begin_anew(run, ledger, None)
-        return None
-
-    run.restore(saved)
-    await refuse_stranded(run, None)
-    is_past = target is not None and target != latest_id
-    if root.reasked and target is not None:
-        fork(run, lambda task: bool(task.outcome and task.outcome.interrupts), as_paused=True)
-    elif target is not None and (is_past or (root.replayed_from and _needs_fork(saved, False))):
-        fork(run, keeps=_on_the_way_to(max(root.targets, key=len, default="")))
-    if command is not None and root.answers is None:
-        root.answers = Answers({})
-    return await _go_on(run, _take_command(run, ledger, root.answers or Answers({}), command))
-
-
-def _begin_anew(run: Run, ledger: Ledger, saved: CheckpointTuple | None) -> None:
-    if saved is None:
-        ledger.forget_loaded()
-    run.restore(saved)
-
-
-def _is_same_call(saved: CheckpointTuple, parent: Task) -> bool:
-    caller = saved.checkpoint["channel_values"].get(CALLER)
-    if caller is None:  # stored by LangGraph, or by `update_state`
-        return saved.metadata.get("parents", {}).get(parent.run.ns) == parent.scope.checkpoint_id
-    return bool(caller == parent.scope.task_id)

@@ -1,22 +1,25 @@
-"""The channels of one run, and the barrier at which a step's writes reach them."""
+"""The channels of one run, and how a step's writes are merged into them."""
 
 from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from copy import copy
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeAlias
 
 from stepgraph.channels.base import MISSING, BaseChannel, too_many_writes
 from stepgraph.channels.binop import Reduced, is_add_messages
+from stepgraph.checkpoint.base.records import ChannelVersions, Checkpoint
 from stepgraph.constants import BRANCH_PREFIX, TASKS, WRITE_LOG
 from stepgraph.engine.copies import CONTAINERS, copied
 from stepgraph.engine.plan import OBJECT, PLAIN, SENDS, SIGNAL, Keys, Plan, Write
+from stepgraph.types import Send
 
-if TYPE_CHECKING:
-    from stepgraph.checkpoint.base.records import ChannelVersions, Checkpoint
-    from stepgraph.engine.task import Task
-    from stepgraph.types import Send
+# For each key, a channel with one task's writes reduced into it, and how many writes those were.
+Previews: TypeAlias = dict[str, tuple[int, BaseChannel]]
+# `engine.task` defines these two, and imports this module.
+Task: TypeAlias = Any
+Attempt: TypeAlias = Any
 
 
 class Versions:
@@ -56,14 +59,6 @@ class Versions:
         seen = self.seen.get(node, {}).get(channel)
         return version is not None and (seen is None or version > seen)
 
-    def put_hidden(self, name: str, value: Any) -> None:
-        """Set, or with `None` remove, a channel that no node can see."""
-        if value is not None:
-            self.stored[name] = value
-        elif self.stored.pop(name, None) is None:
-            return
-        self.bump((name,))
-
 
 class State:
     """The values of a run's channels. Each operation costs what it touches.
@@ -76,8 +71,6 @@ class State:
         log: Every write that a node has made to a key in this call, if anyone wants them.
     """
 
-    log: list[Write] | None = None
-
     def __init__(
         self, plan: Plan, versions: Versions | None, checkpoint: Checkpoint | None = None
     ) -> None:
@@ -88,6 +81,7 @@ class State:
         self.sends: list[Send] = []
         self.objects: dict[str, BaseChannel] = {}
         self.updated: set[str] = set()
+        self.log: list[Write] | None = None
         self._expiring: set[str] = set()
         self._waiting: set[str] = set()
         if checkpoint is not None and versions is not None:
@@ -193,8 +187,19 @@ class State:
     def keep_log(self, log: list[Write] | None) -> None:
         """Replace the log. It is stored with each checkpoint, so that it outlasts a pause."""
         self.log = log
-        if self.versions is not None:
-            self.versions.put_hidden(WRITE_LOG, log)
+        self.put_hidden(WRITE_LOG, log)
+
+    def hidden(self, name: str) -> Any:
+        """Return the value of a stored channel that no node can see, or `None`."""
+        return self.versions and self.versions.stored.get(name)
+
+    def put_hidden(self, name: str, value: Any) -> None:
+        """Set a hidden channel, or with `None` remove it. A run that stores nothing has none."""
+        if self.versions is not None and (value is not None or name in self.versions.stored):
+            self.versions.stored[name] = value
+            if value is None:
+                del self.versions.stored[name]
+            self.versions.bump((name,))
 
     def _node_writes(self, tasks: Sequence[Task]) -> list[Write]:
         kinds, untracked = self.plan.kinds, self.plan.untracked
@@ -250,7 +255,7 @@ class State:
         self,
         batches: dict[str, list[Any]],
         touched: set[str],
-        previews: dict[str, tuple[int, BaseChannel]] | None,
+        previews: Previews | None,
     ) -> None:
         for name, batch in batches.items():
             preview = previews.get(name) if previews else None
@@ -300,13 +305,13 @@ class State:
             }
         )
 
-    def preview(self, task: Task, keys: Keys) -> Any:
-        """Like `read`, as if `task` were the step's only task and had ended."""
+    def preview(self, attempt: Attempt, keys: Keys) -> Any:
+        """Like `read`, as if the attempt's writes so far were the only ones of the step."""
         if isinstance(keys, str):
-            return self.preview(task, (keys,)).get(keys)
+            return self.preview(attempt, (keys,)).get(keys)
         kinds, view = self.plan.kinds, self.read(keys)
         batches: dict[str, list[Any]] | None = None
-        for key, value in task.writes:
+        for key, value in attempt.writes:
             kind = kinds.get(key)
             if kind is PLAIN:
                 if key in view or key in keys:
@@ -319,31 +324,31 @@ class State:
             batches = {name: [] for name in self._expiring if name in view} | (batches or {})
         if batches:
             for name, batch in batches.items():
-                channel = self._preview_channel(task, name, batch)
+                channel = self._preview_channel(attempt, name, batch)
                 if channel.is_available():
-                    view[name] = _shallow(channel.get())
+                    view[name] = _shallow(channel.get())  # the router must not change the preview
                 else:
                     view.pop(name, None)
         return view
 
-    def _preview_channel(self, task: Task, name: str, batch: list[Any]) -> BaseChannel:
-        if task.previews is None:
-            task.previews = {}
-        count, channel = task.previews.get(name, (-1, None))
+    def _preview_channel(self, attempt: Attempt, name: str, batch: list[Any]) -> BaseChannel:
+        """Reduce `batch` into a copy of a channel. If the task runs alone, the step adopts it."""
+        previews = attempt.previews = attempt.previews or {}
+        count, channel = previews.get(name, (-1, None))
         if channel is not None and count == len(batch):
-            return channel
-        channel = self._object(name).copy()
-        if isinstance(channel, Reduced) and not _leaves_arguments_alone(channel.reducer):
-            # The reducer may work in place. Where the barrier will call it again on the real
-            # value, nested containers need protecting too.
-            if task.is_alone and count < 0:
-                channel.value = _shallow(channel.value)
-            else:
-                are_dicts = all(type(write) is dict for write in batch)
-                channel.value = copied(channel.value, set().union(*batch) if are_dicts else None)
+            return channel  # type: ignore[no-any-return]
+        channel = protected(self._object(name))
         if channel.update(batch):
-            task.previews[name] = (len(batch), channel)
+            previews[name] = (len(batch), channel)
         return channel
+
+
+def protected(channel: BaseChannel) -> BaseChannel:
+    """Copy a channel so that a reducer that works in place cannot change the original's value."""
+    twin = channel.copy()
+    if isinstance(twin, Reduced) and not _leaves_arguments_alone(twin.reducer):
+        twin.value = copied(twin.value)
+    return twin
 
 
 def _is_sent(task: Task) -> bool:

@@ -5,18 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from stepgraph.constants import BRANCH_PREFIX, END, JOIN_PREFIX, NS_END, NS_SEP, ROOT, START, TASKS
+from stepgraph.constants import BRANCH_PREFIX, END, JOIN_PREFIX, ROOT, START, TASKS
 
 
 def is_state_key(channel: str) -> bool:
     """Tell a key of the user's state from the channels that the engine keeps for itself."""
     return channel in (ROOT, END) or not channel.startswith(("__", BRANCH_PREFIX, JOIN_PREFIX))
-
-
-def without_task_ids(ns: str) -> str:
-    """Return the node names of a namespace."""
-    segments = (segment.partition(NS_END)[0] for segment in ns.split(NS_SEP))
-    return NS_SEP.join(name for name in segments if not name.isdigit())
 
 
 def is_jump(channel: str) -> bool:

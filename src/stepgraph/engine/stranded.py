@@ -7,14 +7,30 @@ drop out, and the run would end as a success.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
 
+from msgspec.structs import replace
+
+from stepgraph._namespace import Namespace
 from stepgraph.checkpoint.journal import Journal
 from stepgraph.constants import JOIN_PREFIX
 from stepgraph.engine.answers import Answers
+from stepgraph.engine.position import Position
 from stepgraph.engine.run import Run
-from stepgraph.engine.stored import arrivals, awaited_in, join_of, without_task_ids
-from stepgraph.engine.task import Task
-from stepgraph.errors import StrandedThreadError, suggest
+from stepgraph.engine.stored import arrivals, awaited_in, join_of
+from stepgraph.engine.task import Task, due_tasks, subgraph_ns
+from stepgraph.engine.upgrade import restore
+from stepgraph.errors import StrandedThreadError
+
+_RENAME = "Raise the graph's version, and give it a migration that has {} in renamed_nodes."
+
+
+class LostWork(NamedTuple):
+    """One reason why a thread cannot go on, and how to mend it."""
+
+    kind: Literal["node-gone", "join-changed"]
+    message: str
+    fix: str
 
 
 async def refuse_stranded(run: Run, journal: Journal | None) -> None:
@@ -22,48 +38,43 @@ async def refuse_stranded(run: Run, journal: Journal | None) -> None:
 
     With a journal, the subgraphs of unfinished tasks are checked too, before anything is stored.
     """
-    tasks = run.due_tasks()
-    is_paused = journal is not None and run.ledger is not None and journal.status == "paused"
-    if problem := next(_problems(run, tasks, is_paused), None):
-        where = f", in subgraph {without_task_ids(run.ns)!r}," if run.ns else ""
+    settings, tasks = run.settings, due_tasks(run.position)
+    is_paused = journal is not None and not settings.ns and journal.status == "paused"
+    for _, message, fix in lost_work(run.position, tasks, is_paused):
+        where = f" in subgraph '{Namespace.parse(settings.ns).nodes}'" if settings.ns else ""
         raise StrandedThreadError(
-            f"Thread {run.thread_id!r}{where} cannot go on: {problem} Nothing was changed. Raise "
-            "the graph's version and add a migration, as in compile(version=2, migrations="
-            "{2: Migration(renamed_nodes={'old': 'new'})}). New input drops the unfinished work."
+            f"Thread {settings.thread_id!r} cannot go on{where}. {message} Nothing was changed. "
+            f"{fix} Or give the thread new input, which drops the unfinished work."
         )
-    if journal is None:
-        return
     for task in tasks:
-        for graph in () if task.outcome and task.outcome.writes else task.node.subgraphs:
-            if hasattr(graph, "_plan"):
-                await _check_subgraph(task, graph, journal)
+        for graph in () if task.has_finished else task.node.subgraphs:
+            if journal is not None and hasattr(graph, "_plan"):
+                below = journal.child(ns := subgraph_ns(task, graph))
+                if (saved := await run.driver.io(below.load, below.aload)) is not None:
+                    child = Run.alone(replace(settings, plan=graph._plan, ns=ns), run.driver)
+                    restore(child, saved)
+                    await refuse_stranded(child, journal)
 
 
-async def _check_subgraph(task: Task, graph: object, journal: Journal) -> None:
-    run = task.run
-    child = Run(graph._plan, run.driver, run.config)  # type: ignore[attr-defined]
-    child.saver = run.saver
-    child.ns = without_task_ids(task.ns) if getattr(graph, "checkpointer", None) else task.ns
-    below = journal.child(child.ns)
-    if (saved := await run.driver.io(below.load, below.aload)) is not None:
-        child.restore(saved)
-        await refuse_stranded(child, journal)
-
-
-def _problems(run: Run, tasks: Sequence[Task], is_paused: bool) -> Iterator[str]:
-    assert run.state.versions is not None
-    stored, plan = run.state.versions.stored, run.plan
+def lost_work(position: Position, tasks: Sequence[Task], is_paused: bool) -> Iterator[LostWork]:
+    """Yield what a loaded checkpoint waits for that none of `tasks`, its due tasks, will do."""
+    assert position.state.versions is not None
+    stored, plan = position.state.versions.stored, position.settings.plan
     for name in awaited_in(stored):
         if name not in plan.nodes:
-            hint = suggest(name, plan.jumps)
-            yield f"it was to run node {name!r}, which the graph no longer has.{hint}"
+            message = f"It is waiting at node {name!r}, which the graph no longer has."
+            yield LostWork("node-gone", message, _RENAME.format(repr(name)))
+    keep = "Keep the join as it was until the thread is past it, or add a migration."
     for key, value in stored.items():
-        if key.startswith(JOIN_PREFIX) and key not in plan.channels and arrivals(value):
-            sources, node = join_of(key)
-            yield f"it waits at the join of {sources} to {node!r}, which the graph no longer has."
+        is_lost = key.startswith(JOIN_PREFIX) and key not in plan.channels and arrivals(value)
+        if is_lost and (node := join_of(key)[1]) in plan.nodes:
+            message = f"{sorted(arrivals(value))} had arrived at a join to {node!r} that is gone."
+            yield LostWork("join-changed", message, keep)
     # A task's id depends on its node's name and joins. If those changed, no task owns the question.
-    if is_paused and not any(task.outcome for task in tasks):
-        answers = Answers(run.outcomes)
-        for outcome in run.outcomes.values():
+    if is_paused and set(awaited_in(stored)) <= plan.nodes.keys():
+        answers, has_owner = Answers(position.outcomes), any(task.outcome for task in tasks)
+        for outcome in () if has_owner else position.outcomes.values():
             for question in answers.pending(outcome):
-                yield f"the node that asked {question.value!r:.100} was renamed or has other joins."
+                asker = f"The name or the joins of the node that asked {question.value!r:.100}"
+                fix = "Raise the graph's version, with a migration if the node was renamed."
+                yield LostWork("join-changed", f"{asker} have changed.", fix)

@@ -6,23 +6,22 @@ import inspect
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Generic, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any, Generic, TypeVar, get_args, get_origin, get_type_hints
 
+from stepgraph.cache.base import BaseCache
 from stepgraph.channels import EphemeralValue, LastValue
 from stepgraph.checkpoint.serde.known import register_schema
 from stepgraph.constants import END, PREVIOUS, START
 from stepgraph.engine.plan import PregelNode
+from stepgraph.engine.task import Attempt
 from stepgraph.func._task import as_node
-from stepgraph.pregel.main import Pregel, as_policies
+from stepgraph.pregel.base import as_policies
+from stepgraph.pregel.main import Pregel
+from stepgraph.store.base import BaseStore
 from stepgraph.types import Checkpointer
 from stepgraph.types.policies import CachePolicy, RetryPolicy, Timeout, TimeoutPolicy
 from stepgraph.typing import ContextT
 from stepgraph.warnings import LangGraphDeprecatedSinceV05, renamed_argument
-
-if TYPE_CHECKING:
-    from stepgraph.cache.base import BaseCache
-    from stepgraph.engine.task import Task
-    from stepgraph.store.base import BaseStore
 
 R = TypeVar("R")
 S = TypeVar("S")
@@ -97,11 +96,11 @@ class entrypoint(Generic[ContextT]):
         )
 
 
-def _collect(result: Any, task: Task) -> None:
+def _collect(result: Any, attempt: Attempt, run: Any) -> None:
     value, save = (
         (result.value, result.save) if isinstance(result, entrypoint.final) else [result] * 2
     )
-    task.writes += [(END, value), (PREVIOUS, save)]
+    attempt.writes += [(END, value), (PREVIOUS, save)]
 
 
 def _types(func: Callable[..., Any]) -> tuple[Any, Any, Any]:

@@ -11,11 +11,14 @@ from langchain_core.runnables.config import var_child_runnable_config
 
 from stepgraph._runnable import RunnableCallable, is_async_callable
 from stepgraph._task import current_task
+from stepgraph.cache.base import BaseCache
 from stepgraph.constants import RETURN
 from stepgraph.engine.caching import cache_namespace
+from stepgraph.engine.context import NodeContext
 from stepgraph.engine.execute import call
 from stepgraph.engine.plan import PregelNode
-from stepgraph.pregel.main import as_policies
+from stepgraph.engine.task import Attempt
+from stepgraph.pregel.base import as_policies
 from stepgraph.pregel.validation import refuse_sync_timeout
 from stepgraph.types.policies import CachePolicy, RetryPolicy, Timeout, TimeoutPolicy
 from stepgraph.warnings import LangGraphDeprecatedSinceV05, renamed_argument
@@ -24,8 +27,6 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 if TYPE_CHECKING:
-    from stepgraph.cache.base import BaseCache
-    from stepgraph.engine.task import Task
 
     class TaskFuture(Future[T]):
         """Call `result()` on it or, in async code, await it."""
@@ -44,8 +45,8 @@ def as_node(
     return runnable
 
 
-def _collect(result: Any, task: Task) -> None:
-    task.writes.append((RETURN, result))
+def _collect(result: Any, attempt: Attempt, run: Any) -> None:
+    attempt.writes.append((RETURN, result))
 
 
 class TaskFunction(Generic[P, T]):
@@ -79,7 +80,7 @@ class TaskFunction(Generic[P, T]):
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> TaskFuture[T]:
         """Start the task, and return a future of its result."""
-        caller = cast("Task", current_task(f"The task {self.__name__}()"))
+        caller = cast(NodeContext, current_task(f"The task {self.__name__}()"))
         ambient = var_child_runnable_config.get()
         callbacks = ambient.get("callbacks") if type(ambient) is dict else None
         return cast("TaskFuture[T]", call(caller, self._node, (args, kwargs), callbacks))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 
@@ -14,29 +14,25 @@ from stepgraph.drivers.asynchronous import AsyncDriver
 from stepgraph.drivers.blocking import BlockingDriver, complete
 from stepgraph.engine.commands import update_of
 from stepgraph.engine.plan import Write
+from stepgraph.engine.ports import Driver
+from stepgraph.engine.run import Run
 from stepgraph.errors import ParentCommand
 from stepgraph.graph._schema import Channels
-from stepgraph.pregel import calls
+from stepgraph.pregel import Pregel, calls
 from stepgraph.types import Command, Overwrite
-
-if TYPE_CHECKING:
-    from stepgraph.engine.ports import Driver
-    from stepgraph.engine.run import Run
-    from stepgraph.pregel import Pregel
 
 
 def returning_writes(child: Pregel, parent_channels: Channels) -> RunnableCallable:
     """Return a node that runs `child` and repeats its writes in the parent."""
 
     async def run_child(driver: Driver, input: Any, config: RunnableConfig) -> Command[Any]:
-        options = calls.Options(None, None, (), None, None, None, None, None, "v1", {})
+        options = calls.Options(logs_writes=True)
         run = calls.new_run(child, driver, config, options, child.output_channels)
-        run.logs_writes = True
         try:
             await calls.conduct(child, run, input, None)
         except ParentCommand as handoff:
             command = handoff.args[0]
-            if run.parent is not None and command.graph == run.parent.ns:
+            if run.parent is not None and command.graph == run.parent.task.ns:
                 update = _written(run, parent_channels, update_of(command))
                 handoff.args = (replace(command, update=update),)
             raise
@@ -53,10 +49,14 @@ def returning_writes(child: Pregel, parent_channels: Channels) -> RunnableCallab
 
 def _written(run: Run, parent_channels: Channels, handed_off: Iterable[Write]) -> list[Write]:
     """Return what does to the parent's state, in one step, what the child did in several."""
-    keys = [run.output_keys] if isinstance(run.output_keys, str) else run.output_keys
+    keys = (
+        [run.settings.output_keys]
+        if isinstance(run.settings.output_keys, str)
+        else run.settings.output_keys
+    )
     own: dict[str, list[Any]] = {}
     last: dict[str, list[Any]] = {}
-    for key, value in run.state.log or ():
+    for key, value in run.position.state.log or ():
         if key in parent_channels and key in keys:
             own.setdefault(key, []).append(value)
     for key, value in handed_off:
@@ -65,9 +65,9 @@ def _written(run: Run, parent_channels: Channels, handed_off: Iterable[Write]) -
     for key in {**own, **last}:
         channel, values, later = parent_channels.get(key), own.get(key, []), last.get(key, [])
         if not isinstance(channel, Reduced):
-            values = later or [run.state.read(key)]
+            values = later or [run.position.state.read(key)]
         elif any(map(is_overwrite, values)):  # it would beat the writes that followed it
-            merged = channel.from_checkpoint(run.state.read(key))
+            merged = channel.from_checkpoint(run.position.state.read(key))
             merged.update(later)
             values = [Overwrite(merged.get())]
         else:

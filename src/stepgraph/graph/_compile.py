@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 from stepgraph._runnable import RunnableCallable, as_action
 from stepgraph.channels import (
@@ -17,17 +17,15 @@ from stepgraph.engine.plan import Keys, Mapper, PregelNode, Router
 from stepgraph.errors import suggest
 from stepgraph.graph._child_writes import returning_writes
 from stepgraph.graph._schema import Channels, keys_of, mapper_of
-from stepgraph.graph._specs import StateNodeSpec
+from stepgraph.graph._specs import GraphSpec, StateNodeSpec
 from stepgraph.graph._writes import Collector
-from stepgraph.pregel.main import Pregel, as_policies
-
-if TYPE_CHECKING:
-    from stepgraph.graph.state import StateGraph
+from stepgraph.pregel.base import as_policies
+from stepgraph.pregel.main import Pregel
 
 DEFAULT_HANDLER = "__default_error_handler__"
 
 
-def check_structure(builder: StateGraph) -> None:
+def check_structure(builder: GraphSpec) -> None:
     """Raise `ValueError` if the graph has no entry, or an edge has an unknown end."""
     nodes = builder.nodes
 
@@ -54,7 +52,7 @@ def check_structure(builder: StateGraph) -> None:
 class Compiler:
     """Holds the nodes and channels that a builder describes."""
 
-    def __init__(self, builder: StateGraph, collector: Collector) -> None:
+    def __init__(self, builder: GraphSpec, collector: Collector) -> None:
         self._builder = builder
         self._collector = collector
         self._readers: dict[Any, tuple[Keys, Mapper | None]] = {}

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 from uuid import UUID, uuid4, uuid5
 
 from langchain_core.messages import BaseMessage, convert_to_messages
 
 from stepgraph.channels.binop import Reduced, is_add_messages
-from stepgraph.channels.delta import DeltaChannel
 from stepgraph.types import Overwrite
 
 # Makes the id of the message at a position.
@@ -27,10 +27,17 @@ def input_message_id(run_id: str | UUID, key: str, index: int) -> str:
 
 def holds_messages(channel: Any) -> bool:
     """Tell whether everything written to a channel is a message, in one form or another."""
-    reducer = channel.reducer if isinstance(channel, Reduced) else None
-    if isinstance(channel, DeltaChannel):
-        return "message" in getattr(reducer, "__name__", "")
-    return is_add_messages(reducer)
+    return isinstance(channel, Reduced) and is_add_messages(channel.reducer)
+
+
+def with_message_objects(write: Any) -> Any:
+    """Turn the dicts that spell a message into objects, as LangGraph does for a `DeltaChannel`."""
+    if type(write) is list:
+        return [with_message_objects(item) if type(item) is dict else item for item in write]
+    if type(write) is dict and "content" in write:
+        with suppress(ValueError, KeyError, TypeError):  # not a message after all
+            return convert_to_messages([write])[0]
+    return write
 
 
 def name_objects(value: Any) -> None:

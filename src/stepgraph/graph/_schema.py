@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import dataclasses
 import inspect
+import typing
 from collections.abc import Callable
 from functools import partial
-from typing import Annotated, Any, NotRequired, Required, get_args, get_origin, get_type_hints
+from types import NoneType, UnionType
+from typing import Annotated, Any, NotRequired, Required, cast, get_args, get_origin, get_type_hints
 
-from pydantic import BaseModel
-from typing_extensions import ReadOnly, is_typeddict
+from langchain_core.utils.pydantic import create_model_v2
+from pydantic import BaseModel, TypeAdapter
+from typing_extensions import ReadOnly, TypedDict, is_typeddict
 
 from stepgraph.channels import BaseChannel, BinaryOperatorAggregate, DeltaChannel, LastValue
 from stepgraph.constants import ROOT
@@ -141,3 +144,29 @@ def defaults_of(schema: Any) -> dict[str, Callable[[], Any]]:
         elif each.default is not dataclasses.MISSING:
             defaults[each.name] = partial(getattr, each, "default")
     return defaults
+
+
+def json_schema(schema: Any, name: str) -> dict[str, Any]:
+    """Return the JSON Schema of a state, input or output schema."""
+    hints = hints_of(schema)
+    if ROOT in hints:
+        return create_model_v2(name, root=schema).model_json_schema()
+    origin = get_origin(schema) or schema
+    if typing.is_typeddict(origin):  # which pydantic refuses before Python 3.12
+        schema = cast(Any, TypedDict)(origin.__name__, hints)
+        schema.__required_keys__, schema.__doc__ = origin.__required_keys__, origin.__doc__
+    if is_typeddict(origin) or hasattr(schema, "model_json_schema"):
+        return TypeAdapter(schema).json_schema()
+    defaults = {key: make() for key, make in defaults_of(schema).items()}
+    fields = {
+        key: (hint, defaults.get(key, None if _allows_none(hint) else ...))
+        for key, hint in hints.items()
+    }
+    return create_model_v2(name, field_definitions=fields).model_json_schema()
+
+
+def _allows_none(hint: Any) -> bool:
+    origin, arguments = get_origin(hint), get_args(hint)
+    if origin is Annotated:
+        return _allows_none(arguments[0])
+    return origin in (typing.Union, UnionType) and NoneType in arguments

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from types import FunctionType, UnionType
@@ -11,7 +12,9 @@ from typing import Any, Literal, NamedTuple, Union, get_args, get_origin, get_ty
 from langchain_core.runnables import Runnable, RunnableLambda
 
 from stepgraph._runnable import RunnableCallable
-from stepgraph.graph._schema import declares_keys
+from stepgraph.channels import BaseChannel
+from stepgraph.graph._schema import Channels, declares_keys
+from stepgraph.managed.base import ManagedValueSpec
 from stepgraph.types import CachePolicy, Command, RetryPolicy, TimeoutPolicy, TracePolicy
 
 
@@ -40,6 +43,27 @@ class BranchSpec(NamedTuple):
     path: Runnable[Any, Any]
     ends: dict[Hashable, str] | None
     input_schema: Any = None
+
+
+class GraphSpec:
+    """All that a `StateGraph` has been told, which is what the compiler reads."""
+
+    def __init__(self, state_schema: Any, input_schema: Any, output_schema: Any) -> None:
+        self.state_schema = state_schema
+        self.input_schema = input_schema or state_schema
+        self.output_schema = output_schema or state_schema
+        self.nodes: dict[str, StateNodeSpec] = {}
+        self.edges: set[tuple[str, str]] = set()
+        self.waiting_edges: set[tuple[tuple[str, ...], str]] = set()
+        self.branches: defaultdict[str, dict[str, BranchSpec]] = defaultdict(dict)
+        self.schemas: dict[Any, Channels] = {}
+        self.channels: dict[str, BaseChannel] = {}
+        self.managed: dict[str, ManagedValueSpec] = {}
+        self._node_defaults: dict[str, Any] = {}
+
+    @property
+    def _all_edges(self) -> set[tuple[str, str]]:
+        return self.edges | {(start, end) for starts, end in self.waiting_edges for start in starts}
 
 
 def annotations_of(runnable: Any) -> tuple[Any, Any]:

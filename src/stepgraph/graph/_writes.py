@@ -4,24 +4,28 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from uuid import UUID
 
-from stepgraph.channels import BaseChannel
+from stepgraph.channels import BaseChannel, DeltaChannel
 from stepgraph.channels.binop import Reduced
 from stepgraph.constants import CONF, ROOT
 from stepgraph.engine.commands import fields_of, jumps, merged, mixed_engines, targets_of, update_of
-from stepgraph.engine.plan import Write
+from stepgraph.engine.plan import PregelNode, Write
+from stepgraph.engine.run import Run
 from stepgraph.engine.stored import is_jump
+from stepgraph.engine.task import Attempt
 from stepgraph.errors import InvalidUpdateError, ParentCommand, suggest
-from stepgraph.graph._message_ids import holds_messages, input_message_id, name_objects, with_ids
+from stepgraph.graph._message_ids import (
+    holds_messages,
+    input_message_id,
+    name_objects,
+    with_ids,
+    with_message_objects,
+)
 from stepgraph.graph._schema import Channels, aliases_of, defaults_of
 from stepgraph.pregel.protocol import PregelProtocol
 from stepgraph.types import Command, Overwrite, Send
-
-if TYPE_CHECKING:
-    from stepgraph.engine.run import Run
-    from stepgraph.engine.task import Task
 
 _NEVER_MESSAGES = frozenset({int, str, float, bool, dict, type(None)})
 
@@ -41,7 +45,8 @@ class Collector:
         self._input_keys = self._keys.intersection(inputs)
         self._is_root = self._keys == {ROOT}
         self._chats = {key for key in self._keys if holds_messages(channels[key])}
-        self._simple = set() if self._is_root else self._keys - self._chats
+        self._deltas = {key for key in self._keys if isinstance(channels[key], DeltaChannel)}
+        self._simple = set() if self._is_root else self._keys - self._chats - self._deltas
         self._aliases = aliases_of(input_schema)
         self._seeds = {
             key: make
@@ -49,36 +54,36 @@ class Collector:
             if isinstance(channels.get(key), Reduced)
         }
 
-    def collect(self, result: Any, task: Task) -> None:
-        """Add the writes that a node's result stands for to its task."""
+    def collect(self, result: Any, attempt: Attempt, run: Run) -> None:
+        """Add the writes that a node's result stands for to its attempt."""
         if type(result) is dict and self.check is None and not self._is_root:
-            simple, writes = self._simple, task.writes
+            simple, writes = self._simple, attempt.writes
             for write in result.items():
                 if write[0] in simple and type(write[1]) in _NEVER_MESSAGES:
                     writes.append(write)
                 else:
-                    self._add(task, (write,), self._keys)
+                    self._add(attempt, run, (write,), self._keys)
         elif result is not None:
-            self._collect(result, task, self._keys)
+            self._collect(result, attempt, run, self._keys)
 
-    def collect_input(self, input: Any, task: Task) -> None:
+    def collect_input(self, input: Any, attempt: Attempt, run: Run) -> None:
         """`collect` for the graph's input, which also starts reducer keys at their defaults."""
         if self._aliases and isinstance(input, dict):
             input = {self._aliases.get(key, key): value for key, value in input.items()}
         if type(input) is dict and not self._is_root:
-            self._add(task, input.items(), self._input_keys)
+            self._add(attempt, run, input.items(), self._input_keys)
         elif input is not None:
-            self._collect(input, task, self._input_keys)
+            self._collect(input, attempt, run, self._input_keys)
         if self._seeds:
-            versions = task.run.state.versions
-            written = {key for key, _ in task.writes}.union(
+            versions = run.position.state.versions
+            written = {key for key, _ in attempt.writes}.union(
                 versions.of_channels if versions else ()
             )
             for key in self._seeds.keys() - written:
                 if not _is_empty(default := self._seeds[key]()):
-                    task.writes.append((key, Overwrite(default)))
+                    attempt.writes.append((key, Overwrite(default)))
 
-    def _collect(self, result: Any, task: Task, keys: set[str]) -> None:
+    def _collect(self, result: Any, attempt: Attempt, run: Run, keys: set[str]) -> None:
         is_several = isinstance(result, list | tuple) and any(
             isinstance(each, Command | Send) for each in result
         )
@@ -86,16 +91,18 @@ class Collector:
         commands = [each for each in results if isinstance(each, Command)]
         if handoffs := [each for each in commands if each.graph == Command.PARENT]:
             raise ParentCommand(merged(handoffs))
-        source = f"node {task.node.name!r}"
+        source = f"node {attempt.task.node.name!r}"
         for each in results:
             if isinstance(each, Send):
-                task.writes += jumps(task.run.plan, (each,), source)
+                attempt.writes += jumps(run.settings.plan, (each,), source)
             elif isinstance(each, Command):
-                self._add(task, self._update(each), keys)
-                task.writes += jumps(task.run.plan, targets_of(each), f"the goto of {source}")
+                self._add(attempt, run, self._update(each), keys)
+                attempt.writes += jumps(
+                    run.settings.plan, targets_of(each), f"the goto of {source}"
+                )
             elif each is not None:
-                self._add(task, self._fields(each, task), keys)
-        task.gotos = sum(is_jump(key) for key, _ in task.writes)
+                self._add(attempt, run, self._fields(each, attempt.task.node), keys)
+        attempt.gotos = sum(is_jump(key) for key, _ in attempt.writes)
 
     def _update(self, command: Command[Any]) -> Iterable[Write]:
         writes = update_of(command)
@@ -103,43 +110,42 @@ class Collector:
             return [(ROOT, command.update)]
         return writes
 
-    def _fields(self, result: Any, task: Task) -> Iterable[Write]:
+    def _fields(self, result: Any, node: PregelNode) -> Iterable[Write]:
         fields = [(ROOT, result)] if self._is_root else fields_of(result)
         if fields is None:
-            who = (
-                "The input is" if task.node.action is None else f"Node {task.node.name!r} returned"
-            )
+            who = "The input is" if node.action is None else f"Node {node.name!r} returned"
             raise InvalidUpdateError(
                 f"{who} {result!r:.200}, a {type(result).__name__}. Expected dict of state keys, "
                 f"or a Command.{mixed_engines(result)}"
             )
         return fields
 
-    def _add(self, task: Task, writes: Iterable[Write], keys: set[str]) -> None:
+    def _add(self, attempt: Attempt, run: Run, writes: Iterable[Write], keys: set[str]) -> None:
         for key, value in writes:
             if key in keys:
                 if self.check is not None:
-                    node = task.node
+                    node = attempt.task.node
                     self.check(key, value, f"Node {node.name!r}" if node.action else "The input")
-                task.writes.append((key, self._named(key, value)))
+                attempt.writes.append((key, self._named(key, value)))
             elif key not in self._declared:
-                self._complain(task, key)
+                self._warn(run, attempt.task.node, key)
 
     def _named(self, key: str, value: Any) -> Any:
         if key in self._chats:
             return with_ids(value)
+        if key in self._deltas:
+            value = with_message_objects(value)
         if type(value) not in _NEVER_MESSAGES:
             name_objects(value)
         return value
 
-    def _complain(self, task: Task, key: Any) -> None:
-        node, run = task.node, task.run
+    def _warn(self, run: Run, node: PregelNode, key: Any) -> None:
         is_input = node.action is None
         # Graphs that call each other rightly differ in their keys.
         if run.parent is not None if is_input else isinstance(node.bound, PregelProtocol):
             return
         who = "The input has" if is_input else f"Node {node.name!r} wrote"
-        run.complain(f"unknown key {node.name} {key}", self._dropped(who, key), node)
+        run.settings.warn(f"unknown key {node.name} {key}", self._dropped(who, key), node)
 
     def _dropped(self, who: str, key: Any) -> str:
         message = f"{who} the key {key!r}, which is not in the state, so it is dropped."
@@ -152,14 +158,14 @@ class Collector:
                 if self.check is not None:
                     self.check(key, value, "The input Command")
             elif key not in self._declared and not is_jump(key):
-                run.complain(f"unknown key {key}", self._dropped("The input Command has", key))
+                run.settings.warn(f"unknown key {key}", self._dropped("The input Command has", key))
         return [(key, self._named(key, value)) for key, value in writes]
 
     def prepare_input(self, input: Any, run: Run) -> Any:
         """Give ids to the messages of a run's input."""
         if not self._chats or not (self._is_root or isinstance(input, Mapping)):
             return input
-        run_id = _as_uuid(run.config[CONF].get("run_id")) if run.parent is None else None
+        run_id = _as_uuid(run.settings.config[CONF].get("run_id")) if run.parent is None else None
 
         def named(key: str, value: Any) -> Any:
             return with_ids(value, partial(input_message_id, run_id, key) if run_id else None)

@@ -4,29 +4,33 @@ from __future__ import annotations
 
 import logging
 import sys
-from collections import defaultdict
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypeAlias
+from typing import Any, Generic, Literal, Self, TypeAlias
 
 from langchain_core.runnables import Runnable, RunnableConfig
 
 from stepgraph._runnable import coerce_to_runnable
+from stepgraph.cache.base import BaseCache
 from stepgraph.channels import BaseChannel, LastValue
 from stepgraph.checkpoint.serde.known import register_schema
 from stepgraph.constants import END, NS_END, NS_SEP, START
 from stepgraph.engine.commands import mixed_engines
+from stepgraph.engine.migration import Migrations, checked_migrations
+from stepgraph.engine.plan import Plan
+from stepgraph.engine.renaming import Renaming
 from stepgraph.errors import suggest
-from stepgraph.graph._compile import DEFAULT_HANDLER, check_structure
-from stepgraph.graph._compiled import CompiledStateGraph
-from stepgraph.graph._schema import Channels, channels_of
+from stepgraph.graph._compile import DEFAULT_HANDLER, Compiler, check_structure
+from stepgraph.graph._schema import Channels, channels_of, json_schema, keys_of, mapper_of
 from stepgraph.graph._specs import (
     BranchSpec,
+    GraphSpec,
     StateNodeSpec,
     annotations_of,
     goto_targets,
     path_ends,
 )
-from stepgraph.managed.base import ManagedValueSpec
+from stepgraph.graph._strict import WriteChecker
+from stepgraph.graph._writes import Collector
 from stepgraph.pregel import Pregel
 from stepgraph.store.base import BaseStore
 from stepgraph.types import (
@@ -43,10 +47,6 @@ from stepgraph.types.policies import Timeout
 from stepgraph.typing import ContextT, InputT, OutputT, StateT
 from stepgraph.warnings import LangGraphDeprecatedSinceV05, renamed_argument
 
-if TYPE_CHECKING:
-    from stepgraph.cache.base import BaseCache
-    from stepgraph.engine.migration import Migrations
-
 # Editors complete the last four from this module, so programs import them from it.
 __all__ = ["END", "START", "CompiledStateGraph", "StateGraph"]
 __all__ += ["BaseStore", "Command", "RunnableConfig", "Send"]
@@ -57,7 +57,7 @@ PathMap: TypeAlias = dict[Any, str] | Sequence[str] | None
 _log = logging.getLogger("stepgraph")
 
 
-class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
+class StateGraph(GraphSpec, Generic[StateT, ContextT, InputT, OutputT]):
     """Add nodes and edges, then `compile`. A node takes the state and returns the keys it changes.
 
     Args:
@@ -84,26 +84,12 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
             )
             input_schema = renamed_argument(kwargs, "input", "input_schema", input_schema, old)
             output_schema = renamed_argument(kwargs, "output", "output_schema", output_schema, old)
-        self.nodes: dict[str, StateNodeSpec] = {}
-        self.edges: set[tuple[str, str]] = set()
-        self.waiting_edges: set[tuple[tuple[str, ...], str]] = set()
-        self.branches: defaultdict[str, dict[str, BranchSpec]] = defaultdict(dict)
-        self.schemas: dict[Any, Channels] = {}
-        self.channels: dict[str, BaseChannel] = {}
-        self.managed: dict[str, ManagedValueSpec] = {}
+        super().__init__(state_schema, input_schema, output_schema)
         self.compiled = False
-        self.state_schema = state_schema
-        self.input_schema: Any = input_schema or state_schema
-        self.output_schema: Any = output_schema or state_schema
         self.context_schema = context_schema
-        self._node_defaults: dict[str, Any] = {}
         self._add_schema(state_schema)
         self._add_schema(self.input_schema, may_be_managed=False)
         self._add_schema(self.output_schema, may_be_managed=False)
-
-    @property
-    def _all_edges(self) -> set[tuple[str, str]]:
-        return self.edges | {(start, end) for starts, end in self.waiting_edges for start in starts}
 
     def _add_schema(self, schema: Any, *, may_be_managed: bool = True) -> None:
         if isinstance(schema, dict | list):
@@ -333,6 +319,62 @@ class StateGraph(Generic[StateT, ContextT, InputT, OutputT]):
             name=name or "LangGraph",
             stream_transformers=transformers,
         )
+
+
+class CompiledStateGraph(Pregel[StateT, ContextT, InputT, OutputT]):
+    """A `StateGraph` that can run. `builder` is the graph it was compiled from."""
+
+    def __init__(
+        self,
+        *,
+        builder: StateGraph[StateT, ContextT, InputT, OutputT],
+        strict: bool = False,
+        version: int = 1,
+        migrations: Migrations | None = None,
+        **kwargs: Any,
+    ) -> None:
+        self.builder = builder
+        self.strict = strict
+        self.version = version
+        self._migrations = checked_migrations(version, migrations, builder.nodes)
+        declared: Channels = {**builder.channels, **builder.managed}
+        inputs = builder.schemas[builder.input_schema]
+        self._collector = Collector(declared, inputs, builder.state_schema, builder.input_schema)
+        if strict:
+            self._collector.check = WriteChecker(declared, builder.state_schema)
+        self._output_mapper = mapper_of(builder.output_schema)
+        self._state_mapper = mapper_of(builder.state_schema)
+        compiled = Compiler(builder, self._collector)
+        super().__init__(
+            nodes=compiled.nodes,
+            channels=compiled.channels,
+            input_channels=START,
+            output_channels=keys_of(builder.schemas[builder.output_schema], managed=False),
+            stream_channels=keys_of(declared, managed=False),
+            stream_mode="updates",
+            context_schema=builder.context_schema,
+            **kwargs,
+        )
+
+    def _make_plan(self) -> Plan:
+        plan = super()._make_plan()
+        plan.version, plan.migrations = self.version, self._migrations
+        renames = [each.renamed_nodes for each in self._migrations.values()]
+        for since in range(len(renames)):
+            for old, new in Renaming.composed(renames[since:]).items():
+                if (node := self.nodes.get(new)) is not None and old not in self.nodes:
+                    node.former_names = (*node.former_names, old)
+        plan.prepare_input = self._collector.prepare_input
+        plan.prepare_writes = self._collector.prepare_writes
+        return plan
+
+    def get_input_jsonschema(self, config: RunnableConfig | None = None) -> dict[str, Any]:
+        """Return the JSON Schema of the input."""
+        return json_schema(self.builder.input_schema, self.get_name("Input"))
+
+    def get_output_jsonschema(self, config: RunnableConfig | None = None) -> dict[str, Any]:
+        """Return the JSON Schema of the output."""
+        return json_schema(self.builder.output_schema, self.get_name("Output"))
 
 
 def _callers_place() -> tuple[str, int]:

@@ -5,20 +5,18 @@ from __future__ import annotations
 from collections.abc import Sequence, Sized
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
+
+from langchain_core.messages import BaseMessage
 
 from stepgraph.constants import INTERRUPT, START, TAG_NOSTREAM
 from stepgraph.drivers.streaming import Chunk
 from stepgraph.engine.plan import Keys, Mapper
+from stepgraph.engine.run import Run
+from stepgraph.engine.task import Task
 from stepgraph.observers import messages, payloads
 from stepgraph.observers.stream import Stream, namespace_of
 from stepgraph.types import Interrupt
-
-if TYPE_CHECKING:
-    from langchain_core.messages import BaseMessage
-
-    from stepgraph.engine.run import Run
-    from stepgraph.engine.task import Task
 
 
 class View(NamedTuple):
@@ -44,7 +42,7 @@ class ChunkObserver:
         self._run = run
         self._view = view
         self._own = own
-        self._ns = namespace_of(run.ns)
+        self._ns = namespace_of(run.settings.ns)
         self._is_pausing = False
         streams = [*outer, own] if own else outer
         self._readers: dict[str, list[Stream]] = {}
@@ -86,7 +84,7 @@ class ChunkObserver:
     def values(self, asked: Sequence[Interrupt] = ()) -> None:
         """The output changed, or goes out again with a task's questions."""
         for stream in self._readers.get("values", ()):
-            values = self._run.state.read(self._run.output_keys)
+            values = self._run.position.state.read(self._run.settings.output_keys)
             if stream.is_v2:
                 values = typed(self._view.output_mapper, values)
             self._put(stream, "values", values, asked)
@@ -98,7 +96,7 @@ class ChunkObserver:
             payload = v2 = payloads.checkpoint(run, tasks, view.keys)
             if view.state_mapper is not None and START not in payload["next"]:
                 v2 = {**payload, "values": typed(view.state_mapper, payload["values"])}
-            self._report("checkpoints", "checkpoint", run.step - 1, payload, v2)
+            self._report("checkpoints", "checkpoint", run.position.step - 1, payload, v2)
 
     def task_planned(self, task: Task) -> None:
         """A task is about to start."""
@@ -118,7 +116,7 @@ class ChunkObserver:
         """Send the messages that a node returned."""
         if "messages" not in self._readers or task.node.is_hidden:
             return
-        if TAG_NOSTREAM not in (*self._run.config.get("tags", ()), *task.node.tags):
+        if TAG_NOSTREAM not in (*self._run.settings.config.get("tags", ()), *task.node.tags):
             for stream in self._readers["messages"]:
                 for message in messages.messages_in(result):
                     if message.id not in stream.seen:
@@ -134,7 +132,7 @@ class ChunkObserver:
         if task.node.is_hidden:
             return
         if task.error is None and "updates" in self._readers:
-            self.emit("updates", payloads.update(task, self._run.output_keys))
+            self.emit("updates", payloads.update(task, self._run.settings.output_keys))
         if not task.is_reused:
             self._task_result(task)
 

@@ -13,7 +13,7 @@ from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, LLMResul
 from stepgraph.constants import TAG_NOSTREAM
 from stepgraph.engine.commands import fields_of, update_of
 from stepgraph.observers.payloads import user_tags
-from stepgraph.observers.stream import Namespace, Stream, namespace_of
+from stepgraph.observers.stream import Segments, Stream, namespace_of
 from stepgraph.types import Command
 
 T = TypeVar("T")
@@ -31,13 +31,13 @@ def messages_in(value: Any) -> Iterator[BaseMessage]:
                         yield each
 
 
-def put_once(stream: Stream, ns: Namespace, message: BaseMessage, metadata: dict[str, Any]) -> None:
+def put_once(stream: Stream, ns: Segments, message: BaseMessage, metadata: dict[str, Any]) -> None:
     """Send a whole message, unless the reader has it already."""
     if message.id not in stream.seen:
         put(stream, ns, message, metadata)
 
 
-def put(stream: Stream, ns: Namespace, message: BaseMessage, metadata: dict[str, Any]) -> None:
+def put(stream: Stream, ns: Segments, message: BaseMessage, metadata: dict[str, Any]) -> None:
     """Send a message or a piece of one."""
     if message.id is None:
         message.id = str(uuid4())
@@ -52,7 +52,7 @@ class TokensHandler(BaseCallbackHandler):
 
     def __init__(self, stream: Stream) -> None:
         self._stream = stream
-        self._calls: dict[UUID, tuple[Namespace, dict[str, Any]]] = {}
+        self._calls: dict[UUID, tuple[Segments, dict[str, Any]]] = {}
 
     # A model streams under `invoke` if one of its handlers has these two methods.
 

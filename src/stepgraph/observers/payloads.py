@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from stepgraph.checkpoint.base.records import EXCLUDED_METADATA_KEYS
 from stepgraph.constants import CONF, RETURN
 from stepgraph.engine.plan import Keys
+from stepgraph.engine.run import Run
 from stepgraph.engine.snapshot import describe, with_checkpoint_map, written
+from stepgraph.engine.task import Task
 from stepgraph.types import Interrupt, PregelTask
-
-if TYPE_CHECKING:
-    from stepgraph.engine.run import Run
-    from stepgraph.engine.task import Task
 
 
 def update(task: Task, keys: Keys) -> dict[str, Any]:
@@ -33,7 +31,7 @@ def update(task: Task, keys: Keys) -> dict[str, Any]:
 
 def task_start(task: Task) -> dict[str, Any]:
     """Describe a task that is about to run."""
-    tags = (*task.run.config.get("tags", ()), *task.node.tags)
+    tags = (*task.position.settings.config.get("tags", ()), *task.node.tags)
     return start_payload(task.id, task.node.name, task.input, task.triggers, task.metadata, tags)
 
 
@@ -76,22 +74,22 @@ def _as_dict(question: Interrupt) -> dict[str, Any]:
 
 def checkpoint(run: Run, tasks: Sequence[Task], keys: Keys) -> dict[str, Any]:
     """Describe the run's current checkpoint."""
-    assert run.ledger is not None
-    given = {k: v for k, v in run.config[CONF].items() if not k.startswith("__")}
+    assert run.recorder is not None
+    given = {k: v for k, v in run.settings.config[CONF].items() if not k.startswith("__")}
     given.pop("checkpoint_map", None)
-    given["thread_id"] = str(run.thread_id)
+    given["thread_id"] = str(run.settings.thread_id)
 
     def config_of(checkpoint_id: str | None) -> Any:
-        own = {**given, "checkpoint_ns": run.ns, "checkpoint_id": checkpoint_id}
-        return checkpoint_id and with_checkpoint_map({CONF: own}, run.parents)
+        own = {**given, "checkpoint_ns": run.settings.ns, "checkpoint_id": checkpoint_id}
+        return checkpoint_id and with_checkpoint_map({CONF: own}, run.settings.parents)
 
     return {
-        "config": config_of(run.checkpoint_id),
-        "parent_config": config_of(run.ledger.parent_id),
-        "values": run.state.read(keys),
-        "metadata": run.ledger.metadata,
+        "config": config_of(run.position.checkpoint_id),
+        "parent_config": config_of(run.recorder.parent_id),
+        "values": run.position.state.read(keys),
+        "metadata": run.recorder.metadata,
         "next": [task.node.name for task in tasks],
-        "tasks": [_checkpoint_task(describe(task)) for task in tasks],
+        "tasks": [_checkpoint_task(describe(task, run.settings.output_keys)) for task in tasks],
     }
 
 

@@ -6,19 +6,21 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-from stepgraph.constants import INTERRUPT, NS_SEP
+from stepgraph._namespace import Namespace
+from stepgraph.constants import INTERRUPT
 from stepgraph.types import Interrupt
 
-Namespace: TypeAlias = tuple[str, ...]
+# The segments of a namespace, as the plain tuple that chunks carry.
+Segments: TypeAlias = tuple[str, ...]
 # Where a chunk comes from, its mode, its data, and the questions that a `values` chunk carries.
-Event: TypeAlias = tuple[Namespace, str, Any, Sequence[Interrupt]]
+Event: TypeAlias = tuple[Segments, str, Any, Sequence[Interrupt]]
 
 _MADE_INSIDE_NODES = frozenset({"messages", "custom", "tools"})
 
 
-def namespace_of(ns: str) -> Namespace:
+def namespace_of(ns: str) -> Segments:
     """Split a namespace into the tuple that chunks carry."""
-    return tuple(ns.split(NS_SEP)) if ns else ()
+    return tuple(Namespace.parse(ns))
 
 
 class Stream:
@@ -32,7 +34,7 @@ class Stream:
         collected: Where the chunks go, if `invoke` is the reader.
     """
 
-    ns: Namespace = ()
+    ns: Segments = ()
     wake: Callable[[], None]
     collected: list[Any] | None = None
 
@@ -54,9 +56,9 @@ class Stream:
         self.events: deque[Event] = deque()
         self.held: list[Event] = []
         self.seen: set[str] = set()
-        self.graphs_of: dict[str, Namespace] = {}
+        self.graphs_of: dict[str, Segments] = {}
 
-    def put(self, ns: Namespace, mode: str, data: Any, asked: Sequence[Interrupt] = ()) -> None:
+    def put(self, ns: Segments, mode: str, data: Any, asked: Sequence[Interrupt] = ()) -> None:
         """Queue a chunk."""
         self.events.append((ns, mode, data, asked))
         self.wake()

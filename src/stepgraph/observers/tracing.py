@@ -6,7 +6,7 @@ import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from functools import partial
 from itertools import filterfalse
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from uuid import UUID, uuid4
 
 from langchain_core.callbacks import (
@@ -19,20 +19,18 @@ from langchain_core.runnables import RunnableSequence
 from langchain_core.runnables.config import (
     get_async_callback_manager_for_config,
     get_callback_manager_for_config,
-    set_config_context,
 )
 
 from stepgraph import callbacks
+from stepgraph.engine.instruments import Instrument, Proceed
+from stepgraph.engine.plan import Router
+from stepgraph.engine.run import Run
+from stepgraph.engine.task import Attempt
 from stepgraph.observers.messages import TokensHandler
 from stepgraph.observers.sequences import stepwise
 from stepgraph.observers.stream import namespace_of
 from stepgraph.observers.tools import ToolEventsHandler
-
-if TYPE_CHECKING:
-    from stepgraph._runnable import RunnableCallable
-    from stepgraph.engine.run import Run
-    from stepgraph.engine.task import Task
-    from stepgraph.types import Interrupt
+from stepgraph.types import Interrupt
 
 _INTEGRATION = {"ls_integration": "langgraph"}
 
@@ -44,19 +42,19 @@ class ProgressHandler(BaseCallbackHandler):
 
     run_inline = True
 
-    def __init__(self, task: Task) -> None:
+    def __init__(self, attempt: Attempt) -> None:
         for name in dir(BaseCallbackHandler):
             if name.startswith("on_"):
-                setattr(self, name, lambda *args, **kwargs: task.show_progress())
+                setattr(self, name, lambda *args, **kwargs: attempt.show_progress())
 
 
 # These handlers ignore graph and node runs, so they alone are no reason to report any.
 _OURS = (TokensHandler, ToolEventsHandler, ProgressHandler)
 
 
-def connect(run: Run, name: str, own_handlers: Sequence[BaseCallbackHandler]) -> RunTracer | None:
-    """Configure the run's callbacks, and give it a tracer if anyone would hear it."""
-    is_async, config = run.driver.is_async, run.config
+def connect(run: Run, name: str, own_handlers: Sequence[BaseCallbackHandler]) -> list[Instrument]:
+    """Configure the run's callbacks. Return a tracer if any handler would hear it."""
+    is_async, config = run.driver.is_async, run.settings.config
     configure = (
         get_async_callback_manager_for_config if is_async else get_callback_manager_for_config
     )
@@ -67,13 +65,12 @@ def connect(run: Run, name: str, own_handlers: Sequence[BaseCallbackHandler]) ->
     name = config.pop("run_name", "") or name
     run.make_callbacks = partial(_untraced_callbacks, manager)
     if all(type(handler) in _OURS for handler in manager.handlers):
-        return None
+        return []
     manager.add_metadata({**_INTEGRATION, **manager.metadata})
-    tracer = run.tracer = RunTracer(run, manager, name)
-    return tracer
+    return [RunTracer(run, manager, name)]
 
 
-def _untraced_callbacks(root: BaseCallbackManager, task: Task) -> BaseCallbackManager:
+def _untraced_callbacks(root: BaseCallbackManager, attempt: Attempt) -> BaseCallbackManager:
     """What a model inside a node needs: the handlers, and a parent, even if none hears of it."""
     manager = type(root)(
         list(root.inheritable_handlers),
@@ -84,20 +81,20 @@ def _untraced_callbacks(root: BaseCallbackManager, task: Task) -> BaseCallbackMa
         metadata={**_INTEGRATION, **root.inheritable_metadata},
         inheritable_metadata={**_INTEGRATION, **root.inheritable_metadata},
     )
-    return _watched(manager, task)
+    return _watched(manager, attempt)
 
 
 _UNTRACED: UUID = uuid4()
 
 
-def _watched(manager: BaseCallbackManager, task: Task) -> BaseCallbackManager:
-    if task.timeout is not None and task.timeout.idle_timeout is not None:
-        manager.add_handler(ProgressHandler(task))
+def _watched(manager: BaseCallbackManager, attempt: Attempt) -> BaseCallbackManager:
+    if attempt.task.timeout is not None and attempt.task.timeout.idle_timeout is not None:
+        manager.add_handler(ProgressHandler(attempt))
     return manager
 
 
-class RunTracer:
-    """Implements `engine.ports.Tracer`."""
+class RunTracer(Instrument):
+    """Reports the run, its nodes and its routers to LangChain's callback handlers."""
 
     _span: Any
 
@@ -106,6 +103,7 @@ class RunTracer:
         self._manager = manager
         self._name = name
         self._is_async = run.driver.is_async
+        self._node_spans: dict[Attempt, Any] = {}
 
     async def _sent(self, outcome: Any) -> Any:
         """Finish a call of a callback manager, whichever kind it is."""
@@ -125,19 +123,19 @@ class RunTracer:
     async def _start(self, manager: Any, name: str, input: Any, run_id: Any = None) -> Any:
         return await self._sent(manager.on_chain_start(None, input, name=name, run_id=run_id))
 
-    async def trace_run(self, input: Any, body: Callable[[], Awaitable[None]]) -> None:
-        """Await `body` as the graph's own run."""
+    async def run(self, input: Any, proceed: Proceed) -> None:
+        """Report the graph's own run."""
         run = self._run
         self._span = await self._start(self._manager, self._name, input, run.run_id)
         run.run_id = self._span.run_id
-        await self._within(self._span, body(), lambda _: run.result())
+        await self._within(self._span, proceed(), lambda _: run.result())
 
-    async def trace(self, task: Task, body: Callable[[Task], Awaitable[Any]]) -> None:
-        """Await `body` as the task's run."""
+    async def attempt(self, attempt: Attempt, proceed: Proceed) -> Any:
+        """Report a node's run, and make it the parent of whatever the node's code runs."""
+        task = attempt.task
         node, input = task.node, task.input
         if node.action is None and node.is_hidden and not node.routers:
-            await body(task)
-            return
+            return await proceed()
         if task.callbacks is None:
             manager = self._span.get_child(f"graph:step:{task.step}")
         else:  # a `@task` call, which hangs below whatever called it
@@ -152,13 +150,20 @@ class RunTracer:
             for_tracers = manager.copy()
             for_tracers.handlers = list(filter(_is_tracer, manager.handlers))
             manager.handlers = list(filterfalse(_is_tracer, manager.handlers))
-        span = task.span = await self._start(manager, node.name, input)
-        work = self._within(span, self._streamed(span, body(task)))
+        span = self._node_spans[attempt] = await self._start(manager, node.name, input)
+        attempt.callbacks = _watched(span.get_child("seq:step:1"), attempt)
+        if type(node.bound) is RunnableSequence:
+            is_streamed = any(map(_is_event_stream, span.handlers))
+            attempt.action = stepwise(node.bound.steps, span, is_streamed=is_streamed)
+        work = self._within(span, self._streamed(span, proceed()))
         if policy is not None:
             input = _processed(policy.process_inputs, input)
             traced = await self._start(for_tracers, node.name, input, span.run_id)
             work = self._within(traced, work, partial(_processed, policy.process_outputs))
-        await work
+        try:
+            return await work
+        finally:
+            del self._node_spans[attempt]
 
     async def _streamed(self, span: Any, work: Awaitable[Any]) -> Any:
         """Show a node's output as its one chunk to `astream_events`."""
@@ -173,50 +178,39 @@ class RunTracer:
                     pass
         return result
 
-    @staticmethod
-    def _enter(task: Task, manager: BaseCallbackManager) -> None:
-        task.use_callbacks(_watched(manager, task))
-        with set_config_context(task.config) as context:  # which also tells LangSmith the parent
-            task.context = context.copy()
-
-    async def call(self, task: Task, action: RunnableCallable, input: Any) -> Any:
-        """Call the task's function below the task's run."""
-        self._enter(task, task.span.get_child("seq:step:1"))
-        if type(chain := task.node.bound) is RunnableSequence:
-            is_streamed = any(map(_is_event_stream, task.span.handlers))
-            action = stepwise(chain.steps, task.span, is_streamed=is_streamed)
-        return await self._run.driver.call(action, input, task)
-
-    async def route(self, task: Task, position: int, input: Any) -> Any:
-        """Call one of the task's routers below the task's run."""
-        router, route = task.node.routers[position], self._run.driver.route
-        manager = task.span.get_child(f"seq:step:{position + (3 if task.node.action else 2)}")
+    async def route(self, attempt: Attempt, router: Router, input: Any, proceed: Proceed) -> Any:
+        """Report a router's run below its node's. A cached node has no run."""
+        if attempt not in self._node_spans:
+            return await proceed()
+        node = attempt.task.node
+        place = node.routers.index(router) + (3 if node.action else 2)
+        manager = self._node_spans[attempt].get_child(f"seq:step:{place}")
         if router.traces_itself:
-            self._enter(task, manager)
-            return await route(router, input, task)
+            attempt.callbacks = _watched(manager, attempt)
+            return await proceed()
         span = await self._start(manager, router.action.get_name(), input)
-        self._enter(task, span.get_child())
-        return await self._within(span, route(router, input, task))
+        attempt.callbacks = _watched(span.get_child(), attempt)
+        return await self._within(span, proceed())
 
     async def resumed(self) -> None:
         """The run continues a thread."""
         event = callbacks.GraphResumeEvent(*self._whereabouts("input"))
         await self._sent(self._lifecycle().on_resume(event))
 
-    async def interrupted(self, status: str, interrupts: Sequence[Interrupt]) -> None:
+    async def paused(self, status: str, interrupts: Sequence[Interrupt]) -> None:
         """The run paused."""
         event = callbacks.GraphInterruptEvent(*self._whereabouts(status), tuple(interrupts))
         await self._sent(self._lifecycle().on_interrupt(event))
 
     def _whereabouts(self, status: Any) -> tuple[Any, Any, str, tuple[str, ...]]:
-        run = self._run
-        checkpoint_id = run.checkpoint_id or run.unsaved_checkpoint_id(run.step)
-        return run.run_id, status, checkpoint_id, namespace_of(run.ns)
+        position = self._run.position
+        checkpoint_id = position.checkpoint_id or position.unsaved_checkpoint_id(position.step)
+        return self._run.run_id, status, checkpoint_id, namespace_of(position.settings.ns)
 
     def _lifecycle(self) -> Any:
         if self._is_async:
-            return callbacks.get_async_graph_callback_manager_for_config(self._run.config)
-        return callbacks.get_sync_graph_callback_manager_for_config(self._run.config)
+            return callbacks.get_async_graph_callback_manager_for_config(self._run.settings.config)
+        return callbacks.get_sync_graph_callback_manager_for_config(self._run.settings.config)
 
 
 def _is_event_stream(handler: BaseCallbackHandler) -> bool:

@@ -9,10 +9,14 @@ from typing import TYPE_CHECKING, Any, Final, cast
 from langchain_core.runnables import RunnableConfig
 
 from stepgraph._json import checkpoint_of
+from stepgraph._namespace import numbered
 from stepgraph._task import task_of
 from stepgraph.channels.base import MISSING
 from stepgraph.constants import CONF, INTERRUPT, NS_SEP
+from stepgraph.engine.context import NodeContext
+from stepgraph.engine.questions import find_answer, note_answer
 from stepgraph.errors import GraphInterrupt
+from stepgraph.observers.chunks import ChunkObserver
 from stepgraph.observers.stream import Event, Stream, namespace_of
 from stepgraph.pregel._remote_json import interrupts_in, sendable_command, sendable_config
 from stepgraph.types import Command, Interrupt, StateSnapshot
@@ -20,8 +24,6 @@ from stepgraph.types import Command, Interrupt, StateSnapshot
 if TYPE_CHECKING:
     from langgraph_sdk.schema import StreamPart
 
-    from stepgraph.engine.task import Task
-    from stepgraph.observers.chunks import ChunkObserver
 
 # In the metadata of the remote checkpoints. By it, a task that runs again finds its own work.
 _CALLER: Final = "remote_caller"
@@ -52,7 +54,7 @@ class RemoteCall:
         version: str,
         options: dict[str, Any],
     ) -> None:
-        self._task = task = cast("Task | None", task_of(config))
+        self._task = task = cast("NodeContext | None", task_of(config))
         self._is_bare, self._subgraphs = mode is None or isinstance(mode, str), subgraphs
         self._is_v2 = version == "v2"
         modes = [mode] if isinstance(mode, str) else mode or ["updates"]
@@ -61,7 +63,7 @@ class RemoteCall:
         self._is_paused = False
         observer = cast("ChunkObserver | None", task and task.run.observer)
         self._readers: Sequence[Stream] = observer.for_subgraphs if observer else ()
-        self._ns = namespace_of(task.ns) if task else ()
+        self._ns = namespace_of(task.attempt.task.ns) if task else ()
 
         wanted = [*self._modes, *(m for each in self._readers for m in sorted(each.modes))]
         wanted += ["updates"] if task else []  # They carry the interrupts.
@@ -75,12 +77,12 @@ class RemoteCall:
         }
         self._give(input)
         if task is not None:
-            self._mark = f"{task.ns}{NS_SEP}{task.count('remote')}"
+            self._mark = numbered(task.attempt.task.ns, task.attempt.count("remote"))
             sent.setdefault("metadata", {})[_CALLER] = self._mark
         elif config[CONF].get("checkpoint_id"):
             self.request["checkpoint"] = checkpoint_of(config)
         self.request |= options
-        self.may_have_begun = task is not None and task.is_resumed and thread_id is not None
+        self.may_have_begun = task is not None and task.attempt.is_resumed and thread_id is not None
 
     def _give(self, input: Any) -> None:
         command = sendable_command(input) if isinstance(input, Command) else None
@@ -91,13 +93,13 @@ class RemoteCall:
         task = self._task
         if task is None or (state.metadata or {}).get(_CALLER) != self._mark:
             return
-        given, answers = task.run.root.answers, {}
+        answers = {}
         for question in state.interrupts:
-            if given and (answer := given.find(task, question.id)) is not MISSING:
+            if (answer := find_answer(task.run, task.attempt, question.id)) is not MISSING:
                 answers[question.id] = answer
+                note_answer(task.run, task.attempt, question.id, MISSING)
         if state.interrupts and not answers:
             raise GraphInterrupt(state.interrupts)
-        task.answered_ids += tuple(answers)
         self._give(Command(resume=answers) if answers else None)
 
     def chunks(self, part: StreamPart) -> Iterator[Any]:
@@ -143,7 +145,7 @@ class RemoteCall:
         if task is None or not self._is_paused:
             return
         # LangGraph's server gives a node's next question the id of its last.
-        for id in self._asked.keys() & set(task.answered_ids):
+        for id in self._asked.keys() & dict(task.attempt.answers).keys():
             if task.run.root.answers is not None:
                 task.run.root.answers.withdraw(id)
         raise GraphInterrupt(tuple(self._asked.values()))

@@ -3,28 +3,36 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, is_dataclass
+from dataclasses import is_dataclass
 from functools import partial
-from itertools import chain
-from typing import TYPE_CHECKING, Any, cast, get_args
+from typing import Any, cast, get_args
 
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.runnables import RunnableConfig
+from msgspec import Struct
+from msgspec.structs import replace
 from pydantic import BaseModel
 
+from stepgraph._namespace import numbered
 from stepgraph.checkpoint.opening import open_journal
 from stepgraph.constants import (
     CONF,
     CONFIG_KEY_CHECKPOINTER,
+    CONFIG_KEY_INSTRUMENTS,
     CONFIG_KEY_RUNTIME,
     CONFIG_KEY_TASK,
     INTERRUPT,
-    NS_SEP,
 )
-from stepgraph.engine.ledger import Ledger
+from stepgraph.engine.context import NodeContext
+from stepgraph.engine.instruments import wrapped
 from stepgraph.engine.loop import execute
+from stepgraph.engine.plan import Keys
+from stepgraph.engine.ports import Driver
+from stepgraph.engine.position import Position
+from stepgraph.engine.recorder import Recorder
 from stepgraph.engine.run import Run
-from stepgraph.engine.stored import without_task_ids
+from stepgraph.engine.settings import Settings
+from stepgraph.engine.task import subgraph_ns
 from stepgraph.errors import suggest
 from stepgraph.observers import tracing
 from stepgraph.observers.chunks import ChunkObserver, View, typed
@@ -32,36 +40,32 @@ from stepgraph.observers.messages import TokensHandler
 from stepgraph.observers.stream import Stream, namespace_of
 from stepgraph.observers.tools import ToolEventsHandler
 from stepgraph.pregel import configs
-from stepgraph.runtime import RunControl, ServerInfo
+from stepgraph.pregel.base import GraphBase
+from stepgraph.runtime import DEFAULT_RUNTIME, RunControl, ServerInfo
 from stepgraph.types import All, Durability, GraphOutput, StreamMode, ensure_valid_checkpointer
 from stepgraph.warnings import renamed
-
-if TYPE_CHECKING:
-    from stepgraph.engine.ports import Driver
-    from stepgraph.engine.task import Task
-    from stepgraph.pregel.main import Pregel
 
 _DURABILITIES = ("sync", "async", "exit")
 
 
-@dataclass(slots=True)
-class Options:
+class Options(Struct):
     """The keyword arguments of a call. `extra` holds the rarely used ones."""
 
-    context: Any
-    stream_mode: str | Sequence[str] | None
-    print_mode: str | Sequence[str]
-    output_keys: str | Sequence[str] | None
-    interrupt_before: All | Sequence[str] | None
-    interrupt_after: All | Sequence[str] | None
-    durability: Durability | None
-    control: RunControl | None
-    version: str
-    extra: dict[str, Any]
+    context: Any = None
+    stream_mode: str | Sequence[str] | None = None
+    print_mode: str | Sequence[str] = ()
+    output_keys: Keys | None = None
+    interrupt_before: All | Sequence[str] | None = None
+    interrupt_after: All | Sequence[str] | None = None
+    durability: Durability | None = None
+    control: RunControl | None = None
+    version: str = "v1"
+    extra: dict[str, Any] = {}
+    logs_writes: bool = False
 
 
 async def invoke(
-    graph: Pregel, driver: Driver, input: Any, config: RunnableConfig | None, options: Options
+    graph: GraphBase, driver: Driver, input: Any, config: RunnableConfig | None, options: Options
 ) -> Any:
     """Run to the end, and return the output or, for other stream modes, the list of chunks."""
     run = new_run(graph, driver, config, options, graph.output_channels)
@@ -82,7 +86,7 @@ async def invoke(
 
 
 async def stream(
-    graph: Pregel, driver: Driver, input: Any, config: RunnableConfig | None, options: Options
+    graph: GraphBase, driver: Driver, input: Any, config: RunnableConfig | None, options: Options
 ) -> None:
     """Run to the end, suspending at each chunk."""
     run = new_run(graph, driver, config, options, graph.stream_channels_asis)
@@ -90,7 +94,7 @@ async def stream(
     await conduct(graph, run, input, reader)
 
 
-def _printed_modes(graph: Pregel, options: Options) -> Sequence[str]:
+def _printed_modes(graph: GraphBase, options: Options) -> Sequence[str]:
     debug, modes = options.extra.get("debug"), options.print_mode
     if graph.debug if debug is None else debug:
         return ("updates", "values")
@@ -98,89 +102,99 @@ def _printed_modes(graph: Pregel, options: Options) -> Sequence[str]:
 
 
 def _new_stream(
-    graph: Pregel, run: Run, options: Options, printed: Sequence[str], *, yields: bool
+    graph: GraphBase, run: Run, options: Options, printed: Sequence[str], *, yields: bool
 ) -> Stream:
     mode = options.stream_mode
     if mode is None:
         mode = graph.stream_mode if run.parent is None else "values"
     subgraphs, is_v2 = bool(options.extra.get("subgraphs")), options.version == "v2"
     stream = Stream(mode if yields else (), printed, subgraphs=subgraphs, is_v2=is_v2)
-    _warn_of_unknown(run, "stream mode", stream.modes, get_args(StreamMode))
-    stream.ns, stream.wake = namespace_of(run.ns), run.driver.wake
+    _warn_of_unknown(run.settings, "stream mode", stream.modes, get_args(StreamMode))
+    stream.ns, stream.wake = namespace_of(run.settings.ns), run.driver.wake
     stream.is_live = stream.is_live or graph.stream_eager
     return stream
 
 
-def _warn_of_unknown(run: Run, kind: str, names: Iterable[str], known: Sequence[str]) -> None:
+def _warn_of_unknown(
+    settings: Settings, kind: str, names: Iterable[str], known: Sequence[str]
+) -> None:
     for name in set(names).difference(known):
         message = f"The {kind} {name!r} is unknown, so it has no effect.{suggest(name, known)}"
-        run.complain(f"{kind} {name}", message)
+        settings.warn(f"{kind} {name}", message)
 
 
-async def conduct(graph: Pregel, run: Run, input: Any, stream: Stream | None) -> None:
-    """Connect a run to its readers and its callback handlers, and execute it."""
-    above = run.parent and cast("ChunkObserver | None", run.parent.run.observer)
-    outer = above.for_subgraphs if above else ()
+async def conduct(graph: GraphBase, run: Run, input: Any, stream: Stream | None) -> None:
+    """Connect a run to its readers and its instruments, and execute it."""
+    outer, parent = run.outer, run.parent and run.parent.task
+    above = outer and cast("ChunkObserver | None", outer.observer)
+    outer_streams = above.for_subgraphs if above else ()
     handlers: list[BaseCallbackHandler] = []
-    if stream is not None or outer:
+    if stream is not None or outer_streams:
         keys = graph.stream_channels_asis
         view = View(keys, graph._output_mapper, graph._state_mapper)
-        run.observer = ChunkObserver(run, view, stream, outer)
+        run.observer = ChunkObserver(run, view, stream, outer_streams)
     if stream is not None:
         if "messages" in stream.modes:
             handlers.append(TokensHandler(stream))
         if "tools" in stream.modes:
             handlers.append(ToolEventsHandler())
-    tracer, task = None, run.parent
-    if task and task.node.bound is graph and not (graph.config or task.run.tracer or task.timeout):
+    is_node = parent and parent.node.bound is graph and not (graph.config or parent.timeout)
+    if is_node and outer and not outer.instruments:
         # No code has run that could have added a handler, and looking for one is slow.
-        run.make_callbacks = task.run.make_callbacks
+        run.make_callbacks = outer.make_callbacks
     else:
-        tracer = tracing.connect(run, graph.name, handlers)
-    if tracer is None:
-        await execute(run, input)
-    else:
-        await tracer.trace_run(input, partial(execute, run, input))
-    run.release()
+        run.instruments = tracing.connect(run, graph.name, handlers)
+    if factories := run.settings.config[CONF].get(CONFIG_KEY_INSTRUMENTS):
+        run.instruments = [*(make(run) for make in factories), *run.instruments]
+    if run.recorder is not None:
+        run.recorder.instruments = run.instruments
+    await wrapped(run.instruments, "run", partial(execute, run, input), input)
+    # These refer back to the run, whose state would then need the garbage collector to be freed.
+    run.recorder, run.observer, run.instruments = None, None, ()
 
 
 def new_run(
-    graph: Pregel,
-    driver: Driver,
-    given: RunnableConfig | None,
-    options: Options,
-    default_keys: str | Sequence[str],
+    graph: GraphBase, driver: Driver, given: RunnableConfig | None, options: Options, keys: Keys
 ) -> Run:
-    """Set up a run from the graph's settings, the call's, and those of the node that called."""
-    config = configs.for_call(graph.config, given)
-    run, configurable = Run(graph._plan, driver, config), config[CONF]
-    run.output_keys = default_keys
+    """Set up a run from the graph's settings, the call's, and those of the node that called.
+
+    Args:
+        keys: The output keys, unless the call names others.
+    """
+    config, durability = configs.for_call(graph.config, given), _durability(options)
+    caller: NodeContext | None = config[CONF].get(CONFIG_KEY_TASK)
+    inherited = config[CONF].get(CONFIG_KEY_RUNTIME) or DEFAULT_RUNTIME
     if options.output_keys is not None:
-        run.output_keys = check_channels(graph, options.output_keys, "output_keys")
-    run.interrupt_before = options.interrupt_before or graph.interrupt_before_nodes
-    run.interrupt_after = options.interrupt_after or graph.interrupt_after_nodes
-    run.retry_policy, run.cache_policy = graph.retry_policy, graph.cache_policy
-    run.step_timeout, run.strict = graph.step_timeout, graph.strict
+        keys = graph._known_channels(options.output_keys, "output_keys")
+    context = _as_context(graph.context_schema, options.context)
+    settings = Settings(
+        graph._plan,
+        config,
+        keys,
+        caller.run.settings.saver if caller else _root_saver(graph, config),
+        durability=durability or (caller.run.settings.durability if caller else "sync"),
+        logs_writes=options.logs_writes,
+        strict=graph.strict or bool(caller and caller.run.settings.strict),
+        interrupt_before=options.interrupt_before or graph.interrupt_before_nodes,
+        interrupt_after=options.interrupt_after or graph.interrupt_after_nodes,
+        retry_policy=graph.retry_policy,
+        cache_policy=graph.cache_policy,
+        step_timeout=graph.step_timeout,
+        context=inherited.context if context is None else context,
+        store=graph.store if inherited.store is None else inherited.store,
+        cache=graph.cache,
+        server_info=inherited.server_info or _server_info(config[CONF]),
+        control=options.control or inherited.control,
+    )
     if options.interrupt_before or options.interrupt_after:
-        named = (each or () for each in (options.interrupt_before, options.interrupt_after))
-        _warn_of_unknown(run, "breakpoint", chain(*named), ("*", *graph.nodes))
-    run.store, run.cache, run.control = graph.store, graph.cache, options.control
-    if options.context is not None:
-        run.context = _as_context(graph.context_schema, options.context)
-    if (runtime := configurable.get(CONFIG_KEY_RUNTIME)) is not None:
-        run.server_info = runtime.server_info
-        run.control = run.control or runtime.control
-        run.store = run.store if runtime.store is None else runtime.store
-        run.context = runtime.context if run.context is None else run.context
-    if run.server_info is None and configurable:
-        run.server_info = _server_info(configurable)
-    durability = _durability(options)
-    if (parent := configurable.get(CONFIG_KEY_TASK)) is not None:
-        _nest(graph, run, parent, durability)
-    elif (saver := root_saver(graph, config)) is not None:
-        run.saver = saver
-        journal = open_journal(saver, thread_of(config), "", config)
-        run.ledger = Ledger(run, journal, durability or "sync")
+        named = (*(options.interrupt_before or ()), *(options.interrupt_after or ()))
+        _warn_of_unknown(settings, "breakpoint", named, ("*", *graph.nodes))
+    if caller is not None:
+        return _subgraph_run(graph, driver, settings, caller)
+    run = Run.alone(settings, driver)
+    if settings.saver is not None:
+        journal = open_journal(settings.saver, thread_of(config), "", config)
+        run.recorder = run.root.recorder = Recorder(run.position, driver, journal)
     return run
 
 
@@ -194,25 +208,25 @@ def _server_info(configurable: dict[str, Any]) -> ServerInfo | None:
     return ServerInfo(str(assistant_id or ""), str(graph_id or ""), user)
 
 
-def _nest(graph: Pregel, run: Run, parent: Task, durability: Durability | None) -> None:
-    """Make `run` a subgraph of the task that called it."""
-    above = parent.run
-    run.parent, run.saver = parent, above.saver
-    run.strict = run.strict or above.strict
-    run.parents = {**above.parents, above.ns: parent.checkpoint_id}
-    run.cache = run.cache if above.cache is None else above.cache
-    run.is_stateful = graph.checkpointer is True
-    ns, position = parent.ns, parent.count("subgraph")
-    ns = without_task_ids(ns) if run.is_stateful else ns
-    run.ns = f"{ns}{NS_SEP}{position}" if position else ns
-    if parent.first_subgraph_ns is not None and not position and not run.is_stateful:
-        run.ns = parent.first_subgraph_ns
-    ledger = above.ledger or above.root.ledger
-    if ledger is not None and graph.checkpointer is not False:
-        run.ledger = Ledger(run, ledger.journal.child(run.ns), durability or ledger.durability)
+def _subgraph_run(graph: GraphBase, driver: Driver, own: Settings, caller: NodeContext) -> Run:
+    """Make a run that is a subgraph of the node that called it."""
+    outer, parent, above = caller.run, caller.attempt, caller.run.settings
+    is_stateful, ns = graph.checkpointer is True, subgraph_ns(parent.task, graph)
+    if place := parent.count("subgraph"):
+        ns = numbered(ns, place)
+    elif parent.first_subgraph_ns is not None and not is_stateful:
+        ns = parent.first_subgraph_ns
+    parents = {**above.parents, above.ns: parent.task.checkpoint_id}
+    cache = own.cache if above.cache is None else above.cache
+    settings = replace(own, ns=ns, parents=parents, is_stateful=is_stateful, cache=cache)
+    run = Run(settings, Position(settings), driver, outer.root, outer, parent)
+    recorder = outer.recorder or outer.root.recorder
+    if recorder is not None and graph.checkpointer is not False:
+        run.recorder = Recorder(run.position, driver, recorder.journal.child(ns))
+    return run
 
 
-def root_saver(graph: Pregel, config: RunnableConfig) -> Any:
+def _root_saver(graph: GraphBase, config: RunnableConfig) -> Any:
     """Return the saver of a call that no node made, if it has one."""
     saver, given = graph.checkpointer, config[CONF].get(CONFIG_KEY_CHECKPOINTER)
     if saver is False:
@@ -236,17 +250,6 @@ def thread_of(config: RunnableConfig) -> str:
     return str(thread_id)
 
 
-def check_channels(graph: Pregel, keys: str | Sequence[str], role: str) -> str | Sequence[str]:
-    """Return `keys`, or explain that one of them is no channel of the graph."""
-    for key in (keys,) if isinstance(keys, str) else keys:
-        if key not in graph.channels:
-            raise ValueError(
-                f"{role} names {key!r}, which the graph does not have."
-                + suggest(key, graph.channels)
-            )
-    return keys
-
-
 def _durability(options: Options) -> Durability | None:
     durability = options.durability
     if (during := options.extra.get("checkpoint_during")) is not None:
@@ -260,5 +263,6 @@ def _durability(options: Options) -> Durability | None:
 
 
 def _as_context(schema: Any, context: Any) -> Any:
-    is_class = isinstance(schema, type) and (issubclass(schema, BaseModel) or is_dataclass(schema))
-    return schema(**context) if is_class and isinstance(context, dict) else context
+    is_class = isinstance(context, dict) and isinstance(schema, type)
+    is_record = is_class and (issubclass(schema, BaseModel) or is_dataclass(schema))
+    return schema(**context) if is_record else context

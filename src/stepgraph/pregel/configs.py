@@ -8,7 +8,7 @@ from typing import Any, cast
 from langchain_core.callbacks import BaseCallbackManager, Callbacks
 from langchain_core.runnables.config import CONFIG_KEYS, RunnableConfig, var_child_runnable_config
 
-from stepgraph._task import TaskContext
+from stepgraph._task import plain_config
 from stepgraph.constants import (
     CONF,
     CONFIG_KEY_CHECKPOINTER,
@@ -51,11 +51,11 @@ def for_call(bound: RunnableConfig | None, given: RunnableConfig | None) -> Runn
     config: dict[str, Any] = {"metadata": {}, CONF: {}}
     ambient: Any = var_child_runnable_config.get()
     if ambient is not None:
-        ambient = ambient.config if isinstance(ambient, TaskContext) else ambient
+        ambient = plain_config(ambient)
         _lay_over(config, ambient)
         config.pop("run_id", None)
         config.pop("run_name", None)
-    for layer in (bound, None if given is ambient and not bound else given):
+    for layer in (bound, None if given and plain_config(given) is ambient and not bound else given):
         if layer:
             if not hasattr(layer, "get"):
                 raise TypeError(
@@ -69,7 +69,7 @@ def for_call(bound: RunnableConfig | None, given: RunnableConfig | None) -> Runn
             _lay_over(config, layer)
     if configurable := config[CONF]:
         task = configurable.get(CONFIG_KEY_TASK)
-        if task is not None and configurable.get("thread_id") != task.run.thread_id:
+        if task is not None and configurable.get("thread_id") != task.run.settings.thread_id:
             _detach(config)
         for key in _SHOWN_IN_METADATA:
             if configurable.get(key):

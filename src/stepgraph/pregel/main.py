@@ -4,53 +4,32 @@ from __future__ import annotations
 
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from copy import copy
-from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
+from typing import Any, Literal, Self, TypeAlias
 
 from langchain_core.runnables import RunnableConfig
 
-from stepgraph.channels import BaseChannel, Topic
+from stepgraph.cache.base import BaseCache
 from stepgraph.checkpoint.core.saver import Saver
-from stepgraph.constants import TASKS
 from stepgraph.drivers.asynchronous import AsyncDriver
 from stepgraph.drivers.blocking import BlockingDriver, complete
 from stepgraph.drivers.streaming import aiterate, iterate
 from stepgraph.engine.caching import cache_namespace
-from stepgraph.engine.plan import Keys, Mapper, Plan, PregelNode
-from stepgraph.managed.base import ManagedValueSpec
+from stepgraph.engine.plan import Keys
 from stepgraph.pregel import calls, configs
+from stepgraph.pregel.base import Breakpoints, GraphBase
 from stepgraph.pregel.calls import Options
-from stepgraph.pregel.description import Described
 from stepgraph.pregel.node_builder import NodeBuilder
-from stepgraph.pregel.threads import Place
-from stepgraph.pregel.validation import validate
+from stepgraph.pregel.threads import ThreadView
 from stepgraph.runtime import RunControl
-from stepgraph.types import (
-    All,
-    CachePolicy,
-    Checkpointer,
-    Command,
-    Durability,
-    RetryPolicy,
-    Send,
-    StateSnapshot,
-    StateUpdate,
-    StreamMode,
-    ensure_valid_checkpointer,
-)
+from stepgraph.types import Command, Durability, StateSnapshot, StateUpdate, StreamMode
 from stepgraph.typing import ContextT, InputT, OutputT, StateT
-from stepgraph.warnings import renamed
-
-if TYPE_CHECKING:
-    from stepgraph.cache.base import BaseCache
-    from stepgraph.store.base import BaseStore
 
 __all__ = ["NodeBuilder", "Pregel"]
 
 Modes: TypeAlias = StreamMode | Sequence[StreamMode]
-Breakpoints: TypeAlias = All | Sequence[str]
 
 
-class Pregel(Described[StateT, ContextT, InputT, OutputT]):
+class Pregel(GraphBase[StateT, ContextT, InputT, OutputT]):
     """Nodes that read and write channels, in steps. `StateGraph` and `@entrypoint` compile to one.
 
     Attributes:
@@ -58,74 +37,6 @@ class Pregel(Described[StateT, ContextT, InputT, OutputT]):
         step_timeout: The seconds that one step may take.
         strict: Whether likely mistakes raise, rather than warn.
     """
-
-    name: str
-    strict = False
-    _output_mapper: Mapper | None = None
-    _state_mapper: Mapper | None = None
-
-    def __init__(
-        self,
-        *,
-        nodes: Mapping[str, PregelNode | NodeBuilder],
-        channels: Mapping[str, BaseChannel | ManagedValueSpec] | None,
-        input_channels: Keys,
-        output_channels: Keys,
-        auto_validate: bool = True,
-        stream_mode: StreamMode = "values",
-        stream_eager: bool = False,
-        stream_channels: Keys | None = None,
-        interrupt_after_nodes: Breakpoints = (),
-        interrupt_before_nodes: Breakpoints = (),
-        step_timeout: float | None = None,
-        debug: bool | None = None,
-        checkpointer: Checkpointer = None,
-        store: BaseStore | None = None,
-        cache: BaseCache[Any] | None = None,
-        retry_policy: RetryPolicy | Sequence[RetryPolicy] = (),
-        cache_policy: CachePolicy | None = None,
-        context_schema: type[ContextT] | None = None,
-        config: RunnableConfig | None = None,
-        name: str = "LangGraph",
-        stream_transformers: Sequence[Any] | None = None,
-        **deprecated_kwargs: Any,
-    ) -> None:
-        if "config_type" in deprecated_kwargs:
-            renamed("config_type", "context_schema")
-        self.nodes = {key: _named(key, node) for key, node in nodes.items()}
-        self.channels = dict(channels or {})
-        if type(self.channels.setdefault(TASKS, Topic(Send))) is not Topic:
-            raise ValueError(f"Channel name {TASKS!r} is reserved.")
-        self.input_channels = input_channels
-        self.output_channels = output_channels
-        self.stream_mode = stream_mode
-        self.stream_eager = stream_eager
-        self.stream_channels = stream_channels
-        self.interrupt_after_nodes = interrupt_after_nodes
-        self.interrupt_before_nodes = interrupt_before_nodes
-        self.step_timeout = step_timeout
-        self.debug = bool(debug)
-        self.checkpointer = ensure_valid_checkpointer(checkpointer)
-        self.store = store
-        self.cache = cache
-        self.retry_policy = as_policies(retry_policy)
-        self.cache_policy = cache_policy
-        self.context_schema = context_schema or deprecated_kwargs.get("config_type")
-        self.config = config
-        self.name = name
-        self.stream_transformers = tuple(stream_transformers or ())
-        if auto_validate:
-            validate(self)
-        self._plan = self._make_plan()
-
-    def _make_plan(self) -> Plan:
-        return Plan(self.nodes, self.channels, self.input_channels)
-
-    def validate(self) -> Self:
-        """Check the graph's names, and take up any change made to its nodes or channels."""
-        validate(self)
-        self._plan = self._make_plan()
-        return self
 
     @property
     def trigger_to_nodes(self) -> Mapping[str, Sequence[str]]:
@@ -268,11 +179,11 @@ class Pregel(Described[StateT, ContextT, InputT, OutputT]):
 
         With `subgraphs`, each task's `state` is its subgraph's snapshot, not a config for it.
         """
-        return complete(Place(self, BlockingDriver(), config).state(subgraphs))
+        return complete(ThreadView(self, BlockingDriver(), config).state(subgraphs))
 
     async def aget_state(self, config: RunnableConfig, *, subgraphs: bool = False) -> StateSnapshot:
         """Async form of `get_state`."""
-        return await Place(self, AsyncDriver(), config).state(subgraphs)
+        return await ThreadView(self, AsyncDriver(), config).state(subgraphs)
 
     def get_state_history(
         self,
@@ -283,12 +194,12 @@ class Pregel(Described[StateT, ContextT, InputT, OutputT]):
         limit: int | None = None,
     ) -> Iterator[StateSnapshot]:
         """Yield the thread's checkpoints, newest first. `filter` matches their metadata."""
-        place = Place(self, BlockingDriver(), config)
-        found = place.saver.list(place.history_config, filter=filter, before=before, limit=limit)
-        if not isinstance(place.saver, Saver):
+        view = ThreadView(self, BlockingDriver(), config)
+        found = view.saver.list(view.history_config, filter=filter, before=before, limit=limit)
+        if not isinstance(view.saver, Saver):
             # Other savers may hold a lock while they list, and the caller may use them meanwhile.
-            found = (complete(place.filled(saved)) for saved in list(found))
-        yield from map(place.snapshot, found)
+            found = (complete(view.filled(saved)) for saved in list(found))
+        yield from map(view.snapshot, found)
 
     async def aget_state_history(
         self,
@@ -299,14 +210,14 @@ class Pregel(Described[StateT, ContextT, InputT, OutputT]):
         limit: int | None = None,
     ) -> AsyncIterator[StateSnapshot]:
         """Async form of `get_state_history`."""
-        place = Place(self, AsyncDriver(), config)
-        found = place.saver.alist(place.history_config, filter=filter, before=before, limit=limit)
-        if isinstance(place.saver, Saver):
+        view = ThreadView(self, AsyncDriver(), config)
+        found = view.saver.alist(view.history_config, filter=filter, before=before, limit=limit)
+        if isinstance(view.saver, Saver):
             async for saved in found:
-                yield place.snapshot(saved)
+                yield view.snapshot(saved)
         else:
             for saved in [each async for each in found]:
-                yield place.snapshot(await place.filled(saved))
+                yield view.snapshot(await view.filled(saved))
 
     def update_state(
         self,
@@ -335,13 +246,13 @@ class Pregel(Described[StateT, ContextT, InputT, OutputT]):
         self, config: RunnableConfig, supersteps: Sequence[Sequence[StateUpdate]]
     ) -> RunnableConfig:
         """Make one checkpoint for each list of updates, and return the last one's config."""
-        return complete(Place(self, BlockingDriver(), config).update(supersteps))
+        return complete(ThreadView(self, BlockingDriver(), config).update(supersteps))
 
     async def abulk_update_state(
         self, config: RunnableConfig, supersteps: Sequence[Sequence[StateUpdate]]
     ) -> RunnableConfig:
         """Async form of `bulk_update_state`."""
-        return await Place(self, AsyncDriver(), config).update(supersteps)
+        return await ThreadView(self, AsyncDriver(), config).update(supersteps)
 
     def clear_cache(self, nodes: Sequence[str] | None = None) -> None:
         """Forget the cached results of the named nodes, or of all."""
@@ -358,16 +269,6 @@ class Pregel(Described[StateT, ContextT, InputT, OutputT]):
             raise ValueError("This graph has no cache to clear.")
         known = (self.nodes[name] for name in names or self.nodes if name in self.nodes)
         return self.cache, list(map(cache_namespace, known))
-
-
-def _named(name: str, node: PregelNode | NodeBuilder) -> PregelNode:
-    node = node.build() if isinstance(node, NodeBuilder) else node
-    return node if node.name == name else node.copy({"name": name})
-
-
-def as_policies(given: RetryPolicy | Sequence[RetryPolicy] | None) -> Sequence[RetryPolicy]:
-    """Return no, one or several retry policies as a sequence."""
-    return (given,) if isinstance(given, RetryPolicy) else given or ()
 
 
 def _without_v3(kwargs: dict[str, Any]) -> dict[str, Any]:

@@ -5,16 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import reduce
 from operator import or_
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from langchain_core.runnables import Runnable
 
 from stepgraph._runnable import coerce_to_runnable
 from stepgraph.engine.plan import PregelNode
+from stepgraph.engine.task import Attempt
 from stepgraph.types.policies import CachePolicy, RetryPolicy, Timeout, TimeoutPolicy
-
-if TYPE_CHECKING:
-    from stepgraph.engine.task import Task
 
 
 class NodeBuilder:
@@ -89,8 +87,8 @@ class NodeBuilder:
         """Return the node."""
         writes = tuple(self._writes)
 
-        def collect(result: Any, task: Task) -> None:
-            task.writes += [(name, value_of(result)) for name, value_of in writes]
+        def collect(result: Any, attempt: Attempt, run: Any) -> None:
+            attempt.writes += [(name, value_of(result)) for name, value_of in writes]
 
         steps = self._steps or [coerce_to_runnable(_same, name=None, trace=False)]
         return PregelNode(

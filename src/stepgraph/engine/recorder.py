@@ -1,13 +1,15 @@
-"""What a run stores, and when: its side of the journal."""
+"""What a run stores, and when: the engine's side of the journal."""
 
 from __future__ import annotations
 
 from collections.abc import Awaitable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import Any
 
 from stepgraph.channels.base import MISSING
+from stepgraph.checkpoint.base import CheckpointMetadata, CheckpointTuple
 from stepgraph.checkpoint.base.id import new_checkpoint_id
-from stepgraph.checkpoint.base.records import get_checkpoint_metadata
+from stepgraph.checkpoint.base.records import get_checkpoint_id, get_checkpoint_metadata
 from stepgraph.checkpoint.journal import Commit, Journal, TaskRecord, ThreadStatus
 from stepgraph.constants import (
     CLAIM_TASK_ID,
@@ -19,91 +21,97 @@ from stepgraph.constants import (
     TASK_SCOPES,
     TASKS,
 )
+from stepgraph.engine.answers import Answers
 from stepgraph.engine.deltas import with_deltas
+from stepgraph.engine.instruments import Instrument, wrapped
 from stepgraph.engine.plan import Write
+from stepgraph.engine.ports import Driver
+from stepgraph.engine.position import Position
+from stepgraph.engine.task import Task
 from stepgraph.errors import GraphBubbleUp, GraphInterrupt
-from stepgraph.types import Durability, Send
-
-if TYPE_CHECKING:
-    from stepgraph.checkpoint.base import CheckpointMetadata, CheckpointTuple
-    from stepgraph.engine.answers import Answers
-    from stepgraph.engine.run import Run
-    from stepgraph.engine.task import Task
+from stepgraph.types import Send
 
 
-class Ledger:
+class Recorder:
     """Hands one run's checkpoints and tasks to its journal, as its durability allows.
+
+    Storing has two stages. *Capturing* encodes values at once, so that later changes to them do no
+    harm. *Flushing* writes all that was captured in one transaction. With `durability="exit"`,
+    only the last checkpoint is captured, when the run ends.
 
     Attributes:
         metadata: That of the current checkpoint.
         parent_id: The checkpoint before the current one.
+        parents: The enclosing graphs' checkpoints, which an edit takes from the one it loads.
     """
 
-    def __init__(self, run: Run, journal: Journal, durability: Durability) -> None:
-        self.run = run
+    def __init__(self, position: Position, driver: Driver, journal: Journal) -> None:
         self.journal = journal
-        self.durability = durability
-        self.saves_each_step = durability != "exit"
+        self.saves_each_step = position.settings.durability != "exit"
+        self.instruments: Sequence[Instrument] = ()
         self.metadata: CheckpointMetadata = {}
         self.parent_id: str | None = None
-        self._from_config = get_checkpoint_metadata(run.config, {})
-        self._stored_id: str | None = None
-        self._held: list[TaskRecord] = []
-        self._claim: tuple[str, Answers] | None = None
+        self.parents = position.settings.parents
+        self._position, self._settings, self._driver = position, position.settings, driver
+        self._from_config = get_checkpoint_metadata(position.settings.config, {})
+        self._stored_id: str | None = None  # the last checkpoint that was loaded or captured
+        self._held: list[TaskRecord] = []  # tasks that wait for their checkpoint to be captured
+        self._claim: tuple[str, Answers] | None = None  # the open claim, and its checkpoint
 
     async def load(self, checkpoint_id: str | None = None) -> CheckpointTuple | None:
         """Read a checkpoint of the run's namespace. The next one stored will follow it."""
-        saved = await self.run.driver.io(self.journal.load, self.journal.aload, checkpoint_id)
+        saved = await self._driver.io(self.journal.load, self.journal.aload, checkpoint_id)
         self._stored_id = saved and saved.checkpoint["id"]
         if saved is not None:
-            saved = await with_deltas(self.run.plan, self.run.saver, self.run.driver, saved)
+            saved = await with_deltas(self._settings, self._driver, saved)
             self.metadata = saved.metadata
-            parent = saved.parent_config
-            self.parent_id = parent["configurable"].get("checkpoint_id") if parent else None
+            self.parent_id = get_checkpoint_id(saved.parent_config) if saved.parent_config else None
         return saved
 
-    def works_from(self, checkpoint_id: str | None) -> bool:
-        """Tell whether the run has begun the work that follows a checkpoint of its own."""
-        has_begun = self._claim is not None or self._stored_id != self.journal.head_id
-        return has_begun and checkpoint_id in (self._stored_id, self.parent_id)
+    def works_from(self, checkpoint_id: str | None, may_be_loaded: bool) -> bool:
+        """Tell whether the run has begun the work that follows a checkpoint.
+
+        Args:
+            may_be_loaded: Whether the checkpoint that the run loaded counts, or only its own.
+        """
+        loaded_id = self.journal.head_id
+        has_begun = self._claim is not None or self._stored_id != loaded_id
+        is_current = checkpoint_id in (self._stored_id, self.parent_id)
+        return has_begun and is_current and (may_be_loaded or checkpoint_id != loaded_id)
 
     def forget_loaded(self) -> None:
         """Make the next checkpoint stand alone, as if nothing had been loaded."""
         if self._stored_id is not None:
-            self.journal, self._stored_id = self.journal.child(self.run.ns), None
+            self.journal, self._stored_id = self.journal.child(self._settings.ns), None
 
     def end_step(self, tasks: Sequence[Task]) -> None:
         """Apply the writes of `tasks`, and make the result a checkpoint."""
         try:
-            self.run.state.advance(tasks)
+            self._position.state.advance(tasks)
             self.next_checkpoint("loop")
         except BaseException:
             if not self.saves_each_step:  # a half-merged state must not be stored on exit
-                self.run.checkpoint_id, self._held = self._stored_id, []
+                self._position.checkpoint_id, self._held = self._stored_id, []
             raise
         if self.saves_each_step:
             self.store_checkpoint()
 
     def next_checkpoint(self, source: Any, *, as_sibling: bool = False) -> None:
         """Give the run's present state a checkpoint id. `store_checkpoint` stores it."""
-        run, versions = self.run, self.run.state.versions
-        if versions is not None and TASK_SCOPES in versions.stored:
-            versions.put_hidden(TASK_SCOPES, None)
+        position, parents = self._position, dict(self.parents)
+        position.state.put_hidden(TASK_SCOPES, None)
         if as_sibling:
             self._stored_id = self.parent_id
         elif self.saves_each_step:
-            self.parent_id = run.checkpoint_id
-        run.checkpoint_id = new_checkpoint_id(run.step, run.checkpoint_id)
-        self.metadata = {"source": source, "step": run.step, "parents": dict(run.parents)}
-        run.step += 1
-        if run.outcomes:
-            run.outcomes = {}
-        if self._held:
-            self._held = []
+            self.parent_id = position.checkpoint_id
+        position.checkpoint_id = new_checkpoint_id(position.step, position.checkpoint_id)
+        self.metadata = {"source": source, "step": position.step, "parents": parents}
+        position.step += 1
+        position.outcomes, self._held = {}, []
 
     def store_checkpoint(self) -> None:
         """Capture the state as the run's current checkpoint, unless that has been done."""
-        checkpoint_id, state = self.run.checkpoint_id, self.run.state
+        checkpoint_id, state = self._position.checkpoint_id, self._position.state
         versions = state.versions
         if checkpoint_id == self._stored_id or checkpoint_id is None or versions is None:
             return
@@ -147,21 +155,21 @@ class Ledger:
         self, task_id: str, writes: Sequence[Write], node: str = "", path: Iterable[Any] = ()
     ) -> None:
         """Capture, on the current checkpoint, writes that no node made."""
-        if self.run.checkpoint_id is not None:
+        if self._position.checkpoint_id is not None:
             record = TaskRecord(task_id, node, path_text(tuple(path)), self._storable(writes))
-            self.journal.add_task(self.run.checkpoint_id, record)
+            self.journal.add_task(self._position.checkpoint_id, record)
 
     def _writes_of(self, task: Task) -> Sequence[Write]:
-        error = task.error
+        error, answers = task.error, [each for _, each in task.answers if each is not MISSING]
         if error is None:
-            if task.stand_in is not None:
+            if task.handler is not None:
                 return ()
             writes = self._storable(task.writes) or [(NO_WRITES, None)]
-            return [(RESUME, list(task.answers)), *writes] if task.answers else writes
+            return [(RESUME, answers), *writes] if answers else writes
         if isinstance(error, GraphInterrupt):
             before, paused = task.outcome, list[Write]()
-            if task.answers:
-                paused.append((RESUME, list(task.answers)))
+            if answers:
+                paused.append((RESUME, answers))
             if task.interrupts or (before and before.interrupts):
                 paused.append((INTERRUPT, list(task.interrupts)))
             if before and before.error is not None and not before.was_handled:
@@ -171,10 +179,10 @@ class Ledger:
             return ()
         # The answers of a failed attempt stay in the claim alone, where new ones can replace them.
         failure: list[Write] = [(ERROR, repr(error))]
-        return [*failure, (ERROR_SOURCE, task.node.name)] if task.stand_in else failure
+        return [*failure, (ERROR_SOURCE, task.node.name)] if task.handler else failure
 
     def _storable(self, writes: Sequence[Write]) -> Sequence[Write]:
-        untracked = self.run.plan.untracked
+        untracked = self._settings.plan.untracked
         if not untracked:
             return writes
         return [
@@ -186,49 +194,61 @@ class Ledger:
     def _storable_send(self, send: Send) -> Send:
         if not isinstance(send.arg, dict):
             return send
-        arg = {key: value for key, value in send.arg.items() if key not in self.run.plan.untracked}
+        arg = {
+            key: value
+            for key, value in send.arg.items()
+            if key not in self._settings.plan.untracked
+        }
         return Send(send.node, arg, timeout=send.timeout)
 
     def claim(self, answers: Answers) -> None:
-        """Queue the claim, which stores `answers` and makes every rival run lose."""
+        """Queue the claim, which stores `answers` and makes any competing run fail."""
         self.journal.claim()
-        if self.run.checkpoint_id is not None and (self.journal.guarded or answers.by_id):
+        self.set_status("running")
+        if self._position.checkpoint_id is not None and (self.journal.guarded or answers.by_id):
             answers.is_open, answers.was_stopped = True, False
             self.add_writes(CLAIM_TASK_ID, [(RESUME, answers.as_claim())])
-            self._claim = self.run.checkpoint_id, answers
+            self._claim = self._position.checkpoint_id, answers
 
     def set_status(self, status: ThreadStatus) -> None:
         """Queue the thread's status, which the root run decides."""
-        if self.run.parent is None:
+        if not self._settings.ns:
             self.journal.set_status(status)
 
     async def save(self) -> None:
         """Store what has been captured, as soon as the durability asks."""
-        if self.durability == "sync" or (self.saves_each_step and not self.journal.captures):
+        is_sync = self._settings.durability == "sync"
+        if is_sync or (self.saves_each_step and not self.journal.captures):
             await self.flush()
         elif self.saves_each_step:
             self.journal.flush_later()
 
     def flush(self) -> Awaitable[None]:
         """Store what has been captured, now."""
-        return self.run.driver.write(self.journal.flush, self.journal.aflush)
+        if not self.instruments:
+            return self._driver.write(self.journal.flush, self.journal.aflush)
+        work = partial(self._driver.write, self.journal.flush, self.journal.aflush)
+        return wrapped(self.instruments, "commit", work)  # type: ignore[no-any-return]
 
-    async def close(self, status: ThreadStatus | None) -> None:
-        """Store whatever is left at the end of the run."""
-        checkpoint_id, claim = self.run.checkpoint_id, self._claim
+    async def close(self, status: ThreadStatus | None, *, keeps_claim: bool = False) -> None:
+        """Store whatever is left at the end of the run. A cancelled run has no `status`.
+
+        Args:
+            keeps_claim: Whether tasks are still running, so that the claim must stay open.
+        """
+        checkpoint_id, claim = self._position.checkpoint_id, self._claim
+        self._claim = claim if keeps_claim else None
         if not self.saves_each_step and checkpoint_id is not None:
             self.store_checkpoint()
             held, self._held = self._held, []
             for record in held:
                 self.journal.add_task(checkpoint_id, record)
-        if not self.run.stragglers:  # until they end, the claim is still that of a live run
-            self._claim = None
         if claim is not None and claim[0] == checkpoint_id:
-            claim[1].is_open, claim[1].was_stopped = bool(self._claim), status in (None, "failed")
+            claim[1].is_open, claim[1].was_stopped = keeps_claim, status in (None, "failed")
             self.add_writes(CLAIM_TASK_ID, [(RESUME, claim[1].as_claim())])
         if status is not None and self._stored_id is not None:
             self.set_status(status)
-        if self.run.parent is None or not self.journal.captures:
+        if not self._settings.ns or not self.journal.captures:
             await self.flush()
         else:
             await self.save()
