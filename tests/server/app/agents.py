@@ -12,7 +12,6 @@ from langchain_core.messages import AIMessageChunk
 from langchain_core.outputs import ChatGenerationChunk
 from langchain_core.tools import tool
 from langgraph_sdk import get_client
-from langgraph_sdk.cache import cache_get, cache_set, swr
 from typing_extensions import TypedDict
 
 from stepgraph.config import get_config, get_stream_writer
@@ -135,6 +134,8 @@ async def follow_up(method):
 
 
 async def count(key):
+    from langgraph_sdk.cache import cache_get, cache_set, swr  # The oldest SDK lacks it.
+
     await cache_set(key, (await cache_get(key) or 0) + 1, ttl=timedelta(hours=1))
 
     async def load():
