@@ -1,6 +1,7 @@
 """The less common routes and fields of the Agent Server's OpenAPI document."""
 
 import re
+from uuid import uuid4
 
 from stepgraph.graph import START, StateGraph
 from tests.server.local import serving
@@ -64,3 +65,27 @@ async def test_a_stream_can_be_joined_for_one_conversation():
         assert len(names) == 3
         assert await joined("") == ["metadata", "updates", "end"]
         assert await joined(names[0].split("|")[1]) == ["metadata", *names[:2], "end"]
+
+
+def test_threads_are_found_by_any_of_some_metadata_and_by_time(client, http):
+    mark = {"mark": uuid4().hex}
+    a, b, c = (client.threads.create(metadata=mark | {"name": name}) for name in "abc")
+    client.runs.wait(a["thread_id"], "echo", input={"text": "a"})
+    renamed = client.threads.update(b["thread_id"], metadata={"other": 1})
+    assert renamed["updated_at"] > renamed["state_updated_at"] == b["state_updated_at"]
+
+    def found(**asked):
+        asked |= {"metadata": mark, "sort_order": "asc"}
+        names = [
+            each["metadata"]["name"] for each in http.post("/threads/search", json=asked).json()
+        ]
+        assert http.post("/threads/count", json=asked).json() == len(names)
+        return "".join(names)
+
+    assert found(metadata_any=[{"name": "a"}, {"name": "c"}]) == "ac"
+    assert found(exclude_metadata={"other": 1}) == "ac"
+    assert found(exclude_metadata=[{"name": "a"}, {"name": "c"}]) == "b"
+    assert found(created_after=b["created_at"], created_before=c["created_at"]) == "b"
+    assert found(state_updated_after=c["created_at"]) == "ac"
+    assert found(state_updated_before=c["created_at"]) == "b"
+    assert found(sort_by="state_updated_at") == "bca"

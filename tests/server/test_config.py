@@ -365,6 +365,25 @@ async def test_authenticate_may_take_every_parameter_of_the_sdk():
     assert seen == [[body, body, path, "POST", {"thread_id": "t"}, {"a": "1"}]]
 
 
+async def test_a_filter_may_have_alternatives():
+    auth = counting_auth()[0]
+
+    @auth.on.threads
+    async def own_or_shared(ctx, value):
+        shared = {"$and": [{"public": True}, {"teams": {"$contains": "red"}}]}
+        return {"$or": [{"owner": ctx.user.identity}, shared]}
+
+    threads = {"own": {"owner": "ann"}, "shared": {"public": True, "teams": ["red", "blue"]}}
+    threads |= {"his": {"owner": "bob", "teams": ["red"]}}
+    async with serving(auth=auth) as http:
+        http.headers["Authorization"] = "ann"
+        for name, metadata in threads.items():
+            await http.post("/threads", json={"thread_id": name, "metadata": metadata})
+        found = (await http.post("/threads/search", json={})).json()
+        statuses = [(await http.get(f"/threads/{name}")).status_code for name in threads]
+    assert ([each["thread_id"] for each in found], statuses) == (["shared", "own"], [200, 200, 404])
+
+
 async def test_a_user_who_may_only_start_runs_gets_their_output():
     auth = Auth()
 

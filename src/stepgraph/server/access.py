@@ -13,12 +13,13 @@ from starlette.requests import HTTPConnection
 from stepgraph.constants import CONF
 from stepgraph.errors import suggest
 from stepgraph.server.auth import Filters
+from stepgraph.server.encryption import current_context
 from stepgraph.server.errors import Refusal, not_found
 from stepgraph.server.graphs import Graph
 from stepgraph.server.origins import is_local_request
 from stepgraph.server.records.assistants import ASSISTANTS, Assistant, builtin_id
 from stepgraph.server.records.runs import RUNS, RunRecord
-from stepgraph.server.records.sql import Where, contains
+from stepgraph.server.records.sql import Where, passes
 from stepgraph.server.records.table import Page
 from stepgraph.server.records.threads import Thread
 from stepgraph.server.services import Server
@@ -30,7 +31,7 @@ ACCESS_KEY: Final = "stepgraph.access"
 
 def allows(filters: Filters, metadata: dict[str, Any]) -> bool:
     """Tell whether a record with this metadata passes an auth handler's filters."""
-    return all(contains(metadata, part) for part in filters)
+    return passes(metadata, filters)
 
 
 class Access:
@@ -203,6 +204,8 @@ async def authenticate(server: Server, request: Request) -> Access:
         user = await server.guard.authenticate(request, is_studio=is_local_studio(server, request))
         if user is not None:  # For `request.user` and `request.auth` in the project's own code.
             scope["user"], scope["auth"] = user, AuthCredentials(user.permissions)
+        if handlers := server.sql.cipher.handlers:
+            current_context.set(await handlers.context_of(request.headers, user))
         headers = server.config.http.configurable_headers.select(scope["headers"])
         scope[ACCESS_KEY] = Access(server, user, headers)
     access: Access = scope[ACCESS_KEY]

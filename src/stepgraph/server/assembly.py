@@ -24,6 +24,7 @@ from stepgraph.server.events import Events, MemoryEvents
 from stepgraph.server.graphs import Graphs
 from stepgraph.server.logs import logger
 from stepgraph.server.loopback.transport import LoopbackTransport
+from stepgraph.server.priority import PriorityHandler
 from stepgraph.server.project import Project
 from stepgraph.server.records import assistants, options
 from stepgraph.server.records.formats import SQLITE_FORMATS
@@ -51,7 +52,8 @@ def load_guard(project: Project) -> Guard:
 def load_graphs(project: Project) -> dict[str, Any]:
     """Import the project's code. Call it outside the event loop, which that may want to use."""
     config = project.config
-    for spec in filter(None, (config.http.app, config.store.path, config.checkpointer.path)):
+    sections = (config.store, config.checkpointer, config.encryption, config.priority)
+    for spec in filter(None, (config.http.app, *(each.path for each in sections if each))):
         project.load(spec)
     return {name: project.load(each.path) for name, each in config.graphs.items()}
 
@@ -72,18 +74,21 @@ async def open_server(
             stack.enter_context(_exclusive_use(source))
         else:
             import_extra("dbos", "cluster")
-        serde = storage.serializer(project)
+        cipher, priority = storage.open_cipher(stack, project), project.config.priority
+        serde = storage.serializer(project, cipher)
         saver = await stack.enter_async_context(open_saver(settings.db, serde=serde))
         await saver.asetup()
         external = await storage.open_external_saver(stack, project, saver)
-        store = await storage.open_project_store(stack, settings.db, project)
+        store = await storage.open_project_store(stack, settings.db, project, cipher)
         parts: tuple[Sql, Signals, Events, Dispatcher]
         if kind == "sqlite":
             parts = _single_process(saver)
         else:
             from stepgraph.server.cluster import open_cluster
 
-            parts = await stack.enter_async_context(open_cluster(saver, source, settings, jobs))
+            cluster = open_cluster(saver, source, settings, jobs, by_priority=priority is not None)
+            parts = await stack.enter_async_context(cluster)
+        parts[0].cipher = cipher
         store_guard = await _store_guard(parts[0], guard, settings)
         http = project.config.http
         custom_app = None if http.app is None else CustomApp(project.load(http.app))
@@ -101,6 +106,7 @@ async def open_server(
             events=parts[2],
             dispatcher=parts[3],
             webhooks=Webhooks(project.config, custom_app),
+            priority=PriorityHandler(project.load(priority.path)) if priority else None,
         )
         stack.push_async_callback(server.webhooks.close)
         await server.graphs.prepare()
@@ -115,7 +121,12 @@ async def open_server(
         jobs_to_repeat = [
             background.repeat(worker.stop_unwanted, server.signals, signals.CANCELLED)
         ]
-        for job in (background.fire_crons, background.send_webhooks, background.expire):
+        for job in (
+            background.fire_crons,
+            background.send_webhooks,
+            background.expire,
+            background.sweep_threads,
+        ):
             jobs_to_repeat.append(background.repeat(partial(job, server), server.signals))
         for work in jobs_to_repeat:
             stack.callback(asyncio.create_task(work).cancel)

@@ -6,6 +6,7 @@ import hmac
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from itertools import chain
 from typing import Any, Final, TypeAlias
 from uuid import UUID
 
@@ -17,11 +18,11 @@ from starlette.requests import Request
 from stepgraph._json import jsonable
 from stepgraph.server.config import AuthCache
 from stepgraph.server.errors import Refusal, SetupError
+from stepgraph.server.records.sql import AnyOf, Filter
 from stepgraph.server.user_cache import UserCache
 from stepgraph.server.users import Developer, User, as_user
 
-# A record passes if its metadata contains every one of these, in the sense of Postgres' `@>`.
-Filters: TypeAlias = list[dict[str, Any]]
+Filters: TypeAlias = list[Filter]
 
 
 async def _body(request: Request) -> Any:
@@ -148,6 +149,10 @@ def _as_filters(verdict: Any) -> Filters:
         raise TypeError(f"An auth handler returns None, a bool or a filter, not {verdict!r:.80}.")
     filters: Filters = []
     for key, test in jsonable(verdict).items():
+        if key in ("$or", "$and") and isinstance(test, list):
+            options = [_as_filters(each) for each in test]
+            filters += [AnyOf(options)] if key == "$or" else chain.from_iterable(options)
+            continue
         for operator, wanted in (
             test if test and isinstance(test, dict) else {"$eq": test}
         ).items():

@@ -13,7 +13,8 @@ import httpx
 from stepgraph.errors import StorageError
 from stepgraph.server import metrics
 from stepgraph.server.access import Access
-from stepgraph.server.errors import Refusal
+from stepgraph.server.encryption import use_context_of
+from stepgraph.server.errors import Refusal, is_outage
 from stepgraph.server.logs import about, logger
 from stepgraph.server.models import RunCreate
 from stepgraph.server.records import runs, threads
@@ -21,6 +22,7 @@ from stepgraph.server.records.crons import CRONS, Cron
 from stepgraph.server.records.runs import RUNS, RunRecord
 from stepgraph.server.records.sql import Where
 from stepgraph.server.records.table import SECOND, Page
+from stepgraph.server.records.threads import THREAD_ROWS
 from stepgraph.server.runs import following, intake
 from stepgraph.server.runs.webhooks import TIMEOUT_SECONDS
 from stepgraph.server.services import Server
@@ -57,6 +59,7 @@ async def fire_crons(server: Server) -> bool:
 
 
 async def _fire(server: Server, cron: Cron) -> None:
+    use_context_of(cron.payload)
     request = RunCreate.model_validate(cron.payload)
     request.metadata = cron.metadata | {"cron_id": cron.cron_id}
     access = Access(server, load_user(cron.caller))
@@ -83,6 +86,7 @@ async def _send_webhook(server: Server, run: RunRecord) -> None:
     # Claim the webhook by moving its due time forward, atomically. If this process dies, the
     # webhook comes due again.
     key, tries = {"run_id": run.run_id}, run.webhook_tries
+    use_context_of(run.kwargs)
     if not server.webhooks.is_enabled:
         await server.sql.write(RUNS.update, key, webhook_due=None, caller=None)
         return
@@ -116,12 +120,35 @@ async def _send_webhook(server: Server, run: RunRecord) -> None:
 
 
 async def expire(server: Server) -> bool:
-    """Delete the events and threads whose time is up."""
+    """Delete old events, and the threads that stateless runs have left behind."""
     await server.events.expire()
-    found = await server.sql.read(threads.expired, _BATCH)
-    # Concurrently, to keep up with stateless runs, each of which leaves a thread behind.
-    await asyncio.gather(*(delete_thread(server, thread_id) for thread_id in found))
+    found = await server.sql.read(threads.expired, _BATCH, stateless=True)
+    # Concurrently, to keep up with the runs.
+    await asyncio.gather(*(delete_thread(server, thread_id) for thread_id, *_ in found))
     return len(found) == _BATCH
+
+
+async def sweep_threads(server: Server) -> None:
+    """Apply the `ttl` of the threads that have outlived it, and wait for the next sweep."""
+    config = server.config.checkpointer.ttl
+    found = await server.sql.read(threads.expired, config.sweep_limit, stateless=False)
+    for thread_id, strategy, expires in found:
+        key = {"thread_id": thread_id, "expires": expires}
+        # Sweeping takes time, and a thread that was used meanwhile has a later expiry.
+        if not await server.sql.read(THREAD_ROWS.count, Where().equal(**key)):
+            continue
+        try:
+            if strategy == "delete":
+                await delete_thread(server, thread_id)
+            else:
+                await server.checkpointer.aprune([thread_id])
+                await server.sql.write(THREAD_ROWS.update, key, expires=None)
+        except Exception as error:
+            if is_outage(error):
+                raise
+            logger.exception("a thread cannot be swept", extra=about(thread_id=thread_id))
+            await server.sql.write(THREAD_ROWS.update, key, expires=time_ns() + 3600 * SECOND)
+    await asyncio.sleep(config.sweep_interval_minutes * 60)
 
 
 async def delete_thread(server: Server, thread_id: str) -> None:

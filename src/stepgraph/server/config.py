@@ -11,6 +11,7 @@ from typing import Annotated, Any, ClassVar, Final, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from stepgraph.errors import suggest
+from stepgraph.server import limits
 
 # These keys only concern building a container image.
 IMAGE_KEYS: Final = {
@@ -73,7 +74,7 @@ class _Section(BaseModel):
         known = list(type(self).model_fields)
         for key in self._unknown():
             is_typo = get_close_matches(key.casefold(), known, cutoff=0.75)
-            is_switch = key.casefold().startswith(("disable", "enable", "encrypt", "priority"))
+            is_switch = key.casefold().startswith(("disable", "enable", "encrypt"))
             if self.is_protective or is_typo or is_switch:
                 raise ValueError(f"{key!r} is not supported.{suggest(key, known)}".rstrip("."))
         return self
@@ -106,6 +107,10 @@ class GraphSource(_Source):
     """Where a graph is defined."""
 
     description: str | None = None
+
+
+class _Handlers(_Source, _Protective):
+    pass
 
 
 class AuthCache(_Protective):
@@ -167,7 +172,17 @@ class _Serde(_Protective):
         return allowed | {"pickle_fallback": self.pickle_fallback}
 
 
+class ThreadTtl(_Protective):
+    """The lifetime of new threads, in minutes, and how expired threads are swept."""
+
+    strategy: Literal["delete", "keep_latest"] = "delete"
+    default_ttl: Annotated[float, Field(ge=0, le=limits.DELAY_SECONDS / 60)] | None = None
+    sweep_interval_minutes: Annotated[float, Field(ge=0)] = 0
+    sweep_limit: Annotated[int, Field(ge=1, le=10**9)] = 1000
+
+
 class _Checkpointer(_Protective):
+    ttl: ThreadTtl = ThreadTtl()
     serde: _Serde | None = None
     path: str | None = None
     backend: Literal["default", "custom", "mongo"] | None = None
@@ -301,6 +316,8 @@ class Config(_Section):
     store: _Store = _Store()
     checkpointer: _Checkpointer = _Checkpointer()
     auth: _Auth = _Auth()
+    encryption: _Handlers | None = None
+    priority: _Handlers | None = None
     http: Http = Http()
     webhooks: WebhookPolicy = WebhookPolicy()
 

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, model_va
 
 from stepgraph._json import dumps
 from stepgraph.server import limits
+from stepgraph.server.records.threads import Lifetime
 
 SortKey = TypeVar("SortKey")
 
@@ -22,7 +23,7 @@ def _without_nul(value: Any) -> Any:
 
 
 def _as_list(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
+    return [value] if isinstance(value, str | dict) else value
 
 
 Id = Annotated[str, Field(min_length=1, max_length=limits.ID_LENGTH, pattern=r"^[^\x00-\x1f/]+$")]
@@ -48,6 +49,9 @@ StreamMode: TypeAlias = Literal[
     "debug",
     "events",
     "tools",
+]
+_MetadataOptions = Annotated[
+    list[Annotated[Metadata, Field(min_length=1)]], Field(max_length=100), BeforeValidator(_as_list)
 ]
 StreamModes = Annotated[list[StreamMode], BeforeValidator(_as_list)]
 
@@ -225,22 +229,22 @@ class CronSearch(
     metadata: Metadata = {}
 
 
-class Lifetime(Body):
-    """Deletes a thread `ttl` minutes after its last use."""
+class Ttl(Body):
+    """Deletes a thread, or all but its latest checkpoint, `ttl` minutes after its last use."""
 
     ttl: Minutes
-    strategy: Literal["delete"] = "delete"
+    strategy: Literal["delete", "keep_latest"] = "delete"
 
 
 class ThreadUpdate(Body):
     """Keys to add to a thread's metadata, and a new lifetime."""
 
     metadata: Metadata = {}
-    ttl: Lifetime | None = None
+    ttl: Ttl | None = None
 
-    def lifetime(self) -> int | None:
-        """Return `ttl` in nanoseconds."""
-        return None if self.ttl is None else int(self.ttl.ttl * 60e9)
+    def lifetime(self) -> Lifetime | None:
+        """Return `ttl` as it is stored."""
+        return Lifetime.in_minutes(self.ttl.ttl, self.ttl.strategy) if self.ttl else None
 
 
 class StateEdit(Body):
@@ -271,6 +275,12 @@ class ThreadSearch(
     """The threads to find or count. `extract` maps names to paths such as `values.messages[-1]`."""
 
     metadata: Metadata = {}
+    metadata_any: _MetadataOptions = []
+    exclude_metadata: _MetadataOptions = []
+    created_after: datetime | None = None
+    created_before: datetime | None = None
+    state_updated_after: datetime | None = None
+    state_updated_before: datetime | None = None
     values: dict[str, Any] = {}
     ids: Ids = []
     status: Literal["idle", "busy", "interrupted", "error"] | None = None

@@ -13,6 +13,7 @@ from stepgraph.server.custom_app import CustomApp
 from stepgraph.server.errors import Refusal
 from stepgraph.server.events import Events
 from stepgraph.server.graphs import Graphs
+from stepgraph.server.priority import PriorityHandler
 from stepgraph.server.records import threads
 from stepgraph.server.records.runs import RunRecord
 from stepgraph.server.records.sql import Sql
@@ -47,6 +48,7 @@ class Server:
     events: Events
     dispatcher: Dispatcher
     webhooks: Webhooks
+    priority: PriorityHandler | None
     is_stopping: bool = False
     is_drained: bool = False
 
@@ -54,6 +56,12 @@ class Server:
     def checkpointer(self) -> Saver | ExternalSaver:
         """The saver that has the threads' checkpoints."""
         return self.external or self.saver
+
+    @property
+    def default_lifetime(self) -> threads.Lifetime:
+        """The lifetime of a new thread for which the request gives none."""
+        given = self.config.checkpointer.ttl
+        return threads.Lifetime.in_minutes(given.default_ttl, given.strategy)
 
     def require_of_saver(self, method: str, purpose: str) -> None:
         """Refuse a request that needs an optional method, if the project's saver lacks it."""

@@ -3,29 +3,54 @@
 from __future__ import annotations
 
 import inspect
-from contextlib import AbstractAsyncContextManager, AbstractContextManager, AsyncExitStack, suppress
+from contextlib import (
+    AbstractAsyncContextManager,
+    AbstractContextManager,
+    AsyncExitStack,
+    closing,
+    suppress,
+)
+from dataclasses import replace
 from typing import Any
 
 from stepgraph.checkpoint import Saver
 from stepgraph.checkpoint.base import BaseCheckpointSaver
 from stepgraph.checkpoint.external import ExternalSaver
 from stepgraph.checkpoint.serde.base import SerializerProtocol
-from stepgraph.checkpoint.serde.encrypted import serializer_from_environment
+from stepgraph.checkpoint.serde.encrypted import EncryptedSerializer, serializer_from_environment
 from stepgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from stepgraph.loading import LoadError
+from stepgraph.server.encryption import Cipher, Handlers
 from stepgraph.server.errors import SetupError
+from stepgraph.server.logs import about, logger
 from stepgraph.server.project import Project
 from stepgraph.store import open_store
 from stepgraph.store.base import BaseStore
 
 
-def serializer(project: Project) -> SerializerProtocol | None:
-    """Return the serializer for `checkpointer.serde` and the AES key, or `None` for the default."""
-    given, encrypted = project.config.checkpointer.serde, serializer_from_environment()
-    if given is None:
-        return encrypted
-    serde = JsonPlusSerializer(**given.arguments())
-    return serde if encrypted is None else type(encrypted)(encrypted.cipher, serde)
+def open_cipher(stack: AsyncExitStack, project: Project) -> Cipher:
+    """Return what encrypts stored data: the project's handlers, the AES key, both or neither."""
+    config, with_key = project.config, serializer_from_environment()
+    aes = with_key.cipher if with_key else None
+    own = {"checkpointer.path": config.checkpointer.path, "store.path": config.store.path}
+    uncovered = " and ".join(key for key, path in own.items() if path is not None)
+    if config.encryption is None:
+        if with_key and uncovered:
+            logger.warning("LANGGRAPH_AES_KEY is not applied", extra=about(to=uncovered))
+        return Cipher(None, aes)
+    if uncovered:
+        raise SetupError(f"encryption cannot cover what {uncovered} stores, so remove one of them.")
+    handlers = stack.enter_context(closing(Handlers(project.load(config.encryption.path))))
+    return Cipher(handlers, aes)
+
+
+def serializer(project: Project, cipher: Cipher) -> SerializerProtocol:
+    """Return the serializer of checkpoints."""
+    given = project.config.checkpointer.serde
+    serde = JsonPlusSerializer(**given.arguments() if given else {})
+    return (
+        EncryptedSerializer(replace(cipher, model="checkpoint"), serde) if cipher.is_on else serde
+    )
 
 
 async def open_external_saver(
@@ -35,10 +60,15 @@ async def open_external_saver(
     if (path := project.config.checkpointer.path) is None:
         return None
     own = await _open_own(stack, project, "checkpointer.path", path, BaseCheckpointSaver)
-    return ExternalSaver(own, builtin)
+    external = ExternalSaver(own, builtin)
+    if project.config.checkpointer.ttl.strategy == "keep_latest" and not external.has("aprune"):
+        raise SetupError("checkpointer.ttl: keep_latest needs a saver that has aprune().")
+    return external
 
 
-async def open_project_store(stack: AsyncExitStack, address: str, project: Project) -> BaseStore:
+async def open_project_store(
+    stack: AsyncExitStack, address: str, project: Project, cipher: Cipher
+) -> BaseStore:
     """Open the project's own store if it has one, and otherwise the one in the database."""
     config = project.config.store
     if config.path is not None:
@@ -49,7 +79,9 @@ async def open_project_store(stack: AsyncExitStack, address: str, project: Proje
         embed = _embedder(project, config.index.embed)
         index = {"embed": embed, "dims": config.index.dims, "fields": config.index.fields}
     ttl: Any = config.ttl and config.ttl.model_dump(exclude_none=True)
-    store = await stack.enter_async_context(open_store(address, index=index, ttl=ttl))
+    cipher = replace(cipher, model="store", field="value")
+    serde = EncryptedSerializer(cipher) if cipher.is_on else None
+    store = await stack.enter_async_context(open_store(address, index=index, ttl=ttl, serde=serde))
     await store.asetup()
     store.start_ttl_sweeper()
     return store

@@ -30,7 +30,7 @@ _CONNECTION_DEFAULTS: Final = {"connect_timeout": 10, "keepalives_idle": 30}
 
 @asynccontextmanager
 async def open_cluster(
-    saver: Saver, url: str, settings: Settings, jobs: int
+    saver: Saver, url: str, settings: Settings, jobs: int, *, by_priority: bool
 ) -> AsyncIterator[tuple[Sql, Signals, Events, Dispatcher]]:
     """Open the Postgres implementations of a server's parts."""
     sql = Sql(ServedThreads(saver).database, settings.lease_seconds)
@@ -40,7 +40,7 @@ async def open_cluster(
     connect, suffix = partial(psycopg.connect, **options), _deployment_suffix(sql)
     signals = PostgresSignals(sql, connect, f"stepgraph_server{suffix}")
     dispatcher = DbosDispatcher(
-        sql, signals, saver, connect, f"stepgraph_dbos{suffix}", settings, jobs
+        sql, signals, saver, connect, f"stepgraph_dbos{suffix}", settings, jobs, by_priority
     )
     events = PostgresEvents(sql, signals)
     tasks = [

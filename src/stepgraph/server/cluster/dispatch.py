@@ -70,7 +70,12 @@ def _entries(status: str | list[str], **filters: Any) -> list[WorkflowStatus]:
 
 
 class DbosDispatcher:
-    """The `Dispatcher` of a cluster. With no `jobs`, this process only adds entries."""
+    """The `Dispatcher` of a cluster. With no `jobs`, this process only adds entries.
+
+    Args:
+        by_priority: DBOS picks among threads at random. So with priorities, a client's run gets its
+            entry only when a worker has a free slot and it is among the most urgent.
+    """
 
     def __init__(
         self,
@@ -81,7 +86,10 @@ class DbosDispatcher:
         schema: str,
         settings: Settings,
         jobs: int,
+        by_priority: bool,
     ) -> None:
+        self._by_priority = by_priority
+        self._entries_held = 0  # Of the first queue.
         self._sql = sql
         self._signals = signals
         self._saver = saver
@@ -101,7 +109,13 @@ class DbosDispatcher:
         loop = asyncio.get_running_loop()
 
         async def work(thread_id: str, due: int, depth: int, entry: str) -> None:
-            await execute_thread(thread_id, due, depth, lambda: self._holds(entry))
+            self._entries_held += not depth
+            try:
+                await execute_thread(thread_id, due, depth, lambda: self._holds(entry))
+            finally:
+                self._entries_held -= not depth
+                if self._by_priority:
+                    self._signals.send(queued(0))
 
         async def entry(thread_id: str, due: int, depth: int = 0) -> None:
             if workflow := asyncio.current_task():
@@ -118,6 +132,8 @@ class DbosDispatcher:
         if self._jobs:
             self._heartbeat.start()
             self._wakers = [asyncio.create_task(self._wake_on_signals(x)) for x in runs.DEPTHS]
+            if self._by_priority:
+                self._wakers.append(asyncio.create_task(self._admit_most_urgent()))
 
     def _launch(self, entry: object) -> None:
         engine = sqlalchemy.create_engine(
@@ -182,6 +198,23 @@ class DbosDispatcher:
         return bool(_entries("PENDING", workflow_ids=[entry], executor_id=self._id))
 
     def enqueue(self, query: Query, run: RunRecord | runs.UnfinishedRun) -> None:
+        if not self._by_priority or run.depth or run.turn:
+            self._add_entry(query, run)
+
+    async def _admit_most_urgent(self) -> None:
+        def admit(query: Query, free_slots: int) -> None:
+            for run in runs.most_urgent(query, free_slots):
+                self._add_entry(query, run)  # This does nothing if the run has an entry.
+
+        with self._signals.watch(queued(0)) as watch:
+            while True:
+                if (free_slots := self._jobs - self._entries_held) > 0:
+                    with suppress(StorageError):  # The heartbeat reports an outage.
+                        await self._sql.read(admit, free_slots)
+                        self._wake(0)
+                await watch.wait(_POLL_SECONDS)
+
+    def _add_entry(self, query: Query, run: RunRecord | runs.UnfinishedRun) -> None:
         not_before = run.due // 10**6 if run.due > time_ns() else None
         enqueue = _ENQUEUE.format(self._schema)
         arguments = run.thread_id, run.due, run.depth

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+from dataclasses import replace
 from typing import Any, Final
 
 from stepgraph.errors import StorageError
@@ -12,6 +13,7 @@ from stepgraph.server.logs import about, logger
 from stepgraph.server.records.sql import Sql, Where
 from stepgraph.server.signals import Signals, streamed
 
+_ENCRYPTED: Final = b"\0"  # Starts encrypted data. No JSON starts with it.
 _BACKLOG_BYTES: Final = 8 * limits.MIB
 _INSERT: Final = """
     INSERT INTO @server_events (thread_id, turn, number, run_id, name, data)
@@ -40,6 +42,8 @@ class PostgresEvents:
         return await self._sql.database.offload(self._sql.query, statement, *parameters)
 
     async def add(self, thread_id: str, event: Event) -> None:
+        if self._sql.cipher.is_on:
+            event = await asyncio.to_thread(self._encrypted, event)
         if not self._backlog:
             self._last_written = asyncio.Event()
         self._backlog.append((thread_id, *event))
@@ -70,7 +74,20 @@ class PostgresEvents:
         rows = await self._run(
             _SELECT.format(where), *where.parameters, limits.EVENT_BYTES_PER_READ
         )
-        return [Event(*row) for row in rows]
+        events = [Event(*row) for row in rows]
+        if any(each.data.startswith(_ENCRYPTED) for each in events):
+            return await asyncio.to_thread(lambda: list(map(self._decrypted, events)))
+        return events
+
+    def _encrypted(self, event: Event) -> Event:
+        name, data = replace(self._sql.cipher, model="run", field="events").encrypt(event.data)
+        return event._replace(data=b"%b%b:%b" % (_ENCRYPTED, name.encode(), data))
+
+    def _decrypted(self, event: Event) -> Event:
+        if not event.data.startswith(_ENCRYPTED):
+            return event
+        name, _, data = event.data.removeprefix(_ENCRYPTED).partition(b":")
+        return event._replace(data=self._sql.cipher.decrypt(name.decode(), data))
 
     async def latest(self, thread_id: str) -> Cursor:
         rows = await self._run(

@@ -13,7 +13,7 @@ from stepgraph.server.records.table import Table, as_time
 
 # LangGraph's, so that the id of a graph's own assistant stays what clients have stored.
 _GRAPH_IDS: Final = UUID("6ba7b821-9dad-11d1-80b4-00c04fd430c8")
-_JSON: Final = ["config", "context", "metadata"]
+_SETTINGS: Final = ["config", "context"]
 
 
 @dataclass(slots=True)
@@ -40,8 +40,8 @@ class Assistant:
         return shown | times
 
 
-ASSISTANTS: Final = Table("@server_assistants", Assistant, json=_JSON)
-VERSIONS: Final = Table("@server_versions", Assistant, json=_JSON)
+ASSISTANTS: Final = Table("@server_assistants", Assistant, "assistant", ["metadata"], _SETTINGS)
+VERSIONS: Final = Table("@server_versions", Assistant, "assistant", ["metadata"], _SETTINGS)
 
 
 @cache

@@ -79,4 +79,4 @@ def _next_after(schedule: str, now: datetime) -> datetime:
             return time
 
 
-CRONS: Final = Table("@server_crons", Cron, json=["payload", "metadata", "caller"])
+CRONS: Final = Table("@server_crons", Cron, "cron", ["metadata"], secret=["payload", "caller"])

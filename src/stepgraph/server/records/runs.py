@@ -67,6 +67,7 @@ class RunRecord:
     turn: int = 0
     attempt: int = 0
     depth: int = 0
+    priority: int = 0
     takeovers: int = 0
     began: int | None = None
     events: int = 0
@@ -114,6 +115,7 @@ class RunRecord:
             "multitask_strategy": self.strategy,
             "cancel_reason": self.cancel_reason,
             "attempt": self.attempt,
+            "priority": self.priority,
             "error": self.error,
         }
 
@@ -127,6 +129,7 @@ class UnfinishedRun(NamedTuple):
     due: int
     turn: int
     depth: int
+    priority: int
     cancel: str | None
     answers: list[str]
 
@@ -140,7 +143,11 @@ class Ending(NamedTuple):
 
 
 RUNS: Final = Table(
-    "@server_runs", RunRecord, json=["answers", "error", "caller", "metadata", "kwargs", "undo"]
+    "@server_runs",
+    RunRecord,
+    "run",
+    json=["answers", "metadata", "undo"],
+    secret=["error", "caller", "kwargs"],
 )
 
 
@@ -151,6 +158,18 @@ def unfinished(query: Query, where: Where) -> list[UnfinishedRun]:
         *where.parameters,
     )
     return [UnfinishedRun._make((*row[:-1], from_json(row[-1]))) for row in rows]
+
+
+def most_urgent(query: Query, limit: int) -> list[UnfinishedRun]:
+    """Return the runs to start next: clients' runs that are due, and whose thread is free."""
+    running = "SELECT 1 FROM @server_runs WHERE thread_id = r.thread_id AND status = 'running'"
+    rows = query(
+        f"SELECT run_id FROM @server_runs r WHERE {OPEN} AND attempt = 0 AND depth = 0 AND due <= ?"
+        f" AND NOT EXISTS ({running} AND {OPEN}) ORDER BY priority, due LIMIT ?",
+        time_ns(),
+        limit,
+    )
+    return unfinished(query, Where().only("run_id", [run_id for (run_id,) in rows]))
 
 
 def has_unfinished(query: Query, thread_id: str) -> bool:

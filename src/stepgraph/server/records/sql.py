@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from asyncio import wrap_future
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from functools import lru_cache
-from typing import Any, Concatenate, Final, ParamSpec, TypeVar
+from contextvars import copy_context
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from typing import Any, Concatenate, Final, ParamSpec, TypeAlias, TypeVar, cast
 
 import msgspec
 
@@ -14,6 +16,7 @@ from stepgraph._db.dialect import marks as marks
 from stepgraph._db.sql import SqlDatabase
 from stepgraph._db.sqlite import WITH_RETURNING, Sqlite, require_version
 from stepgraph._json import dumps, jsonable
+from stepgraph.server.encryption import Cipher, current_cipher
 
 T = TypeVar("T")
 P = ParamSpec("P")
@@ -32,6 +35,27 @@ def contains(value: Any, part: Any) -> bool:
             any(contains(item, each) for item in value) for each in part
         )
     return bool(value == part) and isinstance(value, bool) == isinstance(part, bool)
+
+
+@dataclass(frozen=True)
+class AnyOf:
+    """A filter that metadata passes if it passes all the filters of one of the `options`."""
+
+    options: Sequence[Sequence[Filter]]
+
+
+# A mapping is passed by metadata that `contains` it.
+Filter: TypeAlias = Mapping[str, Any] | AnyOf
+
+
+def passes(metadata: dict[str, Any], filters: Sequence[Filter]) -> bool:
+    """Tell whether metadata passes every filter."""
+    return all(
+        any(passes(metadata, option) for option in each.options)
+        if isinstance(each, AnyOf)
+        else contains(metadata, each)
+        for each in filters
+    )
 
 
 class Where:
@@ -71,11 +95,22 @@ class Where:
         """Require one of `values`, if there are any."""
         return self.test(f"{column} IN ({marks(values)})", *values) if values else self
 
-    def metadata(self, *parts: Mapping[str, Any], unless: str | None = None) -> Where:
-        """Require the metadata to contain every one of `parts`."""
-        for part in filter(None, parts):
-            self.test(f"({unless or '1 = 0'} OR $METADATA_CONTAINS)", dumps(part).decode())
-            self.required_metadata += [] if unless else [jsonable(part)]
+    def metadata(self, *filters: Filter, unless: str | None = None) -> Where:
+        """Require the metadata to pass every filter, `unless` a condition in SQL holds."""
+        for each in filter(None, filters):
+            if isinstance(each, AnyOf):
+                options = [Where().metadata(*option) for option in each.options]
+                either = " OR ".join([unless or "1 = 0", *(f"({option})" for option in options)])
+                self.test(f"({either})", *(p for option in options for p in option.parameters))
+            else:
+                self.test(f"({unless or '1 = 0'} OR $METADATA_CONTAINS)", dumps(each).decode())
+                self.required_metadata += [] if unless else [jsonable(each)]
+        return self
+
+    def metadata_lacks(self, *parts: Mapping[str, Any]) -> Where:
+        """Require the metadata to contain none of `parts`."""
+        for part in parts:
+            self.test("NOT ($METADATA_CONTAINS)", dumps(part).decode())
         return self
 
 
@@ -88,11 +123,13 @@ class Sql:
 
     Attributes:
         query: Runs one statement, blocking. It must do no harm if it runs twice.
+        cipher: Encrypts the records that `read` and `write` handle.
     """
 
     def __init__(self, database: SqlDatabase, idle_seconds: float = 0) -> None:
         self.database = database
         self.query: Query = database.execute
+        self.cipher = Cipher()
         self._timeout = f"SET LOCAL idle_in_transaction_session_timeout = {idle_seconds * 1000:.0f}"
         if isinstance(database, Sqlite):
             require_version(WITH_RETURNING, "The server")
@@ -116,6 +153,10 @@ class Sql:
 
     def _submit(self, work: Callable[[Query], T], writes: bool) -> Awaitable[T]:
         database = self.database
+        if self.cipher.is_on:
+            context = copy_context()  # It has the caller's encryption context.
+            context.run(current_cipher.set, self.cipher)
+            work = cast("Callable[[Query], T]", partial(context.run, cast(Any, work)))
         if isinstance(database, Sqlite):
             return wrap_future(
                 database.group_commit.submit(lambda: work(self.query), writes=writes)

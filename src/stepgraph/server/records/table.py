@@ -11,6 +11,8 @@ from pydantic_core import from_json
 
 from stepgraph._db.dialect import marks
 from stepgraph._json import dumps
+from stepgraph.server.encryption import DecryptionError, current_cipher
+from stepgraph.server.logs import about, logger
 from stepgraph.server.records.sql import Query, Where
 
 Record = TypeVar("Record")
@@ -39,10 +41,29 @@ class Page(NamedTuple):
 
 
 class Table(Generic[Record]):
-    """Reads and writes records. The fields named in `json` are stored as JSON text."""
+    """Reads and writes records.
 
-    def __init__(self, name: str, record: Callable[..., Record], json: Sequence[str]) -> None:
+    Args:
+        model: What encryption handlers call such a record.
+        json: The fields that are stored as JSON text. Of these, `metadata` may be partly encrypted.
+        secret: More such fields, which are encrypted whole if the server has encryption.
+        is_lenient: Whether metadata that cannot be decrypted is returned as it is stored.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        record: Callable[..., Record],
+        model: str,
+        json: Sequence[str],
+        secret: Sequence[str] = (),
+        is_lenient: bool = False,
+    ) -> None:
         self.name = name
+        self._model = model
+        self._encrypted = {"metadata", *secret}
+        self._is_lenient = is_lenient
+        json = [*json, *secret]
         self._record = record
         self._names = [each.name for each in fields(cast(Any, record))]
         self._json = frozenset(json)
@@ -53,11 +74,24 @@ class Table(Generic[Record]):
         values = list(row)
         for place in self._json_places:
             if values[place] is not None:
-                values[place] = from_json(values[place])
+                values[place] = self._decoded(self._names[place], values[place])
         return self._record(*values)
 
+    def _decoded(self, name: str, text: str) -> Any:
+        value = from_json(text)
+        try:
+            return current_cipher.get().unseal(value) if name in self._encrypted else value
+        except DecryptionError:
+            if self._is_lenient:
+                return value
+            raise
+
     def _stored(self, name: str, value: Any) -> Any:
-        return dumps(value).decode() if name in self._json and value is not None else value
+        if name not in self._json or value is None:
+            return value
+        if name in self._encrypted:
+            value = current_cipher.get().seal(value, self._model, name)
+        return dumps(value).decode()
 
     def insert(self, query: Query, record: Record) -> bool:
         """Store a record, unless one of its unique values is taken."""
@@ -75,7 +109,14 @@ class Table(Generic[Record]):
         """Return a page of the records that meet the conditions."""
         sql = f"SELECT {self._columns} FROM {self.name} WHERE {where} ORDER BY {page.order}"
         rows = query(f"{sql} LIMIT ? OFFSET ?", *where.parameters, page.limit, page.offset)
-        return [self._loaded(row) for row in rows]
+        found = []
+        for row in rows:
+            try:
+                found.append(self._loaded(row))
+            except DecryptionError as error:  # One tenant's lost key must not stop the others.
+                facts = about(model=self._model, id=row[0], error=str(error))
+                logger.warning("a record cannot be decrypted", extra=facts)
+        return found
 
     def count(self, query: Query, where: Where) -> int:
         """Count the records that meet the conditions."""

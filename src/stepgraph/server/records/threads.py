@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from time import time_ns
-from typing import Any, Final
+from typing import Any, Final, NamedTuple
 
 from stepgraph.checkpoint.serving import Head, read_head
 from stepgraph.server.records import thread_index
 from stepgraph.server.records.sql import Query, Where
-from stepgraph.server.records.table import Page, Table, as_time
+from stepgraph.server.records.table import SECOND, Page, Table, as_time
 
 OPEN: Final = "status IN ('pending', 'running')"
 
@@ -26,7 +26,8 @@ class ThreadRow:
 
     Attributes:
         stateless: Whether it exists only to make one run durable. Searches leave it out.
-        ttl: How long it is kept after its last use.
+        ttl: How long after its last use its `ttl_strategy` is applied.
+        run_priority: The priority of all its runs, assigned at the first.
         graph_id: The graph that last ran on it.
         clock: A counter that rises whenever a run is accepted or started, and so orders them.
         outcome: The status that its last run left it in, if that differs from the saver's.
@@ -44,6 +45,9 @@ class ThreadRow:
     clock: int = 0
     outcome: str | None = None
     settled: int = 0
+    ttl_strategy: str = "delete"
+    run_priority: int | None = None
+    fairness_group: str | None = None
 
     def tick(self) -> int:
         """Return the next `clock`. It follows real time, so a recreated thread repeats none."""
@@ -63,6 +67,11 @@ class Thread:
     expires: int | None
     graph_id: str | None
     checkpoint_id: str | None
+    state_updated: int
+    ttl: int | None
+    ttl_strategy: str
+    run_priority: int | None
+    fairness_group: str | None
 
     def shown(self) -> dict[str, Any]:
         """Return the fields that need no checkpoint."""
@@ -70,14 +79,36 @@ class Thread:
             "thread_id": self.thread_id,
             "created_at": as_time(self.created),
             "updated_at": as_time(self.updated),
-            "state_updated_at": as_time(self.updated),
+            "state_updated_at": as_time(self.state_updated),
             "expires_at": self.expires and as_time(self.expires),
             "metadata": self.metadata,
             "status": self.status,
+            "run_priority": self.run_priority,
+            "fairness_group": self.fairness_group,
         }
 
+    def shown_ttl(self) -> dict[str, Any] | None:
+        """Return the thread's lifetime, if it has one."""
+        if self.ttl is None:
+            return None
+        expires_at = self.expires and as_time(self.expires)
+        minutes = self.ttl / (60 * SECOND)
+        return {"strategy": self.ttl_strategy, "ttl_minutes": minutes, "expires_at": expires_at}
 
-THREAD_ROWS: Final = Table("@server_threads", ThreadRow, json=["metadata"])
+
+class Lifetime(NamedTuple):
+    """A thread's `ttl` in nanoseconds, and whether it is then deleted or cut to its last state."""
+
+    ttl: int | None = None
+    strategy: str = "delete"
+
+    @classmethod
+    def in_minutes(cls, minutes: float | None, strategy: str) -> Lifetime:
+        """Return the lifetime that a request or the config gives."""
+        return cls(int(minutes * 60 * SECOND) if minutes else None, strategy)
+
+
+THREAD_ROWS: Final = Table("@server_threads", ThreadRow, "thread", json=["metadata"])
 
 _SAVED_STATUS: Final = (
     "CASE h.status WHEN 'paused' THEN 'interrupted' WHEN 'failed' THEN 'error' ELSE 'idle' END"
@@ -92,16 +123,21 @@ _THREADS: Final = Table(
         ) THEN 'busy'
         WHEN s.outcome IS NOT NULL AND s.settled >= coalesce(h.updated, 0) THEN s.outcome
         ELSE {_SAVED_STATUS} END AS status,
-        s.stateless, s.expires, s.graph_id, h.checkpoint_id
+        s.stateless, s.expires, s.graph_id, h.checkpoint_id,
+        coalesce(h.updated, s.created) AS state_updated,
+        s.ttl, s.ttl_strategy, s.run_priority, s.fairness_group
     FROM @server_threads s LEFT JOIN @threads h ON h.thread_id = s.thread_id
     UNION ALL
     SELECT h.thread_id, h.created, h.updated, h.metadata, {_SAVED_STATUS}, 0,
-        CAST(NULL AS bigint), NULL, h.checkpoint_id
+        CAST(NULL AS bigint), NULL, h.checkpoint_id, h.updated,
+        CAST(NULL AS bigint), 'delete', CAST(NULL AS integer), NULL
     FROM @threads h
     WHERE NOT EXISTS (SELECT 1 FROM @server_threads s WHERE s.thread_id = h.thread_id)
     ) AS threads""",
     Thread,
+    "thread",
     json=["metadata"],
+    is_lenient=True,  # So that a thread whose key is lost can be listed and deleted.
 )
 
 
@@ -164,10 +200,11 @@ def head(query: Query, thread_id: str) -> Head | None:
     return read_head(query, thread_id)
 
 
-def new_row(thread_id: str, metadata: dict[str, Any], ttl: int | None = None) -> ThreadRow:
+def new_row(thread_id: str, metadata: dict[str, Any], lifetime: Lifetime) -> ThreadRow:
     """Return the row of a thread that is made now."""
-    now = time_ns()
-    return ThreadRow(thread_id, now, now, metadata, ttl=ttl, expires=ttl and now + ttl)
+    now, (ttl, strategy) = time_ns(), lifetime
+    expires = ttl and now + ttl
+    return ThreadRow(thread_id, now, now, metadata, ttl=ttl, expires=expires, ttl_strategy=strategy)
 
 
 def create(query: Query, row: ThreadRow) -> bool:
@@ -196,18 +233,23 @@ def touch(query: Query, row: ThreadRow, **changes: Any) -> None:
     THREAD_ROWS.update(query, key, updated=now, expires=ttl and now + ttl, **changes)
 
 
-def amend(query: Query, thread_id: str, metadata: dict[str, Any], ttl: int | None) -> None:
+def amend(
+    query: Query, thread_id: str, metadata: dict[str, Any], lifetime: Lifetime | None
+) -> None:
     """Add to a thread's metadata, and perhaps give it a new lifetime."""
     if row := lock(query, thread_id):
-        touch(query, row, metadata=row.metadata | metadata, ttl=ttl or row.ttl)
+        ttl, strategy = lifetime or (row.ttl, row.ttl_strategy)
+        touch(query, row, metadata=row.metadata | metadata, ttl=ttl, ttl_strategy=strategy)
 
 
-def expired(query: Query, limit: int) -> list[str]:
-    """Return threads that have outlived their `ttl` and have no unfinished run."""
-    rows = query(
-        "SELECT thread_id FROM @server_threads s WHERE expires < ? AND NOT EXISTS"
-        f" (SELECT 1 FROM @server_runs WHERE thread_id = s.thread_id AND {OPEN}) LIMIT ?",
+def expired(query: Query, limit: int, *, stateless: bool) -> list[tuple[str, str, int]]:
+    """Return the id, strategy and expiry of threads past their `ttl` with no unfinished run."""
+    return query(
+        "SELECT thread_id, ttl_strategy, expires FROM @server_threads s"
+        " WHERE expires < ? AND stateless = ? AND NOT EXISTS"
+        f" (SELECT 1 FROM @server_runs WHERE thread_id = s.thread_id AND {OPEN})"
+        " ORDER BY expires LIMIT ?",
         time_ns(),
+        int(stateless),
         limit,
     )
-    return [thread_id for (thread_id,) in rows]

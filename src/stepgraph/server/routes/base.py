@@ -37,7 +37,7 @@ FAREWELLS: Final = {
 _SORT_COLUMNS: Final = {
     "created_at": "created",
     "updated_at": "updated",
-    "state_updated_at": "updated",
+    "state_updated_at": "state_updated",
     "next_run_date": "next_run",
 }
 

@@ -16,9 +16,9 @@ from stepgraph.server.errors import Refusal, is_outage
 from stepgraph.server.logs import about, logger
 from stepgraph.server.models import Id, ThreadCreate, ThreadSearch, ThreadsPrune, ThreadUpdate
 from stepgraph.server.records import threads
-from stepgraph.server.records.sql import Where, contains
-from stepgraph.server.records.table import Page
-from stepgraph.server.records.threads import Thread
+from stepgraph.server.records.sql import AnyOf, Where, contains
+from stepgraph.server.records.table import Page, as_stored
+from stepgraph.server.records.threads import Lifetime, Thread
 from stepgraph.server.routes.base import (
     EVENT_STREAM,
     FAREWELLS,
@@ -32,6 +32,7 @@ from stepgraph.server.routes.base import (
 )
 from stepgraph.server.routes.state import apply_supersteps, refuse_if_busy
 from stepgraph.server.runs import following
+from stepgraph.server.services import Server
 
 router = new_router("Threads")
 
@@ -70,6 +71,12 @@ async def _as_json(caller: Access, thread: Thread, with_state: bool = True) -> d
     return shown
 
 
+def _lifetime(body: ThreadUpdate, server: Server) -> Lifetime | None:
+    if body.ttl and body.ttl.strategy == "keep_latest":
+        server.require_of_saver("aprune", "keep_latest")
+    return body.lifetime()
+
+
 @router.post("/threads")
 async def create_thread(body: ThreadCreate, caller: Caller) -> Response:
     """Create a thread."""
@@ -77,7 +84,9 @@ async def create_thread(body: ThreadCreate, caller: Caller) -> Response:
     value = body.model_dump(include={"metadata", "if_exists", "ttl"})
     value["thread_id"] = thread_id
     filters = await caller.authorize("threads", "create", value)
-    row = threads.new_row(thread_id, value["metadata"], body.lifetime())
+    row = threads.new_row(
+        thread_id, value["metadata"], _lifetime(body, server) or server.default_lifetime
+    )
     is_taken = body.thread_id and await server.find_thread(thread_id)
     is_new = not is_taken and await server.sql.write(threads.create, row)
     if not is_new and body.if_exists == "do_nothing":
@@ -101,7 +110,17 @@ async def _search_conditions(body: ThreadSearch, caller: Access) -> Where:
     filters = await caller.authorize("threads", "search", value)
     await caller.server.find_all_threads()
     where = Where().test("stateless = 0").equal(status=body.status).among("thread_id", body.ids)
-    return where.metadata(value["metadata"], *filters)
+    for test, time in (
+        ("created >= ?", body.created_after),
+        ("created < ?", body.created_before),
+        ("state_updated >= ?", body.state_updated_after),
+        ("state_updated < ?", body.state_updated_before),
+    ):
+        if time is not None:
+            where.test(test, as_stored(time))
+    if body.metadata_any:
+        where.metadata(AnyOf([[each] for each in body.metadata_any]))
+    return where.metadata(value["metadata"], *filters).metadata_lacks(*body.exclude_metadata)
 
 
 async def _matching_values(body: ThreadSearch, caller: Access) -> AsyncIterator[dict[str, Any]]:
@@ -185,9 +204,11 @@ async def prune_threads(body: ThreadsPrune, caller: Caller) -> Response:
 
 
 @router.get("/threads/{thread_id}")
-async def read_thread(thread_id: Id, caller: Caller) -> Response:
+async def read_thread(thread_id: Id, caller: Caller, include: Literal["", "ttl"] = "") -> Response:
     """Read a thread, with its values and open interrupts."""
-    return Json(await _as_json(caller, await caller.thread(thread_id)))
+    thread = await caller.thread(thread_id)
+    ttl = thread.shown_ttl() if include else None
+    return Json(await _as_json(caller, thread) | ({"ttl": ttl} if ttl else {}))
 
 
 @router.patch("/threads/{thread_id}", responses={204: {"description": "With return=minimal"}})
@@ -197,7 +218,9 @@ async def update_thread(
     """Add to a thread's metadata."""
     value: dict[str, Any] = {"metadata": body.metadata}
     thread = await caller.thread(thread_id, "update", value)
-    await caller.server.sql.write(threads.amend, thread_id, value["metadata"], body.lifetime())
+    await caller.server.sql.write(
+        threads.amend, thread_id, value["metadata"], _lifetime(body, caller.server)
+    )
     if "return=minimal" in prefer:
         return no_content()
     amended = await caller.server.sql.read(threads.get, thread_id)
@@ -220,7 +243,7 @@ async def copy_thread(thread_id: Id, caller: Caller) -> Response:
     source, copy_id, server = await caller.thread(thread_id), str(uuid4()), caller.server
     value: dict[str, Any] = {"thread_id": copy_id, "metadata": dict(source.metadata)}
     await caller.authorize("threads", "create", value)
-    row = threads.new_row(copy_id, value["metadata"])
+    row = threads.new_row(copy_id, value["metadata"], server.default_lifetime)
     row.graph_id = source.graph_id
     await server.sql.write(threads.create, row)
     await server.checkpointer.acopy_thread(thread_id, copy_id)

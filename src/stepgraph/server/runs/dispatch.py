@@ -24,7 +24,12 @@ class ExecuteThread(Protocol):
     """
 
     def __call__(
-        self, thread_id: str, due: int, depth: int, holds_thread: Callable[[], bool] = ...
+        self,
+        thread_id: str,
+        due: int,
+        depth: int,
+        holds_thread: Callable[[], bool] = ...,
+        priority: int = 0,
     ) -> asyncio.Task[None]: ...
 
 
@@ -60,7 +65,8 @@ class LocalDispatcher:
 
     async def start(self, execute_thread: ExecuteThread) -> None:
         self._execute_thread = execute_thread
-        for run in sorted(await self._sql.read(runs.unfinished, Where()), key=attrgetter("due")):
+        unfinished = await self._sql.read(runs.unfinished, Where())
+        for run in sorted(unfinished, key=attrgetter("priority", "due")):
             self.announce(run)
 
     def enqueue(self, query: Query, run: RunRecord) -> None:
@@ -68,7 +74,9 @@ class LocalDispatcher:
 
     def announce(self, run: RunRecord | runs.UnfinishedRun) -> None:
         delay = (run.due - time_ns()) / SECOND
-        execute_thread = partial(self._execute_thread, run.thread_id, run.due, run.depth)
+        execute_thread = partial(
+            self._execute_thread, run.thread_id, run.due, run.depth, priority=run.priority
+        )
         if delay > 0:
             asyncio.get_running_loop().call_later(delay, execute_thread)
         else:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any, Final, cast
 
 from langchain_core.runnables import RunnableConfig
 
@@ -36,6 +36,8 @@ from stepgraph.server.services import Server
 from stepgraph.server.typed_arguments import with_types
 from stepgraph.server.users import load_user
 
+_IDS: Final = {"thread_id", "run_id", "graph_id", "assistant_id"}
+
 
 async def execute(
     server: Server, run: RunRecord, recorder: EventRecorder, control: RunControl
@@ -62,7 +64,8 @@ async def execute(
                 given, place = None, {}
             elif command := approvals.bound_command(run, head):
                 given = as_command(command)
-            await _call(graph, given, _config(server, graph, run, place), run, recorder, control)
+            config = _config(server, graph, run, place)
+            await _call(server, graph, given, config, run, recorder, control)
     except GraphDrained:
         return None
     except asyncio.CancelledError:
@@ -93,6 +96,9 @@ def _config(server: Server, graph: Graph, run: RunRecord, place: dict[str, Any])
     # Strings in `configurable` are saved with each checkpoint. Headers and typed context are not
     # meant to be, and may be secret.
     unsaved = context.keys() - config[CONF].keys() if graph.context_schema else set()
+    if (cipher := server.sql.cipher).is_on:  # A thread's head has them in plain text.
+        secret = {*context, *config[CONF], *(config["metadata"] if cipher.covers_metadata else ())}
+        unsaved |= secret - _IDS
     configurable[CONFIG_KEY_UNSAVED] = unsaved | set(filter(headers.passes, config[CONF]))
     configurable[CONFIG_KEY_STRICT_RESUME] = run.kwargs["strict_resume"]
     info = ServerInfo(run.assistant_id, run.graph_id, user)
@@ -100,17 +106,18 @@ def _config(server: Server, graph: Graph, run: RunRecord, place: dict[str, Any])
     return cast(RunnableConfig, config | {CONF: configurable})
 
 
-def _context(graph: Graph, run: RunRecord, config: RunnableConfig) -> Any:
+def _context(server: Server, graph: Graph, run: RunRecord) -> Any:
     """Return the run's settings, whether they were sent as `context` or as `configurable`."""
     given = run.kwargs["config"][CONF]
     if names := field_names(graph.context_schema):
         return {key: each for key, each in (given | run.kwargs["context"]).items() if key in names}
-    others = {"thread_id", "run_id", "graph_id", "assistant_id", *config[CONF][CONFIG_KEY_UNSAVED]}
-    settings = {key: each for key, each in given.items() if key not in others}
+    is_header = server.config.http.configurable_headers.passes
+    settings = {key: each for key, each in given.items() if not (key in _IDS or is_header(key))}
     return settings | run.kwargs["context"] or None
 
 
 async def _call(
+    server: Server,
     graph: Graph,
     given: Any,
     config: RunnableConfig,
@@ -121,7 +128,7 @@ async def _call(
     options = {
         key: run.kwargs[key] for key in ("interrupt_before", "interrupt_after", "durability")
     }
-    options |= {"context": _context(graph, run, config), "control": control}
+    options |= {"context": _context(server, graph, run), "control": control}
     if not run.kwargs["stream_mode"]:
         await graph.ainvoke(given, config, **options)
         return

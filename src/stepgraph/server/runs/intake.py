@@ -7,7 +7,7 @@ the whole request is tried again.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from time import time_ns
 from typing import Any, Final
@@ -20,12 +20,13 @@ from stepgraph.server import limits, signals
 from stepgraph.server.access import Access, allows
 from stepgraph.server.errors import Invalid, Refusal, not_found
 from stepgraph.server.models import Checkpoint, RunCreate
+from stepgraph.server.priority import ThreadPriority
 from stepgraph.server.records import runs, threads
 from stepgraph.server.records.assistants import Assistant
 from stepgraph.server.records.runs import RUNS, RunRecord
 from stepgraph.server.records.sql import Query, Where
 from stepgraph.server.records.table import SECOND
-from stepgraph.server.records.threads import OPEN, ThreadRow
+from stepgraph.server.records.threads import OPEN, Thread, ThreadRow
 from stepgraph.server.runs import approvals, inputs
 from stepgraph.server.services import Server
 from stepgraph.server.users import dump_user
@@ -48,14 +49,16 @@ class _PreconditionFailed(Exception):
 
 @dataclass
 class _Preconditions:
-    """What the checks read: when the thread was created, or the row to create, and its head.
+    """What the checks read and decided, before the transaction.
 
     Attributes:
+        thread: The thread as it was, or the row to create.
+        priority: What the thread is assigned if this is its first run.
         calling_run: The run whose node made the request, if it passed its config on.
     """
 
-    created: int | None = None
-    new_thread: ThreadRow | None = None
+    thread: Thread | ThreadRow
+    priority: ThreadPriority = field(default_factory=ThreadPriority)
     head: Head | None = None
     calling_run: Any = None
 
@@ -93,7 +96,9 @@ async def accept(
             run.request_key = _digest([access.user and access.user.identity, thread_id, key])
             run.request_hash = _digest(request)
         try:
-            return await _try_to_accept(access, run, request, is_stateless=thread_id is None)
+            return await _try_to_accept(
+                access, assistant, run, request, is_stateless=thread_id is None
+            )
         except _PreconditionFailed:
             continue
     raise Refusal(409, f"Thread {thread_id!r} keeps changing. Read its state and try again.")
@@ -165,7 +170,7 @@ def _checkpoint_in(configurable: dict[str, Any]) -> dict[str, Any]:
 
 
 async def _try_to_accept(
-    access: Access, run: RunRecord, request: RunCreate, is_stateless: bool
+    access: Access, assistant: Assistant, run: RunRecord, request: RunCreate, is_stateless: bool
 ) -> RunRecord:
     server = access.server
     expected = await _authorize(access, run, request, is_stateless)
@@ -182,6 +187,11 @@ async def _try_to_accept(
                 if run.request_key and (earlier := await server.sql.read(_same_request, run)):
                     return earlier  # A repeat that was sent while the first was being stored.
                 raise
+    if server.priority is not None and expected.thread.run_priority is None:
+        thread_id, metadata = None if is_stateless else run.thread_id, expected.thread.metadata
+        expected.priority = await server.priority.assign(
+            access.user, thread_id, metadata, assistant, run
+        )
     accepted, displaced = await server.sql.write(_store, server, run, expected)
     if displaced:
         server.signals.send(signals.CANCELLED, *map(signals.ended, displaced))
@@ -215,16 +225,17 @@ async def _authorize(
         filters += await access.authorize_record("threads", run.thread_id, "read", None)
         if not allows(filters, thread.metadata):
             raise not_found("thread", run.thread_id)
-        return _Preconditions(created=thread.created)
+        return _Preconditions(thread)
     if not is_stateless and request.if_not_exists == "reject":
         raise not_found("thread", run.thread_id)
     # Start from the run's metadata, in case only the `create_run` handler marks the owner.
     made: dict[str, Any] = {"thread_id": run.thread_id, "metadata": dict(run.metadata)}
     await access.authorize("threads", "create", made)
     is_temporary = is_stateless and request.on_completion == "delete"
-    ttl = limits.STATELESS_SECONDS * SECOND if is_temporary else None
-    row = threads.new_row(run.thread_id, made["metadata"], ttl)
-    return _Preconditions(new_thread=replace(row, stateless=int(is_temporary)))
+    brief = threads.Lifetime(limits.STATELESS_SECONDS * SECOND)
+    lifetime = brief if is_temporary else access.server.default_lifetime
+    row = threads.new_row(run.thread_id, made["metadata"], lifetime)
+    return _Preconditions(replace(row, stateless=int(is_temporary)))
 
 
 def _same_request(query: Query, run: RunRecord) -> RunRecord | None:
@@ -238,10 +249,10 @@ def _store(
     query: Query, server: Server, run: RunRecord, expected: _Preconditions
 ) -> tuple[RunRecord, list[str]]:
     """Store a run, and return it with the runs that it displaces."""
-    if expected.new_thread is not None and not threads.create(query, expected.new_thread):
+    if isinstance(expected.thread, ThreadRow) and not threads.create(query, expected.thread):
         raise _PreconditionFailed
     thread = threads.lock(query, run.thread_id)
-    if thread is None or expected.created not in (None, thread.created):
+    if thread is None or thread.created != expected.thread.created:
         raise _PreconditionFailed
     # The run is already there if this transaction is a retry after its commit's reply was lost.
     earlier = _same_request(query, run) if run.request_key else RUNS.get(query, run_id=run.run_id)
@@ -268,11 +279,16 @@ def _store(
     else:
         _check_queue_limits(query, server, len(others))
     run.place = thread.tick()
+    assigned: dict[str, Any] = {}
+    if thread.run_priority is None:
+        thread.run_priority = assigned["run_priority"] = expected.priority.priority
+        assigned["fairness_group"] = expected.priority.fairness_group
+    run.priority = thread.run_priority
     run.depth = others[0].depth if others else run.depth
     if not RUNS.insert(query, run):
         raise _PreconditionFailed
     served = {"graph_id": run.graph_id, "assistant_id": run.assistant_id}
-    threads.touch(query, thread, clock=run.place, metadata=thread.metadata | served)
+    threads.touch(query, thread, clock=run.place, metadata=thread.metadata | served, **assigned)
     server.dispatcher.enqueue(query, run)
     return run, displaced
 

@@ -16,6 +16,7 @@ from time import monotonic, time_ns
 
 from stepgraph.runtime import RunControl
 from stepgraph.server import limits, metrics, signals
+from stepgraph.server.encryption import use_context_of
 from stepgraph.server.logs import about, logger
 from stepgraph.server.records import runs
 from stepgraph.server.records.runs import Ending, RunRecord
@@ -23,6 +24,7 @@ from stepgraph.server.records.sql import Query, Where
 from stepgraph.server.records.table import SECOND
 from stepgraph.server.runs.execution import execute
 from stepgraph.server.runs.recorder import EventRecorder
+from stepgraph.server.runs.slots import Slots
 from stepgraph.server.services import Server
 
 
@@ -39,7 +41,7 @@ class Worker:
 
     def __init__(self, server: Server, jobs: int) -> None:
         self._server = server
-        self._slots = [asyncio.Semaphore(jobs) for _ in runs.DEPTHS]
+        self._slots = [Slots(jobs) for _ in runs.DEPTHS]
         self._suspect_slots = {
             (depth, suspicion): asyncio.Semaphore(count)
             for depth in runs.DEPTHS
@@ -50,7 +52,12 @@ class Worker:
         self._attempts: dict[str, _Attempt] = {}
 
     def execute_thread(
-        self, thread_id: str, due: int, depth: int, holds_thread: Callable[[], bool] = lambda: True
+        self,
+        thread_id: str,
+        due: int,
+        depth: int,
+        holds_thread: Callable[[], bool] = lambda: True,
+        priority: int = 0,
     ) -> asyncio.Task[None]:
         """See `dispatch.ExecuteThread`."""
         key = thread_id, depth
@@ -65,7 +72,7 @@ class Worker:
             try:
                 if earlier is not None:
                     await asyncio.wait([earlier])
-                await self._execute_due_runs(start_next, depth)
+                await self._execute_due_runs(start_next, depth, priority)
             finally:
                 if self._thread_tasks[key] is task:
                     del self._thread_tasks[key]
@@ -75,13 +82,13 @@ class Worker:
         return task
 
     async def _execute_due_runs(
-        self, start_next: Callable[[Query, int], RunRecord | None], depth: int
+        self, start_next: Callable[[Query, int], RunRecord | None], depth: int, priority: int
     ) -> None:
         suspicion, has_more = 0, True
         while has_more:
             try:
                 suspect_slots = self._suspect_slots.get((depth, suspicion))
-                async with suspect_slots or nullcontext(), self._slots[depth]:
+                async with suspect_slots or nullcontext(), self._slots[depth].take(priority):
                     if self._is_draining:
                         return
                     if (run := await self._server.sql.write(start_next, suspicion)) is None:
@@ -97,6 +104,7 @@ class Worker:
 
     async def _attempt(self, run: RunRecord) -> bool:
         server, started = self._server, monotonic()
+        use_context_of(run.kwargs)
         if run.attempt == 1:
             metrics.wait_seconds.observe(max(time_ns() - run.due, 0) / SECOND)
         elif run.takeovers:
