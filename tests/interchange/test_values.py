@@ -1,7 +1,7 @@
 """An export holds each value exactly, or says what became of it."""
 
 from collections import deque
-from datetime import datetime
+from datetime import date, datetime
 from fractions import Fraction
 from zoneinfo import ZoneInfo
 
@@ -10,6 +10,7 @@ import pytest
 from stepgraph.checkpoint.interchange import Loss, export_threads
 from tests.interchange.program import Address, Customer
 from tests.serde.samples import Box, Level, Point, Ticket, account, samples
+from tests.serde.test_substitutes import Logged, Payday
 
 HELLO = {"messages": [{"role": "user", "content": "hello"}]}
 
@@ -62,3 +63,18 @@ def test_no_sample_changes_without_being_named(through_langgraph):
         if name not in ("engine values", "store items"):  # They come back as LangGraph's classes.
             read, losses = through_langgraph(value, name)
             assert losses or repr(read) == repr(value), name
+
+
+def test_pandas_objects_become_plain_data(through_langgraph):
+    pd = pytest.importorskip("pandas")
+    frame = pd.DataFrame({"n": pd.array([1, None]), "at": pd.to_datetime(["2025-03-01", None])})
+    read, losses = through_langgraph([frame, pd.Series({"a": 1.5})])
+    rows = [[1, datetime(2025, 3, 1)], [None, None]]
+    assert read == [{"index": [0, 1], "columns": ["n", "at"], "data": rows}, {"a": 1.5}]
+    assert losses[0] == Loss("t", "value[0]", "DataFrame becomes dict")
+
+
+def test_a_value_that_was_saved_by_its_data_is_exported(through_langgraph):
+    (logged, day), losses = through_langgraph([Logged(1), Payday(2025, 3)])
+    assert (logged, logged.logger.name, day) == (Logged(1), "orders", date(2025, 3, 28))
+    assert [loss.reason for loss in losses] == ["Payday becomes date"]

@@ -97,6 +97,16 @@ def _call(code: int, module: str, name: str, payload: Any) -> Ext:
     return Ext(code, encode([module, name, payload, *method]))
 
 
+def _without_pandas(value: Any) -> Any:
+    """Return the plain data of a pandas object, none of which LangGraph stores without pickle."""
+    if hasattr(value, "to_dict"):
+        return value.to_dict("split") if value.ndim == 2 else value.to_dict()
+    for method in ("to_pydatetime", "to_pytimedelta", "tolist"):
+        if hasattr(value, method) and (plain := getattr(value, method)()) is not value:
+            return plain
+    return None if type(value).__name__ in ("NAType", "NaTType") else str(value)
+
+
 class _Lowering:
     """Turns a value into what LangGraph's format holds, and that LangGraph can store again."""
 
@@ -182,6 +192,8 @@ class _Lowering:
             return self._inexact(value, place, [*value] if kind is tuple else bytes(value))
         if kind is int:
             return self._inexact(value, place, str(Decimal(value)))  # `str` has a limit of digits.
+        if kind.__module__.startswith("pandas"):
+            return self._inexact(value, place, _without_pandas(value))
         if standard.splitter(kind):
             if isinstance(value, tzinfo) and (offset := value.utcoffset(None)) is not None:
                 return self._inexact(value, place, timezone(offset))
@@ -215,7 +227,8 @@ class _Lowering:
         # LangGraph finds a class only at the top of its module.
         if code is None or "." in plain_name:
             payload = lowered["value"] if code is None else payload
-            self._note(place, f"{path} becomes {type(payload).__name__}")
+            plain = fields["value"] if code is None else payload
+            self._note(place, f"{path} becomes {type(plain).__name__}")
             return payload
         if is_generic and tag != wire.FOREIGN:
             self._note(place, f"{path} becomes {plain_name}")
