@@ -204,3 +204,16 @@ def test_a_breakpoint_in_a_subgraph_pauses_the_whole_run(run):
     run(graph, {})
     assert run.state(graph, subgraphs=True).tasks[0].state.next == ("b",)
     assert run(graph, None) == {"log": ["a", "b"]}
+
+
+def test_a_subgraph_is_found_without_source_and_beside_an_unset_variable():
+    scope = {"team": type("Team", (), {"child": chain("inner").compile()})}
+    exec("def node(state): return [team.child.invoke(state) for _ in 'a'][0]", scope)
+
+    def enclosing(state):
+        return child.invoke(state) or later
+
+    child = chain("inner").compile()
+    graph = chain(compiled=scope["node"], enclosing=enclosing).compile()
+    assert dict(graph.get_subgraphs()) == {"compiled": scope["team"].child, "enclosing": child}
+    later = None

@@ -1,11 +1,14 @@
-"""Finding the graph that a node runs, which may mean reading the node's source."""
+"""Finding the graph that a node runs, for drawings and snapshots. Running needs none of it."""
 
 from __future__ import annotations
 
+import dis
+import inspect
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from langchain_core.runnables import Runnable, RunnableLambda, RunnableSequence
-from langchain_core.runnables.utils import get_function_nonlocals
 
 from stepgraph._runnable import RunnableCallable
 
@@ -22,10 +25,33 @@ def graphs_in(runnable: Any) -> list[Any]:
                 return [each]
         elif isinstance(each, RunnableSequence):
             candidates += each.steps
-        elif isinstance(each, RunnableLambda):
-            candidates += each.deps
-        elif isinstance(each, RunnableCallable):
-            for func in filter(None, (each.func, each.afunc)):
-                # A name such as `child.invoke` gives the method, whose owner is the graph.
-                candidates += [getattr(v, "__self__", v) for v in get_function_nonlocals(func)]
+        elif isinstance(each, RunnableCallable | RunnableLambda):
+            for side in ("func", "afunc"):
+                candidates += _named_by(inspect.unwrap(getattr(each, side, None)))  # type: ignore[arg-type]
     return []
+
+
+def _named_by(func: Any) -> Iterator[Any]:
+    """Yield what a function's global and enclosed names stand for, with any attributes looked up.
+
+    For `agents.child.invoke(state)`, that is `agents.child`, the method's owner. The names
+    come from the compiled code, so this needs no source file and does no IO.
+    """
+    if not hasattr(func, "__code__"):
+        return
+    enclosed = {}
+    for name, cell in zip(func.__code__.co_freevars, func.__closure__ or (), strict=True):
+        with suppress(ValueError):  # a variable that has no value yet
+            enclosed[name] = cell.cell_contents
+    codes, value = [func.__code__], None
+    for code in codes:
+        codes += filter(inspect.iscode, code.co_consts)  # nested functions and comprehensions
+        for step in dis.get_instructions(code):
+            if step.opname in ("LOAD_ATTR", "LOAD_METHOD"):
+                owner, value = value, None
+                with suppress(Exception):  # a property may raise anything
+                    value = getattr(owner, step.argval)
+            elif step.opname != "EXTENDED_ARG":
+                yield value.__self__ if inspect.ismethod(value) else value
+                scope = {"LOAD_GLOBAL": func.__globals__, "LOAD_DEREF": enclosed}.get(step.opname)
+                value = None if scope is None else scope.get(step.argval)
