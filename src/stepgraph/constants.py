@@ -22,6 +22,7 @@ CONFIG_KEY_TASK: Final = "__stepgraph_task"
 CONFIG_KEY_READ: Final = "__stepgraph_read"
 CONFIG_KEY_SEND: Final = "__stepgraph_send"
 CONFIG_KEY_INSTRUMENTS: Final = "__stepgraph_instruments"
+CONFIG_KEY_RECOVERING: Final = "__stepgraph_recovering"
 CONFIG_KEY_STRICT_RESUME: Final = "__stepgraph_strict_resume"
 
 # Channels and kinds of task write.

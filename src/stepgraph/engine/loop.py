@@ -54,6 +54,8 @@ async def _execute(run: Run, input: Any) -> None:
     tasks = await start(run, input)
     try:
         await _publish(run, tasks)
+        if position.is_held:
+            raise Breakpoint("interrupt_after")
         while tasks:
             if position.step > position.stop or settings.interrupt_before or settings.control:
                 _check_before(run, tasks)

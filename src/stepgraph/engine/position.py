@@ -24,6 +24,7 @@ class Position:
         outcomes: What is known of this checkpoint's tasks from earlier runs and attempts, by id.
         first_names: For each node that a migration renamed, its first name in this thread.
         is_passing: Whether the next step goes through its breakpoints, as a continued one does.
+        is_held: Whether a recovered run must stop at once, at an `interrupt_after` breakpoint.
     """
 
     state: State
@@ -35,7 +36,7 @@ class Position:
         self.checkpoint_id: str | None = None
         self.outcomes: dict[str, Outcome] = {}
         self.first_names: Mapping[str, str] | None = None
-        self.is_passing = False
+        self.is_passing = self.is_held = False
         self._id_prefix: str | None = None
 
     def take(self, saved: CheckpointTuple | None, *, keeps_versions: bool = True) -> None:

@@ -246,6 +246,8 @@ class Recorder:
         if claim is not None and claim[0] == checkpoint_id:
             claim[1].is_open, claim[1].was_stopped = keeps_claim, status in (None, "failed")
             self.add_writes(CLAIM_TASK_ID, [(RESUME, claim[1].as_claim())])
+            if status is None and not keeps_claim and claim[1].by_id.keys() - claim[1].spent:
+                status = "paused"  # a question is open again
         if status is not None and self._stored_id is not None:
             self.set_status(status)
         if not self._settings.ns or not self.journal.captures:

@@ -12,6 +12,7 @@ from stepgraph.checkpoint.base.records import get_checkpoint_id
 from stepgraph.constants import CALLER, CONF, INPUT, NULL_TASK_ID, TASKS
 from stepgraph.engine import live
 from stepgraph.engine.answers import Answers, is_id_map
+from stepgraph.engine.breakpoints import restore_breakpoints
 from stepgraph.engine.commands import jumps, mixed_engines, targets_of, update_of
 from stepgraph.engine.decision import Call, Start, Stored, decide
 from stepgraph.engine.forks import checkpoint_before, checkpoint_that_asked, fork, fork_as_paused
@@ -82,7 +83,7 @@ async def _start_root(
     # A new turn from the newest checkpoint is no replay, even if the config names it.
     if stored and named and resume is None and (stored.is_past or how is not Start.NEW_TURN):
         root.replayed_from = (stored.is_edit and parent_id) or named
-    if how is Start.NEW_TURN:
+    if how is Start.NEW_TURN or saved is None:
         return _new_turn(run, input)
 
     await refuse_stranded(run, recorder.journal)
@@ -93,7 +94,7 @@ async def _start_root(
         fork(run, Namespace.parse(target_ns))
         answers = Answers({})
     root.answers = answers
-    tasks = _take_command(run, recorder, answers, command)
+    tasks = await _continue(run, recorder, saved, command)
     if not tasks and command is None:
         return await _resumed(run, tasks)
     recorder.claim(answers)
@@ -184,9 +185,7 @@ async def _start_subgraph(
         fork_as_paused(run)
     elif how is Start.FORK:
         fork(run, Namespace.parse(max(root.targets, key=len, default="")))
-    if command is not None and root.answers is None:
-        root.answers = Answers({})
-    return await _resumed(run, _take_command(run, recorder, root.answers or Answers({}), command))
+    return await _resumed(run, await _continue(run, recorder, saved, command))
 
 
 def _is_own(saved: CheckpointTuple, parent: Task) -> bool:
@@ -233,15 +232,17 @@ def _new_turn(run: Run, input: Any) -> Sequence[Task]:
     return plan_tasks(position, state.due())
 
 
-def _take_command(
-    run: Run, recorder: Recorder, answers: Answers, command: Command[Any] | None
+async def _continue(
+    run: Run, recorder: Recorder, saved: CheckpointTuple, command: Command[Any] | None
 ) -> Sequence[Task]:
     """Apply a caller's `Command`, if there is one, and return the tasks to continue with."""
     position, plan = run.position, run.settings.plan
     position.is_passing, tasks = True, due_tasks(position)
     if command is None:
+        await restore_breakpoints(run, saved)
         return tasks
     if command.resume is not None:
+        answers = run.root.answers = run.root.answers or Answers({})
         pending = _pending_ids(answers, tasks)
         # A stale answer must not carry the thread past a breakpoint that it has reached since.
         position.is_passing = answers.accept(run.settings, command.resume, pending) or bool(pending)

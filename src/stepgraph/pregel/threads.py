@@ -13,6 +13,7 @@ from stepgraph.checkpoint.base import CheckpointTuple
 from stepgraph.checkpoint.base.records import get_checkpoint_id
 from stepgraph.checkpoint.opening import open_journal
 from stepgraph.constants import CONF, CONFIG_KEY_CHECKPOINTER
+from stepgraph.engine.answers import Answers
 from stepgraph.engine.deltas import with_deltas
 from stepgraph.engine.edit import edit
 from stepgraph.engine.ports import Driver
@@ -20,6 +21,8 @@ from stepgraph.engine.recorder import Recorder
 from stepgraph.engine.run import Run
 from stepgraph.engine.settings import Settings
 from stepgraph.engine.snapshot import snapshot
+from stepgraph.engine.stranded import refuse_stranded
+from stepgraph.engine.upgrade import restore
 from stepgraph.observers import tracing
 from stepgraph.pregel import configs
 from stepgraph.pregel.base import GraphBase
@@ -90,6 +93,32 @@ class ThreadView:
         config = configs.merged(task.state, {CONF: {CONFIG_KEY_CHECKPOINTER: self.saver}})
         read = partial(child.get_state, subgraphs=True), partial(child.aget_state, subgraphs=True)
         return task._replace(state=await self.driver.io(*read, config))
+
+    async def _loaded(self) -> tuple[Run, Recorder]:
+        run = Run.alone(self.settings, self.driver)
+        journal = open_journal(self.saver, self.settings.thread_id, "", self.config)
+        recorder = Recorder(run.position, self.driver, journal)
+        restore(run, await recorder.load())  # the run has no recorder, so an upgrade is not stored
+        return run, recorder
+
+    async def check_can_continue(self) -> None:
+        """Raise the `MigrationError` that continuing the thread would, without continuing it."""
+        run, recorder = await self._loaded()
+        if run.position.checkpoint_id is not None:
+            await refuse_stranded(run, recorder.journal)
+
+    async def release_claim(self) -> None:
+        """Close the claim of a run that died and will not be recovered, as its cancel would have.
+
+        The caller must know that the run is dead. Its unspent answers' questions are open again.
+        """
+        run, recorder = await self._loaded()
+        if (answers := Answers(run.position.outcomes)).is_open:
+            # A crash leaves no record of which answers were spent, but a finished task shows it.
+            finished = (each for each in run.position.outcomes.values() if each.writes)
+            answers.spent.update(question.id for each in finished for question in each.interrupts)
+            recorder.claim(answers)
+            await recorder.close(None)
 
     async def update(self, supersteps: Sequence[Sequence[StateUpdate]]) -> RunnableConfig:
         """Make one checkpoint for each list of updates."""
