@@ -4,7 +4,7 @@ import argparse
 import sys
 from importlib import import_module
 
-SUITES = ("ratios", "growth", "peers", "storage", "searches", "analysis", "server")
+SUITES = ("ratios", "growth", "peers", "storage", "threads", "searches", "analysis", "server")
 
 
 def main() -> int:

@@ -26,6 +26,7 @@ __all__ = [
     "GraphInterrupt",
     "GraphRecursionError",
     "InvalidUpdateError",
+    "MessageEditedError",
     "MigrationError",
     "NodeCancelledError",
     "NodeError",
@@ -122,6 +123,10 @@ class FormatVersionError(StorageError):
 
 class UnsavableValueError(TypeError):
     """A value would not come back from storage as it is, so it was not saved."""
+
+
+class MessageEditedError(RuntimeError):
+    """An old message was edited in place, under a saver with `immutable_messages="check"`."""
 
 
 class UnknownInterruptError(Exception):

@@ -19,7 +19,12 @@ class PlainSaver(InMemorySaver):
         return super().put(*args, **kwargs)
 
 
-SAVERS = {"memory": InMemorySaver, "plain": PlainSaver, "sqlite": lambda: SqliteSaver(":memory:")}
+SAVERS = {
+    "memory": InMemorySaver,
+    "plain": PlainSaver,
+    "sqlite": lambda: SqliteSaver(":memory:"),
+    "immutable": lambda: InMemorySaver(immutable_messages=True),
+}
 
 
 class Death(BaseException):
@@ -96,7 +101,7 @@ def _live(case, kind, durability, writes):
                     raise
             first.wind_down()
         del storage.commit
-        reopened = PlainSaver() if kind == "plain" else InMemorySaver()
+        reopened = SAVERS["memory" if kind == "sqlite" else kind]()
         reopened._storage = storage
         with Player("stepgraph", case, reopened) as second:
             second.world.position = first.world.position

@@ -22,6 +22,7 @@ from stepgraph.checkpoint.core.storage import (
     RowKey,
     Storage,
 )
+from stepgraph.checkpoint.frozen import ImmutableMessages
 from stepgraph.checkpoint.memory_views import View, blobs_view, storage_view, writes_view
 from stepgraph.checkpoint.persistent_dict import PersistentDict
 from stepgraph.checkpoint.serde.base import SerializerProtocol
@@ -230,9 +231,10 @@ class InMemorySaver(Saver):
         *,
         serde: SerializerProtocol | None = None,
         factory: Callable[..., dict[Any, Any]] = defaultdict,
+        immutable_messages: ImmutableMessages = False,
     ) -> None:
         threads = factory(dict)
-        super().__init__(_MemoryStorage(threads), serde)
+        super().__init__(_MemoryStorage(threads), serde, immutable_messages)
         if isinstance(threads, AbstractContextManager):
             self.stack.enter_context(threads)
 

@@ -25,6 +25,10 @@ class ServedThreads:
         self._saver, self._storage = saver, saver._storage
         self.database = self._storage.database
 
+    def recycle_objects(self) -> None:
+        """Let each run reuse the objects of the thread's last. The caller must keep no results."""
+        self._saver._recent.recycles = True
+
     def fenced(self, fence: Fence) -> Saver:
         """Return a saver on the same threads, whose runs commit only while `fence` holds."""
         view = copy(self._saver)

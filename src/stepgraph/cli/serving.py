@@ -50,6 +50,13 @@ IsolateStore = Annotated[
     bool,
     typer.Option("--isolate-store", help="Switch an older database: store handlers cover graphs."),
 ]
+Immutable = Annotated[
+    bool,
+    typer.Option(
+        "--immutable-messages",
+        help="Promise that old messages are never edited in place. dev checks the promise.",
+    ),
+]
 
 
 def register(app: typer.Typer) -> None:
@@ -87,6 +94,7 @@ def dev(
     browser: Annotated[bool, typer.Option(help="Open the studio.")] = True,
     reload: Annotated[bool, typer.Option(help="Start anew after each edit.")] = True,
     isolate_store: IsolateStore = False,
+    immutable_messages: Immutable = False,
 ) -> None:
     """Serve graphs on this machine, with the studio, reloading on edit."""
     process = _process(
@@ -97,6 +105,7 @@ def dev(
         db=db,
         origins=tuple(allow_origin or ()),
         drain_seconds=2,
+        immutable_messages="check" if immutable_messages else False,
         isolate_store=isolate_store,
     )
     if reload:
@@ -117,6 +126,7 @@ def serve(
     drain_seconds: Drain = 25,
     lease_seconds: Lease = 15,
     isolate_store: IsolateStore = False,
+    immutable_messages: Immutable = False,
 ) -> None:
     """Serve graphs in production. On Postgres, --jobs 0 leaves the runs to workers."""
     _process(
@@ -132,6 +142,7 @@ def serve(
         isolate_store=isolate_store,
         drain_seconds=drain_seconds,
         lease_seconds=lease_seconds,
+        immutable_messages=immutable_messages,
     ).run()
 
 
@@ -148,6 +159,7 @@ def worker(
     jobs: Annotated[int, typer.Option(min=1, help="Runs at once.")] = 100,
     drain_seconds: Drain = 25,
     lease_seconds: Lease = 15,
+    immutable_messages: Immutable = False,
 ) -> None:
     """Execute the runs that servers on the same Postgres database accept."""
     _process(
@@ -160,4 +172,5 @@ def worker(
         jobs=jobs,
         drain_seconds=drain_seconds,
         lease_seconds=lease_seconds,
+        immutable_messages=immutable_messages,
     ).run()

@@ -25,6 +25,7 @@ from langchain_core.messages import (
 from typing_extensions import TypedDict
 
 from stepgraph._task import current_task
+from stepgraph.checkpoint.frozen import split_frozen
 from stepgraph.graph._merge import merge_by_id
 from stepgraph.graph._message_ids import input_message_id
 from stepgraph.graph.state import StateGraph
@@ -69,7 +70,10 @@ def add_messages(left: Any = None, right: Any = None, *, format: Format = None) 
             return partial(add_messages, format=format)
         missing = "left" if left is None else "right"
         raise ValueError(f"add_messages needs both 'left' and 'right', but {missing!r} is None.")
-    merged = _merge(_whole_messages(left), _whole_messages(right))
+    updates = _whole_messages(right)
+    _give_ids(updates)
+    is_append = isinstance(left, list) and _only_appends(left, updates)
+    merged = left + updates if is_append else _merge(_whole_messages(left), updates)
     if not format:
         return merged
     if format != "langchain-openai":
@@ -94,16 +98,20 @@ def _removes(message: BaseMessage) -> bool:
     return message.type == "remove" and isinstance(message, RemoveMessage)
 
 
-def _merge(history: list[BaseMessage], updates: list[BaseMessage]) -> list[BaseMessage]:
-    _give_ids(updates)
+def _only_appends(history: list[Any], updates: list[BaseMessage]) -> bool:
+    """Recognize the usual update quickly: new messages, after a history that needs no repair."""
     ids = {None, *map(_id_of, updates)}
-    # Nearly every update only appends. That is decided by one pass over the history, made in C.
-    if (
+    frozen_ids, others = split_frozen(history)
+    return (
         len(ids) > len(updates)
         and not any(map(_removes, updates))
-        and ids.isdisjoint(map(_id_of, history))
-    ):
-        return history + updates
+        and ids.isdisjoint(frozen_ids)
+        and _USUAL_TYPES.issuperset(map(type, others))
+        and ids.isdisjoint(map(_id_of, others))
+    )
+
+
+def _merge(history: list[BaseMessage], updates: list[BaseMessage]) -> list[BaseMessage]:
     _give_ids(history)
     for position in reversed(range(len(updates))):
         if updates[position].id == REMOVE_ALL_MESSAGES and _removes(updates[position]):

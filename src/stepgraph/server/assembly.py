@@ -76,7 +76,9 @@ async def open_server(
             import_extra("dbos", "cluster")
         cipher, priority = storage.open_cipher(stack, project), project.config.priority
         serde = storage.serializer(project, cipher)
-        saver = await stack.enter_async_context(open_saver(settings.db, serde=serde))
+        saver = open_saver(settings.db, serde=serde, immutable_messages=settings.immutable_messages)
+        await stack.enter_async_context(saver)
+        ServedThreads(saver).recycle_objects()
         await saver.asetup()
         external = await storage.open_external_saver(stack, project, saver)
         store = await storage.open_project_store(stack, settings.db, project, cipher)

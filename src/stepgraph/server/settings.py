@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from stepgraph.checkpoint.frozen import ImmutableMessages
+
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
@@ -18,6 +20,7 @@ class Settings:
         origins: Web pages that may call it, besides those in the project's config.
         is_dev: Whether it is `stepgraph dev`, which lets the local studio in as a `StudioUser`.
         isolate_store: Switches a database of the first release to store handlers that cover graphs.
+        immutable_messages: The saver's option of that name.
     """
 
     db: str = field(repr=False)
@@ -30,3 +33,4 @@ class Settings:
     origins: tuple[str, ...] = ()
     is_dev: bool = False
     isolate_store: bool = False
+    immutable_messages: ImmutableMessages = False

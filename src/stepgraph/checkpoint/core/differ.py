@@ -12,7 +12,8 @@ is compared with that.
 
 Invariants:
 - Identity and position only suggest where to look. Nothing is reused unless `unchanged` confirms
-  it, so a wrong guess costs bytes and never correctness.
+  it, so a wrong guess costs bytes and never correctness. The exception is a message that the
+  program has promised not to edit (see `frozen`).
 - Every shape that is referred to was loaded or added by this run, so its segments are stored under
   the thread's current key, or are queued before the row that needs them.
 """
@@ -40,7 +41,9 @@ from stepgraph.checkpoint.core.shapes import (
     leaves,
     send_shape,
 )
+from stepgraph.checkpoint.frozen import FrozenMessages, ImmutableMessages, check_promise, freeze
 from stepgraph.checkpoint.serde.capture import count_unchanged, private_copy, unchanged
+from stepgraph.errors import MessageEditedError
 from stepgraph.types.values import Send
 
 _SCALARS: Final = frozenset({type(None), bool, int, float})
@@ -66,7 +69,13 @@ class ValueDiffer:
         store: Stores bytes as a segment and returns its id.
     """
 
-    def __init__(self, codec: Codec, store: Callable[[bytes], int]) -> None:
+    def __init__(
+        self,
+        codec: Codec,
+        store: Callable[[bytes], int],
+        immutable_messages: ImmutableMessages = False,
+    ) -> None:
+        self._immutable_messages = immutable_messages
         self._encode = codec.encode
         self._patcher = Patcher(codec, store)
         self._store = store
@@ -91,6 +100,10 @@ class ValueDiffer:
         """Take note of a value that was just rebuilt from `shape`."""
         if not hasattr(shape, "copy"):
             _capture(value, shape)
+        if shape.frozen is not None:
+            self._check(value, 0, shape, 0, len(shape.frozen.items))
+        elif self._immutable_messages and shape.kind == LIST:
+            shape.frozen = freeze(value, None, 0)
         if shape.size > INLINE_BYTES:
             self._known[_identity(value)] = shape
 
@@ -167,6 +180,7 @@ class ValueDiffer:
         rope = Rope(new_leaves, self._store)
         before: list[Any] = old.copy if old else []
         copies: list[Any] = []
+        inherited: tuple[FrozenMessages | None, int] = None, 0
         length = len(items)
         # `at` is in `items`. In `old`, `cursor` is where the next item is expected, and
         # `matched_to` is the end of the last match. `searches` bounds the work to find moved items.
@@ -174,13 +188,14 @@ class ValueDiffer:
         searches = 2 * length
         while at < length:
             item = items[at]
-            source, start, run = old, cursor, _run(items, at, before, cursor)
+            source, start = old, cursor
+            run, identical = self._match(items, at, old, cursor) if old else (0, 0)
             cursor += run
             other = self._known.get(~id(item)) if at + run < length else None
             if other and other is not old and depth + other.depth <= _SHARED_DEPTH:
-                longer = _run(items, at, other.copy, 0)
+                longer, same = self._match(items, at, other, 0)
                 if longer > run:
-                    source, start, run = other, 0, longer
+                    source, start, run, identical = other, 0, longer, same
             shared = not run and type(item) not in _SCALARS and self._is_shared(item, depth)
             if not run and not shared and matched_to < len(before) and searches > 0:
                 # Items may have been removed or inserted.
@@ -189,8 +204,8 @@ class ValueDiffer:
                     (i for i in range(matched_to, stop) if unchanged(item, before[i])), stop
                 )
                 searches -= start - matched_to + 1
-                if start < stop:
-                    run = _run(items, at, before, start)
+                if old and start < stop:
+                    run, identical = self._match(items, at, old, start)
                     cursor = start + run
             if run and source:
                 if run == length == len(source.copy):
@@ -198,7 +213,11 @@ class ValueDiffer:
                 if source is old:
                     shifts, matched_to = [shifts[1], start - at], cursor
                 rope.reuse(at, top_list(source.parts), start, start + run)
-                copies += source.copy[start : start + run]
+                copies += (
+                    source.copy if run == len(source.copy) else source.copy[start : start + run]
+                )
+                if at == 0:
+                    inherited = source.frozen, identical
             elif shared:
                 entry, run = self._shape(item, None, depth + 1), 1
                 rope.put(at, RopePart([ENTRY, 1, entry.node], shape=entry))
@@ -211,7 +230,25 @@ class ValueDiffer:
                 copies += map(private_copy, items[at : at + run])
                 cursor += run
             at += run
-        return _container(LIST, rope.finish(length, _WIDEST_ENTRY if depth else None), copies)
+        shape = _container(LIST, rope.finish(length, _WIDEST_ENTRY if depth else None), copies)
+        if self._immutable_messages:
+            shape.frozen = freeze(items, *inherited)
+        return shape
+
+    def _match(self, items: list[Any], at: int, source: Shape, start: int) -> tuple[int, int]:
+        """Count the items from `at` that match `source` from `start`, and the frozen among them."""
+        identical = source.frozen.count_identical(items, at, start) if source.frozen else 0
+        self._check(items, at, source, start, identical)
+        return identical + _run(items, at + identical, source.copy, start + identical), identical
+
+    def _check(self, items: list[Any], at: int, source: Shape, start: int, count: int) -> None:
+        """With `immutable_messages="check"`, compare the frozen messages that would be trusted."""
+        if count and self._immutable_messages == "check":
+            try:
+                check_promise(items[at : at + count], source.copy[start : start + count])
+            except MessageEditedError:
+                source.frozen = None  # So that the next run starts from what is stored.
+                raise
 
     def _dict(self, mapping: dict[Any, Any], old: Shape | None, depth: int) -> Shape:
         """Match `mapping` against `old` by key."""
@@ -283,7 +320,7 @@ def _container(kind: int, parts: list[RopePart], copies: list[Any]) -> Shape:
 
 def _run(items: list[Any], at: int, copies: list[Any], start: int) -> int:
     """Count the items from `at` that are unchanged from the copies from `start`."""
-    if start >= len(copies) or not unchanged(items[at], copies[start]):
+    if at >= len(items) or start >= len(copies) or not unchanged(items[at], copies[start]):
         return 0
     longest = min(len(items) - at, len(copies) - start)
     run = 1

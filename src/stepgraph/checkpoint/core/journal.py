@@ -23,15 +23,16 @@ from stepgraph.checkpoint.core.reader import (
     written_nodes,
 )
 from stepgraph.checkpoint.core.recent import Recent
+from stepgraph.checkpoint.core.recycling import starting_value
 from stepgraph.checkpoint.core.rope import INLINE_BYTES
-from stepgraph.checkpoint.core.shapes import Shape, is_literal, rebuild
+from stepgraph.checkpoint.core.shapes import LIST, Shape, is_literal
 from stepgraph.checkpoint.core.storage import CHECKPOINT_SLOT, Head
 from stepgraph.checkpoint.core.writer import Writer
 from stepgraph.checkpoint.journal import Commit, Journal, TaskRecord, ThreadStatus
 from stepgraph.errors import UnsavableValueError
 
-# A keyframe is written once the differences since the last have this many more entries than it.
-# So keyframes at most double what is stored, and a read follows at most as much as it returns.
+# A keyframe is written once the chain of differences has this many more entries than a keyframe
+# would. So keyframes at most double the size of the rows, and of a read.
 _SPARE_CHAIN: Final = 20
 _LITERALS: Final = frozenset({type(None), bool, float})
 _INT_LIMIT: Final = 2**63
@@ -67,11 +68,15 @@ class NativeJournal(Journal):
         self.namespace = namespace
         self._is_root = differ is None
         self._recent = None if namespace else recent
-        self._differ = differ or ValueDiffer(codec, writer.add_segment)
+        self._differ = differ or ValueDiffer(
+            codec, writer.add_segment, recent.immutable_messages if recent else False
+        )
         self._nodes: dict[str, Any] = {}
         self._shapes: dict[str, Shape] = {}
         # Keeps the shapes of this step's writes and subgraphs alive for the differ to find.
         self._held: list[object] = []
+        # The items of each list as this run loaded it, if the next run may have them.
+        self._loaded_lists: dict[str, list[Any]] = {}
 
     def child(self, namespace: str) -> NativeJournal:
         child = NativeJournal(self.writer, self._codec, namespace, None, self._differ)
@@ -95,7 +100,7 @@ class NativeJournal(Journal):
     def _fetch(
         self, checkpoint_id: str | None
     ) -> tuple[FetchedCheckpoint, dict[str, Shape]] | None:
-        """Read a checkpoint, and return it with the shapes that need not be read."""
+        """Read a checkpoint, and return it with the cached shapes that are still valid for it."""
         writer, namespace = self.writer, self.namespace
         storage, thread_id, first = writer.storage, writer.thread_id, not writer.noted
         head = writer.note_head()
@@ -133,26 +138,25 @@ class NativeJournal(Journal):
         return result
 
     def _start_from(self, found: FetchedCheckpoint, warm: dict[str, Shape]) -> CheckpointTuple:
-        self.base_id, self._chain_size, self._nodes = (
-            found.id,
-            found.keyframe.chain_size,
-            found.keyframe.values,
-        )
+        self.base_id, self._chain_size = found.id, found.keyframe.chain_size
+        self._nodes, recent = found.keyframe.values, self._recent
         values = self._nodes.copy()
         for name, node in self._nodes.items():
-            if not is_literal(node):
-                self._shapes[name] = shape = warm.get(name) or found.segments.shape(
-                    node, self._codec
-                )
-                values[name] = rebuild(shape, self._codec)
-                with self.writer.lock:
-                    self._differ.adopt(values[name], shape)
-        self._remember()
+            if is_literal(node):
+                continue
+            shape = self._shapes[name] = warm.get(name) or found.segments.shape(node, self._codec)
+            spare = recent.take_spare(found.thread_id, name) if recent and name in warm else []
+            value = values[name] = starting_value(shape, self._codec, spare)
+            with self.writer.lock:
+                self._differ.adopt(value, shape)
+            if recent and recent.recycles and shape.kind == LIST and not shape.frozen:
+                self._loaded_lists[name] = value.copy()
+        self._remember({})
         return found.as_tuple(self._codec, values)
 
-    def _remember(self) -> None:
+    def _remember(self, spare_lists: dict[str, list[Any]]) -> None:
         if self._recent is not None and self._shapes:
-            self._recent.put(self.writer.thread_id, self._shapes.copy())
+            self._recent.put(self.writer.thread_id, self._shapes.copy(), spare_lists)
 
     def _capture(self, name: str, value: Any, shapes: list[tuple[str, Shape]]) -> Any:
         """Return the node for a channel's value, and add its shape to `shapes` if it has one."""
@@ -286,7 +290,9 @@ class NativeJournal(Journal):
         with self.writer.lock:
             self.writer.queue.status = status
             if status != "running":
-                self._remember()
+                # After a failure, a sync node may still be running with the loaded objects.
+                spare, self._loaded_lists = self._loaded_lists, {}
+                self._remember({} if status == "failed" else spare)
 
     def flush(self) -> None:
         self.writer.flush()

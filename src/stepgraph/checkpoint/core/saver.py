@@ -29,6 +29,7 @@ from stepgraph.checkpoint.core.storage import Fence, Storage
 from stepgraph.checkpoint.core.whole import add_whole_checkpoint, unless_repeated
 from stepgraph.checkpoint.core.writer import Writer
 from stepgraph.checkpoint.foreign import Call, ForeignJournal
+from stepgraph.checkpoint.frozen import ImmutableMessages
 from stepgraph.checkpoint.journal import Journal, TaskRecord
 from stepgraph.checkpoint.serde.base import SerializerProtocol
 from stepgraph.errors import ThreadConflictError
@@ -43,13 +44,28 @@ class Saver(Operations):
 
     Each has both the sync and the async methods, may be shared by threads and event loops, and
     can be used bare, in `with` or in `async with`.
+
+    Each takes `immutable_messages=True`, by which a program promises to replace old messages and
+    never edit them in place. Runs then share message objects, and a turn of a long thread costs
+    about what one of a short thread does. With `"check"`, a broken promise raises
+    `MessageEditedError`, and nothing is gained in speed.
     """
 
     _fence: Fence | None = None  # Set on the copies that `ServedThreads.fenced` returns.
 
-    def __init__(self, storage: Storage, serde: SerializerProtocol | None) -> None:
+    def __init__(
+        self,
+        storage: Storage,
+        serde: SerializerProtocol | None,
+        immutable_messages: ImmutableMessages = False,
+    ) -> None:
         super().__init__(storage, serde)
-        self._recent = Recent()
+        if type(immutable_messages) is not bool and immutable_messages != "check":
+            Operations.close(self)
+            raise ValueError(
+                f"immutable_messages is True, False or 'check', not {immutable_messages!r}."
+            )
+        self._recent = Recent(immutable_messages)
 
     def _open_journal(self, thread_id: str, namespace: str, config: RunnableConfig) -> Journal:
         if _hooks_of(type(self)) == _OUR_HOOKS and vars(self).keys().isdisjoint(_HOOKS):

@@ -31,6 +31,7 @@ from itertools import chain, islice
 from typing import Any, Final, NamedTuple
 
 from stepgraph.checkpoint.core.format import INDEX, Codec, open_segment
+from stepgraph.checkpoint.frozen import FrozenMessages
 from stepgraph.errors import CorruptDataError
 
 ATOM, LIST, DICT, SEND, BLOB, SEALED_BLOB = range(6)
@@ -58,6 +59,7 @@ class Shape:
         copy: What `unchanged` needs to know an atom again; for a container, a list with that for
             each item. A dict's entries and a `Send`'s argument are represented by their shapes.
         positions: The place of each of a dict's keys.
+        frozen: A list's old messages, if the saver has `immutable_messages`.
         fingerprints: A cache that belongs to `patches`.
     """
 
@@ -68,6 +70,7 @@ class Shape:
         "data",
         "depth",
         "fingerprints",
+        "frozen",
         "kind",
         "node",
         "parts",
@@ -88,6 +91,7 @@ class Shape:
     ) -> None:
         self.kind = kind
         self.blob = blob
+        self.frozen: FrozenMessages | None = None
         self.fingerprints: dict[int, Any] | None = None
         self.node = node
         self.data = data

@@ -8,6 +8,7 @@ from stepgraph._db.postgres import Postgres, PostgresSource
 from stepgraph._db.remote import RETRY_SECONDS
 from stepgraph.checkpoint.catalog import ServerCatalog
 from stepgraph.checkpoint.core.saver import Saver
+from stepgraph.checkpoint.frozen import ImmutableMessages
 from stepgraph.checkpoint.postgres.storage import PostgresStorage
 from stepgraph.checkpoint.serde.base import SerializerProtocol
 
@@ -33,10 +34,13 @@ class PostgresSaver(Saver):
         *,
         schema: str | None = None,
         retry_seconds: float = RETRY_SECONDS,
+        immutable_messages: ImmutableMessages = False,
     ) -> None:
         database = Postgres(conn, schema=schema, retry_seconds=retry_seconds)
         super().__init__(
-            PostgresStorage(database, ServerCatalog(database), lambda: self.serde), serde
+            PostgresStorage(database, ServerCatalog(database), lambda: self.serde),
+            serde,
+            immutable_messages,
         )
         self.conn = None if isinstance(conn, str) else conn
 

@@ -9,6 +9,7 @@ from typing import Any, Self
 from stepgraph._db.redis import Redis, RedisSource
 from stepgraph._db.remote import RETRY_SECONDS
 from stepgraph.checkpoint.core.saver import Saver
+from stepgraph.checkpoint.frozen import ImmutableMessages
 from stepgraph.checkpoint.redis.storage import RedisStorage
 from stepgraph.checkpoint.serde.base import SerializerProtocol
 
@@ -36,13 +37,16 @@ class RedisSaver(Saver):
         prefix: str = "stepgraph:",
         serde: SerializerProtocol | None = None,
         retry_seconds: float = RETRY_SECONDS,
+        immutable_messages: ImmutableMessages = False,
     ) -> None:
         source = redis_url if redis_client is None else redis_client
         if source is None:
             raise ValueError("RedisSaver needs a redis:// URL, or a client as redis_client=.")
         milliseconds, refresh = _lifetime(ttl)
         database = Redis(source, retry_seconds=retry_seconds)
-        super().__init__(RedisStorage(database, prefix, milliseconds, refresh), serde)
+        super().__init__(
+            RedisStorage(database, prefix, milliseconds, refresh), serde, immutable_messages
+        )
 
     @classmethod
     def from_conn_string(cls, redis_url: str | None = None, **options: Any) -> Self:

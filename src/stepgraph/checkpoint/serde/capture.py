@@ -9,14 +9,18 @@ values go through our own, slower packer. So do values with binary data, because
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Sequence
+from itertools import repeat
 from operator import attrgetter, is_
 from typing import Any
 
 import ormsgpack
-from ormsgpack import packb
+from langchain_core.messages import BaseMessage
+from ormsgpack import packb, unpackb
 
 from stepgraph.checkpoint.serde.messages import TAGS
+from stepgraph.checkpoint.serde.models import set_dict, set_extra, set_fields_set, set_private
 from stepgraph.checkpoint.serde.packer import pack
 from stepgraph.errors import UnsavableValueError
 
@@ -30,10 +34,12 @@ _CONVERT_NOTHING = (
 )
 _IMMUTABLE = frozenset({str, bytes, int, bool, float, type(None)})
 _MESSAGES = frozenset(TAGS)
+_CHAT_MESSAGES = frozenset(kind for kind in TAGS if issubclass(kind, BaseMessage))
 _BINARY = frozenset({bytes, bytearray, memoryview})
 _CONTAINERS = frozenset({dict, list})
 _FEW = 4
 
+_fields_of = attrgetter("__dict__")  # Three times as fast as `vars`.
 _given_of = attrgetter("__pydantic_fields_set__")
 _extra_of = attrgetter("__pydantic_extra__")
 
@@ -101,13 +107,34 @@ def _match_together(values: Sequence[Any], copies: list[Any]) -> bool:
             return False
         if givens != (*map(_given_of, values),) or any(map(_extra_of, values)):
             return False
-        values = [*map(vars, values)]
+        values = [*map(_fields_of, values)]
     try:
         data: bytes = packb(values, None, _CONVERT_NOTHING)
     except TypeError:
         return False
     header = 1 if len(values) < 2**4 else 3 if len(values) < 2**16 else 5
     return data[header:] == b"".join(encodings)
+
+
+def messages_from(copies: list[Any]) -> list[Any] | None:
+    """Make new messages from their snapshots, or return `None` if not all are of plain messages.
+
+    Every loop here runs in C, which makes this about twice as fast as decoding what was stored.
+    """
+    if {*map(type, copies)} != {tuple}:
+        return None
+    kinds, givens, encodings = zip(*copies, strict=True)
+    if not _CHAT_MESSAGES.issuperset(kinds):
+        return None
+    messages = [*map(object.__new__, kinds)]
+    for setter, values in (
+        (set_dict, unpackb(b"".join([b"\xdd", len(copies).to_bytes(4), *encodings]))),
+        (set_fields_set, map(set.copy, givens)),
+        (set_extra, map(dict.copy, repeat({}))),
+        (set_private, repeat(None)),
+    ):
+        deque(map(setter, messages, values), maxlen=0)
+    return messages
 
 
 def _packed(value: Any) -> list[bytes]:

@@ -1,0 +1,175 @@
+"""Whether a long thread costs more than a short one: `python -m benchmarks.threads`.
+
+Turns in a short and a long thread alternate, so that noise falls on both. LangGraph does the same
+work beside it, where it can.
+"""
+
+import sqlite3
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from random import Random
+from statistics import median
+from time import perf_counter
+from typing import Any, TypedDict
+from uuid import uuid4
+
+from langchain_core.messages import AIMessage, HumanMessage
+
+from stepgraph.checkpoint import open_saver
+from stepgraph.checkpoint.serving import ServedThreads
+
+SHORT, LONG = 100, 10_000
+THREAD: Any = {"configurable": {"thread_id": "1"}, "recursion_limit": 100_000}
+
+_chance = Random(0)
+
+
+def text(length: int = 96) -> str:
+    return _chance.randbytes(length // 2).hex()
+
+
+def chat(package: str, saver: Any, messages: int) -> Callable[[], None]:
+    """Return a function that takes a turn in a thread that has this many messages."""
+    graphs = import_module(f"{package}.graph")
+    builder = graphs.StateGraph(graphs.MessagesState).add_edge(graphs.START, "reply")
+    builder.add_node("reply", lambda _: {"messages": [AIMessage(text(200), id=str(uuid4()))]})
+    graph = builder.compile(checkpointer=saver)
+
+    def say(count: int = 1) -> None:
+        nonlocal messages
+        said = [HumanMessage(text(200)) for _ in range(count)]
+        assert len(graph.invoke({"messages": said}, THREAD)["messages"]) == messages + count + 1
+        messages += count + 1
+
+    wanted, messages = messages, 0
+    while messages < wanted:
+        say(min(wanted // 10, 500) - 1)
+    for _ in range(5):
+        say()
+    return say
+
+
+def turn_times(package: str, open_one: Callable[[], Any], rounds: int) -> list[float]:
+    """Return the median seconds of a turn in a short thread and in a long one."""
+    turns = [chat(package, open_one(), length) for length in (SHORT, LONG)]
+    times: list[list[float]] = [[], []]
+    for _ in range(rounds):
+        for turn, own in zip(turns, times, strict=True):
+            started = perf_counter()
+            turn()
+            own.append(perf_counter() - started)
+    return [median(own) for own in times]
+
+
+def turns(folder: Path) -> Iterator[bool]:
+    """Print each line, and yield whether it met its target."""
+    with ExitStack() as opened:
+
+        def ours(**options: Any) -> Any:
+            return opened.enter_context(open_saver(folder / uuid4().hex, **options))
+
+        def served() -> Any:
+            ServedThreads(saver := ours()).recycle_objects()
+            return saver
+
+        print(f"{'a turn on SQLite, in ms':<34}{SHORT:>9,}{LONG:>9,}{'ratio':>8}{'limit':>7}")
+        for title, package, open_one, rounds, limit in [
+            ("immutable_messages=True", "stepgraph", lambda: ours(immutable_messages=True), 25, 2),
+            ("as the server runs it", "stepgraph", served, 25, None),
+            ("no option", "stepgraph", ours, 25, None),
+            ("LangGraph", "langgraph", lambda: langgraph_saver(folder, opened), 3, None),
+        ]:
+            short, long = turn_times(package, open_one, rounds)
+            met = limit is None or long / short <= limit
+            figures = f"{short * 1e3:>9.2f}{long * 1e3:>9.2f}{long / short:>8.2f}{limit or '':>7}"
+            print(f"{title:<34}{figures}{'' if met else '  missed'}", flush=True)
+            yield met
+
+
+def langgraph_saver(folder: Path, opened: ExitStack) -> Any:
+    connection = sqlite3.connect(folder / uuid4().hex, check_same_thread=False)
+    opened.enter_context(closing(connection))
+    return import_module("langgraph.checkpoint.sqlite").SqliteSaver(connection)
+
+
+@dataclass
+class Report:
+    lines: list[str]
+
+
+def inserted(sequence: Any, new: Any) -> Any:
+    place = _chance.randrange(len(sequence) + 1)
+    return sequence[:place] + new + sequence[place:]
+
+
+def one_file_longer(files: dict[str, str]) -> dict[str, str]:
+    name = f"{_chance.randrange(20)}.txt"
+    return files | {name: files.get(name, "") + text()}
+
+
+# A first value, and what each step does to it.
+CHANGES: dict[str, tuple[Any, Callable[[Any], Any]]] = {
+    "append to a list": ([], lambda old: [*old, text()]),
+    "insert into a list": ([], lambda old: inserted(old, [text()])),
+    "append to a string": ("", lambda old: old + text()),
+    "insert into a string": ("", lambda old: inserted(old, text())),
+    "add to a set": (set(), lambda old: old | {text()}),
+    "append inside a dataclass": (Report([]), lambda old: Report([*old.lines, text()])),
+    "append inside a list's item": ([{"b": []}], lambda old: [{"b": [*old[0]["b"], text()]}]),
+    "append to one of 20 files": ({}, one_file_longer),
+}
+
+
+class Work(TypedDict):
+    steps: int
+    value: Any
+
+
+def stored_bytes(package: str, change: str, steps: int) -> int:
+    """Return the size of a SQLite file after a loop of this many steps."""
+    first, edit = CHANGES[change]
+    graphs = import_module(f"{package}.graph")
+    builder = graphs.StateGraph(Work).add_edge(graphs.START, "edit")
+    builder.add_node("edit", lambda old: {"steps": old["steps"] + 1, "value": edit(old["value"])})
+    builder.add_conditional_edges("edit", lambda new: "edit" if new["steps"] < steps else [])
+    with tempfile.TemporaryDirectory() as folder:
+        with ExitStack() as opened:
+            if package == "langgraph":
+                saver = langgraph_saver(Path(folder), opened)
+            else:
+                saver = opened.enter_context(open_saver(Path(folder) / "threads.db"))
+            saver.conn.execute("PRAGMA synchronous = OFF")
+            graph = builder.compile(checkpointer=saver)
+            last = graph.invoke({"steps": 0, "value": first}, THREAD)
+            assert package == "langgraph" or graph.get_state(THREAD).values == last
+        return sum(file.stat().st_size for file in Path(folder).iterdir())
+
+
+def sizes() -> Iterator[bool]:
+    print(f"\n{'bytes, 100 to 1,000 steps':<34}{'MB':>9}{'ratio':>9}{'limit':>7}   LangGraph")
+    for change in CHANGES:
+        few, many, their_few, their_many = (
+            stored_bytes(package, change, steps)
+            for package in ("stepgraph", "langgraph")
+            for steps in (100, 1000)
+        )
+        met = many / few <= 12
+        theirs = f"{their_many / 1e6:>7.1f} MB, ratio {their_many / their_few:.0f}"
+        ours = f"{many / 1e6:>9.2f}{many / few:>9.1f}{12:>7}"
+        print(f"{change:<34}{ours}{theirs}{'' if met else '  missed'}", flush=True)
+        yield met
+
+
+def main() -> int:
+    with tempfile.TemporaryDirectory() as folder:
+        results = [*turns(Path(folder)), *sizes()]
+    return int(not all(results))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
