@@ -149,8 +149,8 @@ const scenes = {
   async "shows a run's error"() {
     const page = await open();
     await page.say("boom");
-    await page.shows(["human: boom"]);
     await eventually(() => assert.equal(page.stream.error?.message, "ValueError: boom requested"));
+    await eventually(() => assert.deepEqual([page.lines()[0], page.stream.isLoading], ["human: boom", false]));
   },
 };
 
