@@ -9,7 +9,16 @@ from typing import Annotated
 
 import typer
 
-from stepgraph.cli import analysis, maintenance, pictures, running, serving, switching, threads
+from stepgraph.cli import (
+    analysis,
+    deploying,
+    maintenance,
+    pictures,
+    running,
+    serving,
+    switching,
+    threads,
+)
 from stepgraph.cli.failures import reported
 from stepgraph.version import __version__
 
@@ -38,7 +47,7 @@ def _top(
     """Run, inspect and serve stateful agents written as graphs."""
 
 
-for module in (running, switching, serving, threads, analysis, pictures, maintenance):
+for module in (running, switching, serving, deploying, threads, analysis, pictures, maintenance):
     module.register(app)
 
 
