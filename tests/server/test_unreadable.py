@@ -53,13 +53,17 @@ def test_any_value_has_a_form_that_clients_parse(value, shown):
 def test_a_search_survives_a_thread_that_the_library_wrote(server, client, odd):
     thread, mark = uuid4().hex, {"mark": uuid4().hex}
     healthy = client.threads.create(metadata=mark)["thread_id"]
-    metadata = {"graph_id": "mirror"}
+    metadata = {"graph_id": "mirror", "sound": "😀", **mark}
+    if not isinstance(odd, int):  # The saver refuses such a number in metadata.
+        metadata["odd"] = odd
     with open_saver(server.db) as saver:
         config = {"configurable": {"thread_id": thread}, "metadata": metadata}
         mirror.copy({"checkpointer": saver}).update_state(config, {"seen": {"odd": odd}}, "look")
     try:
         assert len(client.threads.search(ids=[thread, healthy])) == 2
-        assert [each["thread_id"] for each in client.threads.search(metadata=mark)] == [healthy]
+        assert healthy in [each["thread_id"] for each in client.threads.search(metadata=mark)]
+        assert client.threads.count(metadata={"absent": True}) == 0
+        assert client.threads.get(thread)["metadata"]["sound"] == "😀"
         assert "odd" in client.threads.get_state(thread)["values"]["seen"]
     finally:
         client.threads.delete(thread)

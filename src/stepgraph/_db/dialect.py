@@ -30,6 +30,14 @@ _WORDS: Final = {
     "$GREATEST": ("max", "greatest"),
     # Whether the column `metadata` contains the JSON in a parameter. The server defines `holds`.
     "$METADATA_CONTAINS": ("holds(metadata, ?)", "metadata::jsonb @> %s::jsonb"),
+    # The metadata of the head `h`. Python's JSON may hold a NaN or half of a surrogate pair, and
+    # Postgres would fail a whole search on the one thread that has them.
+    "$HEAD_METADATA": (
+        "h.metadata",
+        r"""regexp_replace(
+            regexp_replace(h.metadata, '(?<!\\)":(NaN|-?Infinity)(?=[,}])', '":null', 'g'),
+            '\\ud[89ab]..(?!\\ud[c-f])|(?<!\\ud[89ab]..)\\ud[c-f]..', '\\ufffd', 'g')""",
+    ),
 }
 _TOKEN: Final = re.compile(r"'[^']*'|\?|@\.|@(?=[a-z])|\$[A-Z_]+")
 

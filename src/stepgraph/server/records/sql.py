@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from asyncio import wrap_future
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextvars import copy_context
@@ -178,4 +179,4 @@ def _holds(stored: str, part: str) -> bool:
     try:
         return contains(msgspec.json.decode(stored), _parsed(part))
     except msgspec.DecodeError:  # The library's metadata may hold a NaN.
-        return False
+        return contains(json.loads(stored), _parsed(part))

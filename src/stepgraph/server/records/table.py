@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Sequence
 from dataclasses import fields
 from datetime import UTC, datetime, timedelta
 from typing import Any, Final, Generic, NamedTuple, TypeVar, cast
-
-from pydantic_core import from_json
 
 from stepgraph._db.dialect import marks
 from stepgraph._json import dumps
@@ -78,7 +77,7 @@ class Table(Generic[Record]):
         return self._record(*values)
 
     def _decoded(self, name: str, text: str) -> Any:
-        value = from_json(text)
+        value = json.loads(text)  # Unlike the faster parsers, it reads all that the library writes.
         try:
             return current_cipher.get().unseal(value) if name in self._encrypted else value
         except DecryptionError:

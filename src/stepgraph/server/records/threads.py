@@ -108,6 +108,7 @@ class Lifetime(NamedTuple):
         return cls(int(minutes * 60 * SECOND) if minutes else None, strategy)
 
 
+_FOR_EVER: Final = Lifetime()
 THREAD_ROWS: Final = Table("@server_threads", ThreadRow, "thread", json=["metadata"])
 
 _SAVED_STATUS: Final = (
@@ -128,7 +129,7 @@ _THREADS: Final = Table(
         s.ttl, s.ttl_strategy, s.run_priority, s.fairness_group
     FROM @server_threads s LEFT JOIN @threads h ON h.thread_id = s.thread_id
     UNION ALL
-    SELECT h.thread_id, h.created, h.updated, h.metadata, {_SAVED_STATUS}, 0,
+    SELECT h.thread_id, h.created, h.updated, $HEAD_METADATA, {_SAVED_STATUS}, 0,
         CAST(NULL AS bigint), NULL, h.checkpoint_id, h.updated,
         CAST(NULL AS bigint), 'delete', CAST(NULL AS integer), NULL
     FROM @threads h
@@ -200,7 +201,7 @@ def head(query: Query, thread_id: str) -> Head | None:
     return read_head(query, thread_id)
 
 
-def new_row(thread_id: str, metadata: dict[str, Any], lifetime: Lifetime) -> ThreadRow:
+def new_row(thread_id: str, metadata: dict[str, Any], lifetime: Lifetime = _FOR_EVER) -> ThreadRow:
     """Return the row of a thread that is made now."""
     now, (ttl, strategy) = time_ns(), lifetime
     expires = ttl and now + ttl
