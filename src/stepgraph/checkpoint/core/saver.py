@@ -51,6 +51,7 @@ class Saver(Operations):
     `MessageEditedError`, and nothing is gained in speed.
     """
 
+    _journal_class = NativeJournal
     _fence: Fence | None = None  # Set on the copies that `ServedThreads.fenced` returns.
 
     def __init__(
@@ -76,7 +77,7 @@ class Saver(Operations):
 
     def _root(self, thread_id: str, namespace: str, guarded: bool = True) -> NativeJournal:
         writer = Writer(self._storage, thread_id, guarded, self._fence)
-        return NativeJournal(writer, self._codec(), namespace, self._recent)
+        return self._journal_class(writer, self._codec(), namespace, self._recent)
 
     def _in_run(self) -> tuple[OverrideCaller | None, Call | None]:
         """If a run called an override that called us, return that run and its current write."""

@@ -38,6 +38,7 @@ _IN_NAMESPACE = "thread_id = ? AND checkpoint_ns = ?"
 class Tables(ABC):
     """The tables of one database."""
 
+    checkpoints: ClassVar[str] = "@.checkpoints"
     writes: ClassVar[str]
     blob_column: ClassVar[str]
     definitions: ClassVar[dict[str, str]]
@@ -142,6 +143,7 @@ class _SqliteTables(Tables):
 
 
 class _PostgresTables(Tables):
+    blobs: ClassVar[str] = "@.checkpoint_blobs"
     writes = "checkpoint_writes"
     blob_column = "blob"
     definitions: ClassVar = {
@@ -158,12 +160,12 @@ class _PostgresTables(Tables):
     def read_checkpoints(
         self, where: str, parameters: list[str], load: Load
     ) -> Iterator[tuple[str | None, dict[str, Any], Any]]:
-        select = "SELECT parent_checkpoint_id, checkpoint, metadata::text FROM @.checkpoints"
+        select = f"SELECT parent_checkpoint_id, checkpoint, metadata::text FROM {self.checkpoints}"
         rows = self.db.execute(f"{select} WHERE {where}", *parameters)
         rows.sort(key=lambda row: row[1]["id"])
         wanted = {(k, str(v)) for row in rows for k, v in row[1]["channel_versions"].items()}
         blobs = self.db.execute(
-            f"SELECT channel, version, type, blob FROM @.checkpoint_blobs WHERE {_IN_NAMESPACE}"
+            f"SELECT channel, version, type, blob FROM {self.blobs} WHERE {_IN_NAMESPACE}"
             " AND (channel, version) IN (SELECT * FROM unnest(?::text[], ?::text[]))",
             *[*parameters[:2], [name for name, _ in wanted], [version for _, version in wanted]],
         )
@@ -201,9 +203,28 @@ class _PostgresTables(Tables):
         )
 
 
+class _ShallowTables(_PostgresTables):
+    """Those of `ShallowPostgresSaver`: one checkpoint a namespace, and no id columns."""
+
+    checkpoints = """(SELECT *, checkpoint ->> 'id' AS checkpoint_id, NULL AS parent_checkpoint_id
+        FROM @.checkpoints) AS latest"""
+    blobs = """(SELECT b.*, c.checkpoint -> 'channel_versions' ->> b.channel AS version
+        FROM @.checkpoint_blobs b JOIN @.checkpoints c USING (thread_id, checkpoint_ns)) AS last"""
+
+    def create(self) -> None:
+        raise StorageError(
+            f"{self.db.name} has the tables of LangGraph's shallow saver, which cannot hold a "
+            "history. Export to another database or schema."
+        )
+
+
 def tables_of(db: SqlDatabase) -> Tables:
     """Return LangGraph's tables in `db`, whether or not they exist."""
-    return _PostgresTables(db) if isinstance(db, Postgres) else _SqliteTables(db)
+    if not isinstance(db, Postgres):
+        return _SqliteTables(db)
+    columns = db.columns("checkpoints")
+    is_shallow = "checkpoint_ns" in columns and "checkpoint_id" not in columns
+    return _ShallowTables(db) if is_shallow else _PostgresTables(db)
 
 
 def _number(version: Any) -> Any:
@@ -236,7 +257,9 @@ class TheirThread(Thread):
         self._tables = tables
         self._load = load
         self.index = {}
-        select = "SELECT checkpoint_ns, checkpoint_id FROM @.checkpoints WHERE thread_id = ?"
+        select = (
+            f"SELECT checkpoint_ns, checkpoint_id FROM {tables.checkpoints} WHERE thread_id = ?"
+        )
         for namespace, checkpoint_id in sorted(tables.db.execute(select, thread_id)):
             self.index.setdefault(namespace, []).append(checkpoint_id)
 
