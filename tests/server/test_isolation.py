@@ -9,6 +9,7 @@ from uuid import uuid4
 
 import pytest
 
+from stepgraph.checkpoint import open_saver
 from stepgraph.server.app import ROUTERS
 from tests.server.harness import PATIENCE, refused
 
@@ -135,6 +136,25 @@ def test_a_threads_stream_ends_with_the_thread(guarded, bob, next_owner, request
         other.threads.create(thread_id=thread)
         list(other.runs.stream(thread, "approval", input={"order": SECRET}))
         assert SECRET.encode() not in reply.read()
+
+
+@pytest.mark.parametrize("route", ["stream", "stream/events"])
+def test_the_next_owner_of_an_id_cannot_replay_its_earlier_events(guarded, ann, bob, route):
+    thread = ann.threads.create()["thread_id"]
+    list(ann.runs.stream(thread, "approval", input={"order": SECRET}))
+    with open_saver(guarded.db) as saver:  # A script does not know of the server's events.
+        saver.delete_thread(thread)
+    bob.threads.create(thread_id=thread)
+    list(bob.runs.stream(thread, "approval", input={"order": "his-own"}))
+    method, body = (
+        ("GET", None) if route == "stream" else ("POST", {"channels": ["values"], "since": 0})
+    )
+    with (
+        guarded.http(Authorization="Bearer bob", **{"Last-Event-ID": "-"}) as http,
+        http.stream(method, f"/threads/{thread}/{route}", json=body) as reply,
+    ):
+        first = next(line for line in reply.iter_lines() if '"order"' in line)
+    assert "his-own" in first
 
 
 @pytest.mark.parametrize("route", ["stream", "runs/{}/stream", "runs/{}/join"])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from time import time_ns
 from typing import Any, Final, NamedTuple
 
@@ -87,6 +87,11 @@ class Thread:
             "fairness_group": self.fairness_group,
         }
 
+    @property
+    def first_turn(self) -> int:
+        """Its runs' turns start here. Earlier events are those of a deleted thread with its id."""
+        return _first_clock(self.created) + 1
+
     def shown_ttl(self) -> dict[str, Any] | None:
         """Return the thread's lifetime, if it has one."""
         if self.ttl is None:
@@ -94,6 +99,10 @@ class Thread:
         expires_at = self.expires and as_time(self.expires)
         minutes = self.ttl / (60 * SECOND)
         return {"strategy": self.ttl_strategy, "ttl_minutes": minutes, "expires_at": expires_at}
+
+
+def _first_clock(created: int) -> int:
+    return created // 10**6
 
 
 class Lifetime(NamedTuple):
@@ -204,8 +213,8 @@ def head(query: Query, thread_id: str) -> Head | None:
 def new_row(thread_id: str, metadata: dict[str, Any], lifetime: Lifetime = _FOR_EVER) -> ThreadRow:
     """Return the row of a thread that is made now."""
     now, (ttl, strategy) = time_ns(), lifetime
-    expires = ttl and now + ttl
-    return ThreadRow(thread_id, now, now, metadata, ttl=ttl, expires=expires, ttl_strategy=strategy)
+    row = ThreadRow(thread_id, now, now, metadata, clock=_first_clock(now))
+    return replace(row, ttl=ttl, expires=ttl and now + ttl, ttl_strategy=strategy)
 
 
 def create(query: Query, row: ThreadRow) -> bool:
@@ -221,9 +230,8 @@ def lock(query: Query, thread_id: str) -> ThreadRow | None:
     if row := THREAD_ROWS.get(query, lock=True, thread_id=thread_id):
         return row
     if found := get(query, thread_id):
-        THREAD_ROWS.insert(
-            query, ThreadRow(thread_id, found.created, found.updated, found.metadata)
-        )
+        row = ThreadRow(thread_id, found.created, found.updated, found.metadata)
+        THREAD_ROWS.insert(query, replace(row, clock=_first_clock(found.created)))
     return THREAD_ROWS.get(query, lock=True, thread_id=thread_id)
 
 

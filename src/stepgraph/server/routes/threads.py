@@ -261,6 +261,7 @@ async def stream_thread(
     """Stream the events of all of a thread's runs, from now on."""
     thread = await caller.thread(thread_id)
     cursor = await following.thread_cursor(caller.server, thread_id, last_event_id)
+    cursor = max(cursor, (thread.first_turn, 0))
     modes = stream_modes or stream_mode or ["run_modes"]
     events = following.thread_stream(caller, thread_id, cursor, modes)
     return StreamedResponse(

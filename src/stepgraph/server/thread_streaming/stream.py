@@ -37,6 +37,7 @@ async def event_stream(
     """Yield server-sent events until the thread is deleted."""
     server, thread_id = access.server, thread.thread_id
     reader = _Reader(access, thread_id, subscription)
+    reader.cursor = max(reader.cursor, (thread.first_turn, 0))
     with server.signals.watch(signals.streamed(thread_id)) as watch:
         if subscription.since is None and (frames := await reader.start_at_latest_run()):
             yield frames
