@@ -7,6 +7,7 @@ from langchain_core.messages import (
     ChatMessage,
     HumanMessage,
     RemoveMessage,
+    ToolMessage,
 )
 from langgraph.graph import message as oracle
 
@@ -96,3 +97,16 @@ def test_bad_arguments_are_named():
 def test_input_ids_are_the_ones_langgraph_derives():
     run_id = "1ef4f797-8335-6428-8001-8a1503f9b875"
     assert input_message_id(run_id, "messages", 2) == oracle.input_message_id(run_id, "messages", 2)
+
+
+def test_the_openai_format_changes_only_content_and_tool_calls():
+    use = {"type": "tool_use", "id": "c1", "name": "look", "input": {}}
+    result = {"type": "tool_result", "tool_use_id": "c1", "content": "found"}
+    asking = AIMessage([use], id="a", additional_kwargs={"card": 1}, response_metadata={"n": 2})
+    failed = ToolMessage("no", id="b", tool_call_id="c0", status="error", artifact=[3])
+    mixed = HumanMessage([{"type": "text", "text": "and"}, result], id="c", mood="calm")
+    a, b, c, split = add_messages([asking, failed], [mixed], format="langchain-openai")
+    assert (a.additional_kwargs, a.response_metadata) == ({"card": 1}, {"n": 2})
+    assert (a.tool_calls[0]["name"], asking.content) == ("look", [use])
+    assert (b, c.content, c.mood) == (failed, "and", "calm")
+    assert (split.content, len({a.id, b.id, c.id, split.id})) == ("found", 4)

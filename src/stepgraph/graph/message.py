@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import uuid
+from collections.abc import Callable, Iterator
 from functools import partial
 from operator import attrgetter
 from typing import Annotated, Any, Final, Literal, TypeAlias, overload
-from uuid import uuid4
 
 from langchain_core.messages import (
     AIMessage,
@@ -78,7 +78,19 @@ def add_messages(left: Any = None, right: Any = None, *, format: Format = None) 
         return merged
     if format != "langchain-openai":
         raise ValueError(f"add_messages knows only format='langchain-openai', not {format!r}.")
-    return convert_to_messages(convert_to_openai_messages(merged, include_id=True))
+    return [each for message in merged for each in _in_openai_format(message)]
+
+
+def _in_openai_format(message: BaseMessage) -> Iterator[BaseMessage]:
+    """Yield a message with its content rewritten, and any tool results that were split from it."""
+    parts = convert_to_messages(convert_to_openai_messages([message]))
+    for number, part in enumerate(parts):
+        part.id = f"{message.id}-{number}" if number else message.id
+        if part.type == message.type and not number:
+            # Only these fields have a format. The conversion would drop most of the others.
+            names = ("content", "tool_calls") if isinstance(part, AIMessage) else ("content",)
+            part = message.model_copy(update={name: getattr(part, name) for name in names})
+        yield part
 
 
 def _whole_messages(value: Any) -> list[BaseMessage]:
@@ -91,7 +103,7 @@ def _whole_messages(value: Any) -> list[BaseMessage]:
 def _give_ids(messages: list[BaseMessage]) -> None:
     for message in messages:
         if message.id is None:
-            message.id = str(uuid4())
+            message.id = str(uuid.uuid4())
 
 
 def _removes(message: BaseMessage) -> bool:
