@@ -8,7 +8,13 @@ import pytest
 from pydantic import BaseModel, Field, ValidationError
 from typing_extensions import TypedDict
 
-from stepgraph.channels import AnyValue, EphemeralValue, Topic, UntrackedValue
+from stepgraph.channels import (
+    AnyValue,
+    BinaryOperatorAggregate,
+    EphemeralValue,
+    Topic,
+    UntrackedValue,
+)
 from stepgraph.errors import InvalidUpdateError
 from stepgraph.graph import END, START, StateGraph
 from stepgraph.managed import IsLastStep, RemainingSteps
@@ -222,3 +228,13 @@ def test_the_input_is_left_as_it_was(run):
     given = {"log": ["in"]}
     assert run(chain(a=says("a")).compile(), given) == {"log": ["in", "a"]}
     assert given == {"log": ["in"]}
+
+
+def test_two_channels_with_different_lambdas_keep_their_own():
+    class Scores(TypedDict):
+        total: Annotated[int, BinaryOperatorAggregate(int, lambda old, new: old + new)]
+        best: Annotated[int, BinaryOperatorAggregate(int, lambda old, new: max(old, new))]
+
+    builder = StateGraph(Scores).add_node("play", lambda _: {"total": 2, "best": 2})
+    result = builder.add_edge(START, "play").compile().invoke({"total": 3, "best": 3})
+    assert result == {"total": 5, "best": 3}

@@ -84,8 +84,9 @@ class Cell(BaseChannel[Value, Any, Any]):
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and self._settings() == other._settings()
 
-    def __hash__(self) -> int:
-        return hash(type(self))
+    # `typing` caches `Annotated[...]` by hash. It would hand one key the channel of an earlier,
+    # equal declaration, with that one's lambda or settings.
+    __hash__ = None  # type: ignore[assignment]
 
     def _settings(self) -> object:
         """What two declarations of one key must agree on."""
