@@ -99,15 +99,15 @@ class RunnableCallable(Runnable[Any, Any]):
         """Call the function."""
         func = self._sync_function()
 
-        def call(input: Any, config: RunnableConfig) -> Any:
-            args, named = self._arguments(input, config, kwargs)
+        def call(input: Any) -> Any:  # As in LangGraph, it gets the caller's config, not a child.
+            args, named = self._arguments(input, config or {}, kwargs)
             return func(*args, **named)
 
         config = config or ensure_config()
         if self.trace:
             result = self._call_with_config(cast(Any, call), input, self._tagged(config))
         else:
-            result = call(input, config)
+            result = call(input)
         return result.invoke(input, config) if self._defers_to(result) else result
 
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
@@ -116,15 +116,15 @@ class RunnableCallable(Runnable[Any, Any]):
         if afunc is None:
             return await run_in_executor(config, self.invoke, input, config, **kwargs)
 
-        async def call(input: Any, config: RunnableConfig) -> Any:
-            args, named = self._arguments(input, config, kwargs)
+        async def call(input: Any) -> Any:
+            args, named = self._arguments(input, config or {}, kwargs)
             return await afunc(*args, **named)
 
         config = config or ensure_config()
         if self.trace:
             result = await self._acall_with_config(cast(Any, call), input, self._tagged(config))
         else:
-            result = await call(input, config)
+            result = await call(input)
         return await result.ainvoke(input, config) if self._defers_to(result) else result
 
     def _defers_to(self, result: Any) -> bool:

@@ -87,3 +87,24 @@ def test_helpers_give_what_langgraphs_give():
     task = (SimpleNamespace(id="1", name="n"), writes), ["a", "b"]
     theirs = import_module("langgraph.pregel.debug")
     assert [*_debug.map_debug_task_results(*task)] == [*theirs.map_debug_task_results(*task)]
+
+
+def test_whoever_wraps_runnable_seq_sees_every_node():
+    assert python("""
+        import asyncio
+        from langgraph._internal._runnable import RunnableSeq
+        from langgraph.graph import START, StateGraph
+
+        def wrap(name):
+            method = getattr(RunnableSeq, name)
+            def wrapper(self, input, config):
+                print(name, self.steps[0].name, config["metadata"]["langgraph_step"], input)
+                return method(self, input, config)
+            setattr(RunnableSeq, name, wrapper)
+
+        builder = StateGraph(dict).add_node("add", lambda state, config: {"n": state["n"] + 1})
+        graph = builder.add_edge(START, "add").compile()
+        graph.invoke({"n": 0})
+        wrap("invoke"), wrap("ainvoke")
+        print(graph.invoke({"n": 1}), asyncio.run(graph.ainvoke({"n": 2})))
+    """) == ["invoke add 1 {'n': 1}", "ainvoke add 1 {'n': 2}", "{'n': 2} {'n': 3}"]

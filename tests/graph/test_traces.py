@@ -1,5 +1,9 @@
 """What tracers and `astream_events` are told of chains, tasks and trace policies."""
 
+import asyncio
+import itertools
+import re
+from functools import partial
 from typing import TypedDict
 
 import pytest
@@ -8,9 +12,12 @@ from langchain_core.output_parsers import StrOutputParser
 from langchain_core.runnables import RunnableLambda
 from langchain_core.tracers.run_collector import RunCollectorCallbackHandler
 
+from stepgraph.checkpoint.memory import InMemorySaver
 from stepgraph.func import entrypoint, task
-from stepgraph.graph import START, StateGraph
-from stepgraph.types import TracePolicy
+from stepgraph.graph import END, START, StateGraph
+from stepgraph.pregel import Pregel
+from stepgraph.types import Command, TracePolicy, interrupt
+from stepgraph.utils.runnable import RunnableCallable
 
 
 class State(TypedDict):
@@ -90,3 +97,39 @@ def test_a_model_in_a_nested_task_streams_under_its_graph(subgraphs):
 
     parts = workflow.stream(1, stream_mode="messages", subgraphs=subgraphs, version="v2")
     assert [(part["ns"], part["data"][0].content) for part in parts] == [((), "word")]
+
+
+@pytest.mark.parametrize(("trace", "names"), [(True, ["pick"]), (False, [])])
+def test_a_router_has_a_run_unless_it_asks_for_none(trace, names):
+    router = RunnableCallable(lambda state: END, name="pick", trace=trace)
+    builder = StateGraph(State).add_node("node", lambda state: {}).add_edge(START, "node")
+    _, node = traced(builder.add_conditional_edges("node", router).compile(), {"text": ""})
+    assert [run.name for run in node.child_runs] == names
+
+
+@pytest.mark.parametrize("version", ["v1", "v2"])
+@pytest.mark.parametrize("stream_mode", ["values", "updates"])
+async def test_invoke_goes_through_a_stream_that_is_wrapped(monkeypatch, version, stream_mode):
+    builder = StateGraph(State).add_node("write", lambda state: {"text": "draft"})
+    builder.add_node("ask", lambda state: {"text": interrupt("ok?")}).add_edge("write", "ask")
+    graph = builder.add_edge(START, "write").compile(InMemorySaver())
+    threads = itertools.count()
+
+    async def results():
+        found = []
+        for invoke in (partial(asyncio.to_thread, graph.invoke), graph.ainvoke):
+            config = {"configurable": {"thread_id": next(threads)}}
+            for input in ({"text": ""}, Command(resume="yes")):
+                found.append(await invoke(input, config, version=version, stream_mode=stream_mode))
+        return re.sub(r"id='\w+'", "", repr(found))
+
+    expected, seen = await results(), []
+    for name in ("stream", "astream"):
+
+        def wrapper(*args, name=name, method=getattr(Pregel, name), **kwargs):  # noqa: B008
+            seen.append(name)
+            return method(*args, **kwargs)
+
+        monkeypatch.setattr(Pregel, name, wrapper)
+    assert await results() == expected
+    assert seen == ["stream", "stream", "astream", "astream"]

@@ -51,6 +51,7 @@ EQUIVALENTS: dict[str, dict[str, str]] = {
     "_internal._runnable": {
         **_from("stepgraph.utils.runnable", "RunnableCallable RunnableLike"),
         **_from("stepgraph._runnable", "coerce_to_runnable is_async_callable"),
+        **_from("stepgraph.compat._sequence", "RunnableSeq _consume_aiter"),
     },
     "_internal._typing": _helpers("DeprecatedKwargs EMPTY_SEQ") | {"StateLike": "typing:Any"},
     "callbacks": {"GraphCallbacks": "langchain_core.callbacks:Callbacks"},
@@ -92,6 +93,7 @@ EQUIVALENTS: dict[str, dict[str, str]] = {
         **_from("stepgraph.prebuilt._request", "ContextT StateT"),
     },
     "pregel._checkpoint": _from("stepgraph.checkpoint.base", "copy_checkpoint empty_checkpoint"),
+    "pregel._loop": _from("stepgraph.compat._sequence", "PregelLoop"),
     "pregel._read": _from("stepgraph.engine.plan", "PregelNode"),
     "pregel.debug": {
         **_debug("COLOR_MAPPING TASK_NAMESPACE get_bolded_text get_colored_text rm_pregel_keys"),

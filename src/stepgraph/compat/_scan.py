@@ -37,8 +37,10 @@ class Finding(NamedTuple):
     message: str
 
 
+# Distributions that stepgraph replaces, or that it is itself built on.
 _REPLACED: Final = re.compile(
-    r"stepgraph|langgraph(-(prebuilt|sdk|cli|api|runtime.*|checkpoint(-(sqlite|postgres))?))?"
+    r"stepgraph|langchain-core|"
+    r"langgraph(-(prebuilt|sdk|cli|api|runtime.*|checkpoint(-(sqlite|postgres))?))?"
 )
 _SKIPPED_FOLDERS: Final = {"node_modules", "site-packages", "__pycache__"}
 _MODULE_PATH: Final = re.compile(r"langgraph(\.\w+)+")

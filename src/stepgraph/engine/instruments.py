@@ -59,6 +59,10 @@ class Instrument:
         """The root run has paused and is saved. `status` tells a breakpoint from a question."""
 
 
+PROCESS_WIDE: list[Callable[[Any], list[Instrument]]] = []
+"""Functions that are given every `Run` of this process, and return instruments to put innermost."""
+
+
 def wrapped(instruments: Sequence[Instrument], hook: str, work: Proceed, *args: Any) -> Any:
     """Return an awaitable of `work` inside each instrument's hook, the first outermost."""
     for instrument in reversed(instruments):

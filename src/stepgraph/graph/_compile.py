@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from copy import copy
 from dataclasses import replace
 from typing import Any, cast
 
@@ -146,7 +147,9 @@ class Compiler:
             )
             for name, (path, ends, own_schema) in branches.items():
                 keys, mapper = self._reader(own_schema or node_schema)
-                action = as_action(path)
-                traces_itself = action is not path or not isinstance(path, RunnableCallable)
-                router = Router(name, action, keys, mapper, ends, traces_itself)
+                is_traced_by_us = type(path) is RunnableCallable and path.trace and not path.tags
+                if is_traced_by_us:  # That is faster than its own `invoke`, and gives the same run.
+                    path = copy(path)
+                    vars(path)["trace"] = False
+                router = Router(name, as_action(path), keys, mapper, ends, not is_traced_by_us)
                 self.nodes[source].routers.append(router)

@@ -230,7 +230,7 @@ class StateGraph(GraphSpec, Generic[StateT, ContextT, InputT, OutputT]):
     def add_conditional_edges(self, source: str, path: StateNode, path_map: PathMap = None) -> Self:
         """After `source`, run what `path(state)` returns: nodes, `Send`s, or keys of `path_map`."""
         self._note_change()
-        router = coerce_to_runnable(path, name=None, trace=False)
+        router = coerce_to_runnable(path, name=None, trace=True)
         name = router.name or "condition"
         if name in self.branches[source]:
             raise ValueError(f"Node `{source}` already has a router named `{name}`.")

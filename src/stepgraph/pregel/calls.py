@@ -24,7 +24,7 @@ from stepgraph.constants import (
     INTERRUPT,
 )
 from stepgraph.engine.context import NodeContext
-from stepgraph.engine.instruments import wrapped
+from stepgraph.engine.instruments import PROCESS_WIDE, wrapped
 from stepgraph.engine.loop import execute
 from stepgraph.engine.plan import Keys
 from stepgraph.engine.ports import Driver
@@ -146,6 +146,8 @@ async def conduct(graph: GraphBase, run: Run, input: Any, stream: Stream | None)
         run.instruments = tracing.connect(run, graph.name, handlers)
     if factories := run.settings.config[CONF].get(CONFIG_KEY_INSTRUMENTS):
         run.instruments = [*(make(run) for make in factories), *run.instruments]
+    for instruments_for in PROCESS_WIDE:
+        run.instruments = [*run.instruments, *instruments_for(run)]
     if run.recorder is not None:
         run.recorder.instruments = run.instruments
     await wrapped(run.instruments, "run", partial(execute, run, input), input)

@@ -20,6 +20,7 @@ from stepgraph.pregel.base import Breakpoints, GraphBase
 from stepgraph.pregel.calls import Options
 from stepgraph.pregel.node_builder import NodeBuilder
 from stepgraph.pregel.threads import ThreadView
+from stepgraph.pregel.through_stream import OutputCollector
 from stepgraph.runtime import RunControl
 from stepgraph.types import Command, Durability, StateSnapshot, StateUpdate, StreamMode
 from stepgraph.typing import ContextT, InputT, OutputT, StateT
@@ -87,7 +88,12 @@ class Pregel(GraphBase[StateT, ContextT, InputT, OutputT]):
             context, stream_mode, print_mode, output_keys, interrupt_before, interrupt_after,
             durability, control, version, kwargs,
         )  # fmt: skip
-        return complete(calls.invoke(self, BlockingDriver(), input, config, options))
+        if type(self).stream is _STREAM and "stream" not in vars(self):
+            return complete(calls.invoke(self, BlockingDriver(), input, config, options))
+        output = OutputCollector(self, options)
+        for chunk in self.stream(input, config, **output.arguments):
+            output.add(chunk)
+        return output.result()
 
     async def ainvoke(
         self,
@@ -110,7 +116,12 @@ class Pregel(GraphBase[StateT, ContextT, InputT, OutputT]):
             context, stream_mode, print_mode, output_keys, interrupt_before, interrupt_after,
             durability, control, version, kwargs,
         )  # fmt: skip
-        return await calls.invoke(self, AsyncDriver(), input, config, options)
+        if type(self).astream is _ASTREAM and "astream" not in vars(self):
+            return await calls.invoke(self, AsyncDriver(), input, config, options)
+        output = OutputCollector(self, options)
+        async for chunk in self.astream(input, config, **output.arguments):
+            output.add(chunk)
+        return output.result()
 
     def stream(  # type: ignore[override]
         self,
@@ -269,6 +280,9 @@ class Pregel(GraphBase[StateT, ContextT, InputT, OutputT]):
             raise ValueError("This graph has no cache to clear.")
         known = (self.nodes[name] for name in names or self.nodes if name in self.nodes)
         return self.cache, list(map(cache_namespace, known))
+
+
+_STREAM, _ASTREAM = Pregel.stream, Pregel.astream  # As they are before anyone wraps them.
 
 
 def _without_v3(kwargs: dict[str, Any]) -> dict[str, Any]:
