@@ -47,9 +47,8 @@ class Access:
         self.headers = headers or {}
         self.server = server
         self.user = user
-        self.run_depth = (
-            0  # The `RunRecord.depth` of new runs: above 0 if the caller is itself a run.
-        )
+        # The `RunRecord.depth` of new runs: above 0 if the caller is itself a run.
+        self.run_depth = 0
 
     async def authorize(self, resource: str, action: str, value: dict[str, Any]) -> Filters:
         """Call the auth handler, which may deny the action, change `value` or return filters."""

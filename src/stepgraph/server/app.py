@@ -63,9 +63,8 @@ def _inside_custom_app(api: FastAPI, custom: CustomApp, server: Server) -> ASGIA
     custom.attach(api)
     if http.enable_custom_route_auth:  # Innermost, so it sees the path as middleware has left it.
         custom.app.user_middleware.append(Middleware(Authentication, server, routes))
-    return (
-        Authentication(custom, server, routes) if http.middleware_order == "auth_first" else custom
-    )
+    is_auth_first = http.middleware_order == "auth_first"
+    return Authentication(custom, server, routes) if is_auth_first else custom
 
 
 def create_api(server: Server, *, with_protocol: bool = True) -> FastAPI:

@@ -120,17 +120,13 @@ async def open_server(
         worker = Worker(server, jobs)
         stack.push_async_callback(server.dispatcher.close)
         await server.dispatcher.start(worker.execute_thread)
-        jobs_to_repeat = [
-            background.repeat(worker.stop_unwanted, server.signals, signals.CANCELLED)
+        jobs_due = (background.fire_crons, background.send_webhooks)
+        sweeps = (background.expire, background.sweep_threads)
+        repeated = [
+            background.repeat(partial(x, server), server.signals) for x in jobs_due + sweeps
         ]
-        for job in (
-            background.fire_crons,
-            background.send_webhooks,
-            background.expire,
-            background.sweep_threads,
-        ):
-            jobs_to_repeat.append(background.repeat(partial(job, server), server.signals))
-        for work in jobs_to_repeat:
+        repeated.append(background.repeat(worker.stop_unwanted, server.signals, signals.CANCELLED))
+        for work in repeated:
             stack.callback(asyncio.create_task(work).cancel)
         yield server, worker
 

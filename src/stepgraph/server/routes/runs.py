@@ -72,17 +72,9 @@ async def _follow(
         with suppress(Refusal):
             thread = await caller.thread(run.thread_id)
             pieces = caller.while_allowed(thread, pieces, FAREWELLS[media_type])
-    stop = partial(
-        following.cancel,
-        caller.server,
-        run.thread_id,
-        [run.run_id],
-        "interrupt",
-        "client disconnected",
-    )
-    return StreamedResponse(
-        pieces, media_type, _links(run, rejoin), stop if cancel_on_disconnect else None
-    )
+    cancel = partial(following.cancel, caller.server, run.thread_id, [run.run_id], "interrupt")
+    on_disconnect = partial(cancel, "client disconnected") if cancel_on_disconnect else None
+    return StreamedResponse(pieces, media_type, _links(run, rejoin), on_disconnect)
 
 
 async def _start(caller: Access, thread_id: str | None, body: RunCreate, key: Key) -> Response:
