@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from base64 import b64encode
 from contextlib import asynccontextmanager
 from uuid import uuid4
 
@@ -13,6 +14,7 @@ from a2a.helpers import get_data_parts, get_text_parts, new_data_part
 from a2a.types import TaskState
 from a2a.utils import errors
 
+from tests.server.app.tenants import encryption_with
 from tests.server.harness import PATIENCE
 from tests.server.local import serving
 
@@ -139,6 +141,16 @@ async def test_the_card_names_the_mount_prefix_and_the_api_key():
     card = reply.json()
     assert card["url"].startswith("http://localhost/api/a2a/")
     assert card["securitySchemes"]["api_key"]["apiKeySecurityScheme"]["name"] == "x-api-key"
+
+
+async def test_a_task_is_found_though_metadata_is_encrypted():
+    objects = {"handlers": encryption_with("blob", "json")}
+    async with serving({"encryption": {"path": "handlers"}}, objects=objects) as http:
+        http.headers["X-Encryption-Context"] = b64encode(b'{"tenant": "ann"}').decode()
+        config = ClientConfig(httpx_client=http, streaming=False)
+        echo = await create_client("http://localhost/a2a/echo", config)
+        task = await send(echo, new_data_part({"text": "a"}))
+    assert task.status.state == TaskState.TASK_STATE_COMPLETED
 
 
 async def test_a_task_and_its_context_are_their_users_alone(guarded):

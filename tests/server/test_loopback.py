@@ -1,16 +1,22 @@
 """`get_client()` with no URL, and `langgraph_sdk.cache`, inside a served graph."""
 
 import asyncio
+from base64 import b64encode
 from contextlib import ExitStack
 from datetime import timedelta
 from uuid import uuid4
 
+import httpx
 import pytest
 from pydantic import BaseModel
 
+from stepgraph.graph import START, StateGraph
 from stepgraph.server import limits
 from stepgraph.server.loopback.cache import cache_get, cache_set, swr
+from stepgraph.server.loopback.transport import LoopbackTransport
+from tests.server.app.tenants import KEYS, encryption_with
 from tests.server.harness import Server
+from tests.server.local import run, serving
 
 NEVER, HOUR = timedelta(0), timedelta(hours=1)
 
@@ -63,6 +69,27 @@ def test_a_graph_calls_as_its_runs_user(ann, bob, job):
     assert errand(ann, job, thread=thread)["owner"] == "ann"
     with pytest.raises(Exception, match="There is no thread"):
         errand(bob, job, thread=thread)
+
+
+def test_what_a_graph_stores_is_encrypted_for_its_runs_tenant(tmp_path):
+    async def make_thread(state):
+        http = httpx.AsyncClient(transport=LoopbackTransport(), base_url="http://api")
+        await http.post("/threads", json={"thread_id": "inner", "metadata": {"by": "ann"}})
+
+    def served(**options):
+        graphs = {"maker": StateGraph(dict).add_node(make_thread).add_edge(START, "make_thread")}
+        objects = {"handlers": encryption_with("blob", "json", **options)}
+        config = {"encryption": {"path": "handlers"}}
+        return serving(config, graphs=graphs, objects=objects, db=tmp_path / "a.db")
+
+    async def scenario():
+        async with served() as http:
+            http.headers["X-Encryption-Context"] = b64encode(b'{"tenant": "ann"}').decode()
+            await run(http, "maker", {"a": 1})
+        async with served(keys={"ann": KEYS["ann"]}) as http:
+            return (await http.get("/threads/inner")).json()
+
+    assert asyncio.run(scenario())["metadata"] == {"by": "ann"}
 
 
 def test_the_cache_outlives_a_run(client):

@@ -37,7 +37,7 @@ current_context: Final[ContextVar[dict[str, Any]]] = ContextVar("encryption_cont
 # The key that marks an encrypted JSON object.
 _MARK: Final = "__stepgraph_encrypted__"
 # The keys of metadata that the server itself sets and searches by.
-_SERVER_KEYS: Final = ("assistant_id", "created_by", "cron_id", "graph_id")
+_SERVER_KEYS: Final = ("a2a_task_id", "assistant_id", "created_by", "cron_id", "graph_id")
 
 
 class EncryptionError(Exception):

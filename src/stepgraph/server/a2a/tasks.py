@@ -115,8 +115,9 @@ class Tasks:
         task.status.CopyFrom(TaskStatus(state=state))
         task.status.timestamp.FromNanoseconds(run.updated)
         if said:
-            ids = {"message_id": run.run_id, "task_id": task.id, "context_id": task.context_id}
-            task.status.message.CopyFrom(Message(role=Role.ROLE_AGENT, parts=said, **ids))
+            message = Message(message_id=run.run_id, role=Role.ROLE_AGENT, parts=said)
+            message.task_id, message.context_id = task.id, task.context_id
+            task.status.message.CopyFrom(message)
         if state == TaskState.TASK_STATE_COMPLETED:
             output = parts.output_parts(await following.output_of(self._access, run))
             task.artifacts.append(Artifact(artifact_id=RESPONSE, name=RESPONSE, parts=output))

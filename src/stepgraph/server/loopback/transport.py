@@ -17,6 +17,7 @@ import httpx
 from starlette.types import ASGIApp, Message, Scope
 
 from stepgraph.server.access import ACCESS_KEY, Access
+from stepgraph.server.encryption import current_context
 from stepgraph.server.logs import logger
 from stepgraph.server.records.runs import DEPTHS
 from stepgraph.server.runs.current import current_run
@@ -117,7 +118,10 @@ class _Exchange(httpx.AsyncByteStream):
     async def start(self, make_app: Callable[[], ASGIApp], scope: Scope) -> Message:
         """Call the application, and return the start of its response."""
         # In an empty context: the request must not inherit the config of the node that sends it.
-        self._call = Context().run(
+        # It keeps only the encryption context, so that what it stores is its tenant's.
+        context = Context()
+        context.run(current_context.set, current_context.get({}))
+        self._call = context.run(
             asyncio.run_coroutine_threadsafe, self._serve(make_app, scope), self._loop
         )
         return await self._next()
