@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 import pytest
 from fastapi import APIRouter, FastAPI, Request
 from fastapi.middleware.cors import CORSMiddleware
+from fastapi.staticfiles import StaticFiles
 from langgraph_sdk import Auth
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
@@ -101,6 +102,15 @@ async def test_order_and_auth_of_custom_routes(order, protects):
         assert (await http.get("/ok")).status_code == 200
 
 
+async def test_files_mounted_at_the_root_do_not_hide_the_api(tmp_path):
+    (tmp_path / "index.html").write_text("front end")
+    app = project()[0]
+    app.mount("/", StaticFiles(directory=tmp_path, html=True))
+    async with serve(app) as http:
+        assert (await http.get("/")).text == "front end"
+        assert (await run(http, "echo", {"text": "a"}))["out"] == "A"
+
+
 async def test_disable_meta_covers_the_pages_that_fastapi_adds():
     async with serve(project()[0], disable_meta=True) as http:
         for path in "/docs", "/redoc", "/openapi.json":
@@ -128,6 +138,8 @@ async def test_a_webhook_may_be_a_route_of_the_app():
 
 
 WEB = """
+from contextlib import asynccontextmanager
+from langgraph_sdk import get_client
 from starlette.applications import Starlette
 from starlette.routing import WebSocketRoute
 
@@ -135,7 +147,12 @@ async def greet(socket):
     await socket.accept()
     await socket.send_text(socket.user.identity)
 
-app = Starlette(routes=[WebSocketRoute("/greet", greet)])
+@asynccontextmanager
+async def lifespan(app):
+    await get_client(headers={"Authorization": "Bearer ann"}).threads.create(thread_id="seeded")
+    yield
+
+app = Starlette(routes=[WebSocketRoute("/greet", greet)], lifespan=lifespan)
 """
 
 
@@ -156,6 +173,7 @@ def test_a_real_server_under_a_prefix(tmp_path):
             assert web.get(f"/api/v1/{page}", follow_redirects=True).status_code == 200
         with server.client(**ann) as client:
             client.http.client.base_url = f"{server.url}/api/v1"
+            assert client.threads.get("seeded")["metadata"] == {"owner": "ann"}
             parts = list(client.runs.stream(None, "echo", input={"text": "a"}))
             assert parts[-2].data["out"] == "A"
         address = f"ws://127.0.0.1:{server.port}/api/v1/greet"

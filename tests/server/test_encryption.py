@@ -6,15 +6,18 @@ import sqlite3
 from base64 import b64encode
 from contextlib import asynccontextmanager, closing
 
+import httpx
 import psycopg
 import pytest
 from langgraph_sdk.client import LangGraphClient
 
+from stepgraph.graph import START, StateGraph
 from stepgraph.server.errors import SetupError
+from stepgraph.server.loopback.transport import LoopbackTransport
 from tests.server.app.auth import auth
 from tests.server.app.tenants import KEYS, encryption_with
 from tests.server.harness import APP, Server, refused
-from tests.server.local import serving
+from tests.server.local import run, serving
 
 SECRET = "only-ann-knows"
 ANN, BOB = ({"Authorization": f"Bearer {name}"} for name in ("ann", "bob"))
@@ -118,6 +121,19 @@ async def test_each_tenant_has_their_key_and_a_lost_one_harms_no_other(tmp_path)
         assert (found["ann"]["values"]["out"], found["ann"]["metadata"]["by"]) == ("ANN", "ann")
         assert found["bob"]["values"] is None
         await client.threads.delete("bob")
+
+
+async def test_a_graph_that_calls_its_own_server_stays_in_its_context():
+    async def call(state):
+        async with httpx.AsyncClient(transport=LoopbackTransport(), base_url="http://api") as own:
+            await LangGraphClient(own).store.put_item(["notes"], "k", {"a": SECRET})
+
+    graphs = {"g": StateGraph(dict).add_node(call).add_edge(START, "call")}
+    options = {"objects": {"keys": encryption_with("blob")}, "auth": auth, "graphs": graphs}
+    async with serving({"encryption": "keys"}, **options) as http:
+        assert "__error__" not in await run(http, "g", user="Bearer ann")
+        found = await http.get("/store/items?namespace=notes&key=k", headers=ANN)
+    assert found.json()["value"] == {"a": SECRET}
 
 
 async def test_a_client_cannot_pass_its_data_off_as_ciphertext():

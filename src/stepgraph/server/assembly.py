@@ -114,9 +114,9 @@ async def open_server(
         await server.graphs.prepare()
         descriptions = {name: each.description for name, each in project.config.graphs.items()}
         await server.sql.write(assistants.provide, descriptions)
+        stack.enter_context(LoopbackTransport.serving(server, partial(create_api, server)))
         if custom_app is not None:  # Before any run starts, as graphs may use what it opens.
             await stack.enter_async_context(custom_app.lifespan())
-        stack.enter_context(LoopbackTransport.serving(server, partial(create_api, server)))
         worker = Worker(server, jobs)
         stack.push_async_callback(server.dispatcher.close)
         await server.dispatcher.start(worker.execute_thread)

@@ -13,7 +13,7 @@ from typing import Any
 from fastapi import FastAPI
 from starlette.applications import Starlette
 from starlette.middleware.cors import CORSMiddleware
-from starlette.routing import BaseRoute, Match, NoMatchFound, Route
+from starlette.routing import BaseRoute, Match, Mount, NoMatchFound, Route
 from starlette.types import Receive, Scope, Send
 
 from stepgraph.server.config import Cors
@@ -61,7 +61,9 @@ class CustomApp:
             routes[:] = [
                 each for each in routes if type(each) is not Route or each.path not in pages
             ]
-        routes.append(ApiRoutes(api))
+        # A mount at the root, such as a front end's files, matches every path and would hide all.
+        at_root = (n for n, each in enumerate(routes) if isinstance(each, Mount) and not each.path)
+        routes.insert(next(at_root, len(routes)), ApiRoutes(api))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         scope["state"] = self._state | scope.get("state", {})

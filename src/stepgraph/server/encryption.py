@@ -76,6 +76,8 @@ class Handlers:
             raise SetupError("encryption: each encrypt handler needs its decrypt handler.")
         if not any(self.blob + self.json):
             raise SetupError("encryption: the Encryption has no handlers.")
+        if getattr(given, "_json_encryptors", None):  # Only some older SDKs have these.
+            raise SetupError("encryption: use one JSON handler for all models, and test ctx.model.")
         self._loop = asyncio.new_event_loop()
         self._thread = Thread(target=self._loop.run_forever, name="encryption", daemon=True)
         self._thread.start()
