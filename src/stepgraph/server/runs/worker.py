@@ -14,7 +14,6 @@ from contextvars import Context
 from dataclasses import dataclass
 from time import monotonic, time_ns
 
-from stepgraph.runtime import RunControl
 from stepgraph.server import limits, metrics, signals
 from stepgraph.server.encryption import use_context_of
 from stepgraph.server.logs import about, logger
@@ -22,7 +21,7 @@ from stepgraph.server.records import runs
 from stepgraph.server.records.runs import Ending, RunRecord
 from stepgraph.server.records.sql import Query, Where
 from stepgraph.server.records.table import SECOND
-from stepgraph.server.runs.execution import execute
+from stepgraph.server.runs.execution import Execution
 from stepgraph.server.runs.recorder import EventRecorder
 from stepgraph.server.runs.slots import Slots
 from stepgraph.server.services import Server
@@ -30,9 +29,8 @@ from stepgraph.server.services import Server
 
 @dataclass
 class _Attempt:
-    run: RunRecord
+    execution: Execution
     task: asyncio.Task[Ending | None]
-    control: RunControl
     is_cancelled: bool = False
 
 
@@ -111,7 +109,8 @@ class Worker:
             metrics.takeovers.inc()
         recorder = EventRecorder(server.events, run)
         await recorder.add("metadata", {"run_id": run.run_id, "attempt": run.attempt})
-        ending = await self._execute(run, recorder)
+        execution = Execution(server, run, recorder)
+        ending = await self._execute(execution)
         await server.events.flush()
         if ending is None:
             await server.sql.write(runs.release, run)
@@ -136,19 +135,17 @@ class Worker:
         logger.info("run ended", extra=about(**fields, status=status, seconds=round(seconds, 3)))
         return has_more
 
-    async def _execute(self, run: RunRecord, recorder: EventRecorder) -> Ending | None:
+    async def _execute(self, execution: Execution) -> Ending | None:
         """Return how the run ended, or `None` if it was drained."""
-        if run.cancel:
+        if (run := execution.run).cancel:
             return Ending("interrupted")
         if run.takeovers > limits.TAKEOVERS:
             message = f"Its process was lost {run.takeovers} times. Perhaps it crashes its worker."
             return Ending("error", {"error": "RunAbandoned", "message": message}, "error")
         if self._is_draining:
             return None
-        # Each run has its own, since a node can reach it through `runtime.control`.
-        control = RunControl()
-        task = asyncio.create_task(execute(self._server, run, recorder, control))
-        attempt = self._attempts[run.run_id] = _Attempt(run, task, control)
+        task = asyncio.create_task(execution.execute())
+        attempt = self._attempts[run.run_id] = _Attempt(execution, task)
         try:
             await asyncio.wait([task])
         finally:
@@ -159,14 +156,12 @@ class Worker:
 
     async def stop_unwanted(self) -> None:
         """Stop the attempts whose runs were cancelled, deleted or taken over."""
-        attempts = list(self._attempts.values())
-        if not attempts:
+        if not (attempts := dict(self._attempts)):
             return
-        own = Where().among("run_id", [each.run.run_id for each in attempts])
-        found = await self._server.sql.read(runs.unfinished, own)
+        found = await self._server.sql.read(runs.unfinished, Where().among("run_id", [*attempts]))
         wanted = {(each.run_id, each.turn) for each in found if not each.cancel}
-        for attempt in attempts:
-            if (attempt.run.run_id, attempt.run.turn) not in wanted and not attempt.is_cancelled:
+        for run_id, attempt in attempts.items():
+            if (run_id, attempt.execution.run.turn) not in wanted and not attempt.is_cancelled:
                 attempt.is_cancelled = True
                 attempt.task.cancel()
 
@@ -174,7 +169,7 @@ class Worker:
         """Stop each run at the end of its step, or after `seconds`, and leave it to go on later."""
         self._is_draining = True
         for attempt in self._attempts.values():
-            attempt.control.request_drain()
+            attempt.execution.control.request_drain()
         if self._thread_tasks:
             await asyncio.wait(self._thread_tasks.values(), timeout=seconds)
         for attempt in self._attempts.values():
