@@ -1,9 +1,12 @@
-from typing import Annotated
+from types import SimpleNamespace
+from typing import Annotated, TypedDict
 from uuid import uuid4
 
 import pytest
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, convert_to_messages
 
+from stepgraph.channels import DeltaChannel
+from stepgraph.checkpoint.memory import InMemorySaver
 from stepgraph.graph import START, MessageGraph, MessagesState, StateGraph
 from stepgraph.graph.message import input_message_id, push_message
 from stepgraph.graph.ui import delete_ui_message, push_ui_message, ui_message_reducer
@@ -62,3 +65,25 @@ def test_message_graph_still_runs():
     builder.add_node("echo", lambda messages: ("ai", messages[-1].content.upper()))
     out = builder.add_edge(START, "echo").compile().invoke("hi")
     assert [m.content for m in out] == ["hi", "HI"]
+
+
+def test_messages_that_a_delta_reducer_makes_get_stable_ids():
+    def extend(history, writes):
+        return [*history, *convert_to_messages([item for write in writes for item in write])]
+
+    class Chat(TypedDict):
+        messages: Annotated[list, DeltaChannel(extend)]
+
+    builder = StateGraph(Chat).add_node("idle", lambda _: {}).add_edge(START, "idle")
+    graph, thread = builder.compile(InMemorySaver()), {"configurable": {"thread_id": "1"}}
+    result = graph.invoke({"messages": [("user", "a"), "b"]}, thread)
+    ids = [message.id for message in graph.get_state(thread).values["messages"]]
+    assert None not in ids and ids == [message.id for message in result["messages"]]
+
+
+async def test_a_thread_can_be_read_through_a_wrapper_that_is_no_subclass():
+    builder = StateGraph(MessagesState).add_node("idle", lambda _: {}).add_edge(START, "idle")
+    graph, thread = builder.compile(InMemorySaver()), {"configurable": {"thread_id": "1"}}
+    graph.invoke({"messages": "hi"}, thread)
+    graph.checkpointer = SimpleNamespace(aget_tuple=graph.checkpointer.aget_tuple)
+    assert (await graph.aget_state(thread)).values["messages"][0].content == "hi"

@@ -5,6 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from typing import Any, Final, Self
+from uuid import uuid4
+
+from langchain_core.messages import BaseMessage
 
 from stepgraph.channels.base import MISSING, Value
 from stepgraph.channels.binop import Reduced
@@ -19,6 +22,18 @@ SEED: Final = "seed"
 def is_backlog(stored: Any) -> bool:
     """Tell whether a stored value is some steps' writes, and perhaps the value before them."""
     return type(stored) is dict and STEPS in stored
+
+
+def _name_new_messages(value: Any, writes: Sequence[Any]) -> None:
+    """Give ids to the messages that a reducer has just made from strings or `(role, text)` pairs.
+
+    Before the reducer has run, nothing tells such a write from other data.
+    """
+    if type(value) is list:
+        written = sum(len(write) if type(write) is list else 1 for write in writes)
+        for item in value[max(len(value) - written, 0) :]:
+            if getattr(item, "id", "") is None and isinstance(item, BaseMessage):
+                item.id = str(uuid4())
 
 
 class DeltaChannel(Reduced[Value]):
@@ -58,6 +73,7 @@ class DeltaChannel(Reduced[Value]):
         """Fold the step's writes into the value."""
         if values and not self._overwritten(values):
             self.value = self.reducer(self.value if self.is_available() else None, list(values))
+            _name_new_messages(self.value, values)
         return bool(values)
 
     def replay_writes(self, writes: Sequence[tuple[str, str, Any]]) -> None:

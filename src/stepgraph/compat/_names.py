@@ -55,15 +55,8 @@ EQUIVALENTS: dict[str, dict[str, str]] = {
     },
     "_internal._typing": _helpers("DeprecatedKwargs EMPTY_SEQ") | {"StateLike": "typing:Any"},
     "callbacks": {"GraphCallbacks": "langchain_core.callbacks:Callbacks"},
-    "checkpoint.postgres": {
-        **_from(_POSTGRES_TABLES, "BasePostgresSaver"),
-        **_from("langgraph.checkpoint.postgres.shallow", "ShallowPostgresSaver"),
-        "Conn": "typing:Any",
-    },
-    "checkpoint.postgres.aio": {
-        **_from("langgraph.checkpoint.postgres.shallow", "AsyncShallowPostgresSaver"),
-        "Conn": "typing:Any",
-    },
+    "checkpoint.postgres": _from(_POSTGRES_TABLES, "BasePostgresSaver") | {"Conn": "typing:Any"},
+    "checkpoint.postgres.aio": {"Conn": "typing:Any"},
     "checkpoint.serde.jsonplus": {
         "EXT_CONSTRUCTOR_SINGLE_ARG": "stepgraph.checkpoint.serde.foreign:ONE_ARGUMENT",
         "EXT_CONSTRUCTOR_POS_ARGS": "stepgraph.checkpoint.serde.foreign:ARGUMENTS",

@@ -71,9 +71,11 @@ def add_messages(left: Any = None, right: Any = None, *, format: Format = None) 
         missing = "left" if left is None else "right"
         raise ValueError(f"add_messages needs both 'left' and 'right', but {missing!r} is None.")
     updates = _whole_messages(right)
-    _give_ids(updates)
-    is_append = isinstance(left, list) and _only_appends(left, updates)
-    merged = left + updates if is_append else _merge(_whole_messages(left), updates)
+    if isinstance(left, list) and _only_appends(left, updates):
+        _give_ids(updates)
+        merged = left + updates
+    else:
+        merged = _merge(_whole_messages(left), updates)
     if not format:
         return merged
     if format != "langchain-openai":
@@ -112,10 +114,11 @@ def _removes(message: BaseMessage) -> bool:
 
 def _only_appends(history: list[Any], updates: list[BaseMessage]) -> bool:
     """Recognize the usual update quickly: new messages, after a history that needs no repair."""
-    ids = {None, *map(_id_of, updates)}
+    given = [message.id for message in updates if message.id is not None]
+    ids = {None, *given}
     frozen_ids, others = split_frozen(history)
     return (
-        len(ids) > len(updates)
+        len(ids) > len(given)
         and not any(map(_removes, updates))
         and ids.isdisjoint(frozen_ids)
         and _USUAL_TYPES.issuperset(map(type, others))
@@ -125,6 +128,7 @@ def _only_appends(history: list[Any], updates: list[BaseMessage]) -> bool:
 
 def _merge(history: list[BaseMessage], updates: list[BaseMessage]) -> list[BaseMessage]:
     _give_ids(history)
+    _give_ids(updates)
     for position in reversed(range(len(updates))):
         if updates[position].id == REMOVE_ALL_MESSAGES and _removes(updates[position]):
             later = updates[position + 1 :]

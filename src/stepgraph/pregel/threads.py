@@ -43,7 +43,10 @@ class ThreadView:
         config = configs.merged(graph.config, given)
         configurable = config[CONF]
         passed_down = configurable.get(CONFIG_KEY_CHECKPOINTER)
-        self.saver: Any = ensure_valid_checkpointer(passed_down or graph.checkpointer)
+        self.saver: Any = passed_down or graph.checkpointer
+        # Programs assign a wrapper of a saver after compiling, and it need not be a subclass.
+        if not (hasattr(self.saver, "get_tuple") or hasattr(self.saver, "aget_tuple")):
+            ensure_valid_checkpointer(self.saver)
         if self.saver is None or isinstance(self.saver, bool):
             raise ValueError("No checkpointer set: compile the graph with one to keep threads.")
         configurable["thread_id"] = thread_of(config)
@@ -76,7 +79,8 @@ class ThreadView:
 
     async def state(self, subgraphs: bool) -> StateSnapshot:
         """Describe the checkpoint that the config names, or the namespace as it stands."""
-        saved = await self.driver.io(self.saver.get_tuple, self.saver.aget_tuple, self.config)
+        read: Any = getattr(self.saver, "aget_tuple" if self.driver.is_async else "get_tuple")
+        saved: Any = await self.driver.io(read, read, self.config)
         if saved is None:
             return StateSnapshot({}, (), self.config, None, None, None, (), ())
         saved = await self.filled(saved)
