@@ -85,5 +85,8 @@ async def test_a_thread_can_be_read_through_a_wrapper_that_is_no_subclass():
     builder = StateGraph(MessagesState).add_node("idle", lambda _: {}).add_edge(START, "idle")
     graph, thread = builder.compile(InMemorySaver()), {"configurable": {"thread_id": "1"}}
     graph.invoke({"messages": "hi"}, thread)
-    graph.checkpointer = SimpleNamespace(aget_tuple=graph.checkpointer.aget_tuple)
+    methods = {
+        name: getattr(graph.checkpointer, name) for name in ("aget_tuple", "get_next_version")
+    }
+    graph.checkpointer = SimpleNamespace(**methods)
     assert (await graph.aget_state(thread)).values["messages"][0].content == "hi"
