@@ -15,6 +15,7 @@ from collections.abc import Collection, Iterable
 from stepgraph.checkpoint.base import CheckpointTuple
 from stepgraph.constants import CONF, CONFIG_KEY_RECOVERING
 from stepgraph.engine.position import Position
+from stepgraph.engine.recovery import restore_step_limit
 from stepgraph.engine.run import Run
 from stepgraph.engine.task import Task, due_tasks
 from stepgraph.errors import GraphInterrupt
@@ -41,6 +42,7 @@ async def restore_breakpoints(run: Run, saved: CheckpointTuple) -> None:
     is_own = metadata.get("run_id") == settings.config.get("metadata", {}).get("run_id")
     if not (settings.config[CONF].get(CONFIG_KEY_RECOVERING) and is_own):
         return
+    await restore_step_limit(run, saved)
     position.is_passing = metadata.get("source") != "loop"
     if not position.is_passing and settings.interrupt_after and saved.parent_config:
         saver, before = settings.saver, Position(settings)
