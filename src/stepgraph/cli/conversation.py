@@ -14,8 +14,10 @@ from stepgraph.cli import questions
 from stepgraph.cli.failures import Failure, report
 from stepgraph.cli.transcript import JsonLines, Text
 from stepgraph.constants import CONF, CONFIG_KEY_STRICT_RESUME
+from stepgraph.drivers.blocking import BlockingDriver, complete
 from stepgraph.errors import is_invalid_resume
 from stepgraph.pregel import Pregel
+from stepgraph.pregel.threads import ThreadView
 from stepgraph.types import Command, Interrupt, StreamMode
 
 _MODES: Final[list[StreamMode]] = ["updates", "messages", "custom"]
@@ -58,6 +60,8 @@ class Conversation:
         named = [each for each in pending if each.id.startswith(question_id or "")]
         if len(named) == 1:
             return Command(resume={named[0].id: questions.answer_to(named[0], text)})
+        # A question whose node has been renamed is not pending, and the user should know why.
+        complete(ThreadView(self.graph, BlockingDriver(), self.config).check_can_continue())
         if not pending:
             raise Failure(f"The thread has no open question. To continue it:\n  {self.command}")
         problem = "Several questions are open" if named else f"Question {question_id} is not open"

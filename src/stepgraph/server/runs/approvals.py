@@ -10,10 +10,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, Final
 
+from langchain_core.runnables import RunnableConfig
+
 from stepgraph.checkpoint.serving import Head
 from stepgraph.constants import CONF
+from stepgraph.drivers.asynchronous import AsyncDriver
 from stepgraph.engine.answers import is_id_map
-from stepgraph.errors import ThreadConflictError
+from stepgraph.errors import MigrationError, ThreadConflictError
+from stepgraph.pregel.threads import ThreadView
 from stepgraph.server.errors import Refusal
 from stepgraph.server.graphs import Graph
 from stepgraph.server.records.runs import RunRecord, UnfinishedRun
@@ -43,8 +47,14 @@ async def questions_answered(graph: Graph, run: RunRecord, head: Head | None) ->
         raise _stale(
             run, f"has moved on from checkpoint {named}. To answer anew, send strict_resume: false"
         )
-    state = await graph.aget_state({CONF: {"thread_id": run.thread_id}})
+    thread: RunnableConfig = {CONF: {"thread_id": run.thread_id}}
+    state = await graph.aget_state(thread)
     pending = [each.id for each in state.interrupts]
+    if not pending:  # If that is because a deploy removed the node that asked, say so.
+        try:
+            await ThreadView(graph, AsyncDriver(), thread).check_can_continue()
+        except MigrationError as error:
+            raise Refusal(409, str(error)) from None
     waiting = f"Pending interrupts: {', '.join(pending) or 'none'}"
     if resume and is_id_map(resume):
         if unknown := [each for each in resume if each not in pending]:
