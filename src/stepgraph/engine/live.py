@@ -43,6 +43,13 @@ def stragglers_of(thread_id: object, saver: Any) -> list[Task]:
     return [task for run in runs for task in run.root.stragglers]
 
 
+def abandon(thread_id: object, saver: Any) -> None:
+    """Stop waiting for a thread's stragglers. If another run writes first, they store nothing."""
+    for run in _busy_on(thread_id):
+        if run.settings.saver is saver and run.root.stragglers:
+            _RUNS.pop(id(run.root), None)
+
+
 def is_taken(run: Run, is_claimed: bool) -> bool:
     """Tell whether another run is working from the checkpoint that `run` has loaded.
 

@@ -20,6 +20,7 @@ EVENT_BYTES_PER_READ: Final = MIB // 4
 CACHE_BYTES: Final = 128 * MIB  # For `langgraph_sdk.cache`, in each process.
 
 STATELESS_SECONDS: Final = 3600
+SYNC_NODE_SECONDS: Final = 60  # How long a thread waits for a sync node of a cancelled run.
 TAKEOVERS: Final = 10
 # How many runs that were taken over 2, 3, and 4 or more times one process executes at once.
 RUNS_AT_ONCE_BY_TAKEOVERS: Final = {2: 16, 3: 4, 4: 1}

@@ -1,5 +1,6 @@
-"""A graph whose first node misbehaves in the way that its input names."""
+"""Graphs whose nodes misbehave: as their input says, or by outlasting a cancel."""
 
+import asyncio
 import multiprocessing
 import time
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing_extensions import TypedDict
 
 from stepgraph.checkpoint.sqlite import SqliteSaver
 from stepgraph.graph import START, StateGraph
+from stepgraph.types import interrupt
 
 
 class Abort(BaseException):
@@ -58,3 +60,33 @@ def misbehave(state: State, runtime):
 
 builder = StateGraph(State).add_sequence([misbehave, ("after", lambda state: None)])
 graph = builder.add_edge(START, "misbehave").compile()
+
+
+class Transfer(TypedDict, total=False):
+    folder: str
+    paid: str
+
+
+def transfer(state: Transfer):
+    """Sync, so that a cancel cannot stop it. It lasts until `folder` has a file named `open`."""
+    answer = interrupt("Pay?")
+    with Path(state["folder"], "effects").open("a") as effects:
+        effects.write("paying\n")
+    while not Path(state["folder"], "open").exists():
+        time.sleep(0.01)
+    return {"paid": answer}
+
+
+payment = StateGraph(Transfer).add_node(transfer).add_edge(START, "transfer").compile()
+
+
+async def transfer_async(state: Transfer):
+    answer = interrupt("Pay?")
+    with Path(state["folder"], "effects").open("a") as effects:
+        effects.write("paying\n")
+    while not Path(state["folder"], "open").exists():
+        await asyncio.sleep(0.01)
+    return {"paid": answer}
+
+
+held = StateGraph(Transfer).add_node("pay", transfer_async).add_edge(START, "pay").compile()

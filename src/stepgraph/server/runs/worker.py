@@ -21,6 +21,7 @@ from stepgraph.server.records import runs
 from stepgraph.server.records.runs import Ending, RunRecord
 from stepgraph.server.records.sql import Query, Where
 from stepgraph.server.records.table import SECOND
+from stepgraph.server.runs import cancelled
 from stepgraph.server.runs.execution import Execution
 from stepgraph.server.runs.recorder import EventRecorder
 from stepgraph.server.runs.slots import Slots
@@ -133,11 +134,15 @@ class Worker:
         server.signals.send(signals.ended(run.run_id))
         metrics.run_seconds.labels(run.graph_id, status).observe(seconds)
         logger.info("run ended", extra=about(**fields, status=status, seconds=round(seconds, 3)))
+        await cancelled.wait_for_sync_nodes(server, execution, is_kept=not ended.is_open)
         return has_more
 
     async def _execute(self, execution: Execution) -> Ending | None:
         """Return how the run ended, or `None` if it was drained."""
-        if (run := execution.run).cancel:
+        run = execution.run
+        if run.cancel == "interrupt" or run.takeovers > limits.TAKEOVERS:
+            await cancelled.release_claim(self._server, execution)
+        if run.cancel:
             return Ending("interrupted")
         if run.takeovers > limits.TAKEOVERS:
             message = f"Its process was lost {run.takeovers} times. Perhaps it crashes its worker."
