@@ -1,6 +1,6 @@
 """How one SQL statement is written for both SQLite and Postgres.
 
-A statement is a template. Outside quoted strings it may hold:
+A statement is a template. Outside quotes it may hold:
 
 | Mark | Stands for |
 |---|---|
@@ -39,7 +39,7 @@ _WORDS: Final = {
             '\\ud[89ab]..(?!\\ud[c-f])|(?<!\\ud[89ab]..)\\ud[c-f]..', '\\ufffd', 'g')""",
     ),
 }
-_TOKEN: Final = re.compile(r"'[^']*'|\?|@\.|@(?=[a-z])|\$[A-Z_]+")
+_TOKEN: Final = re.compile(r"""'[^']*'|"[^"]*"|\?|@\.|@(?=[a-z])|\$[A-Z_]+""")
 
 
 class Query(Protocol):

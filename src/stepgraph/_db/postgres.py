@@ -136,59 +136,22 @@ class Postgres(RemoteDatabase, SqlDatabase):
         )
         return {name for (name,) in names}
 
-    def migrate(self, component: str, formats: Sequence[Sequence[str]]) -> None:
-        """Bring a component's tables up to date, where `formats[n]` turns format n into n + 1.
-
-        Any number of processes may call this at once. If all is up to date, it only reads.
-        """
-        table = f"{self.prefix}stepgraph_formats"
-
-        def stored_format(session: Session) -> int:
-            rows = self._has_table(session, "stepgraph_formats") and session.query(
-                f"SELECT version FROM {table} WHERE component = %s", [component]
-            )
-            found: int = rows[0][0] if rows else 0
-            self.check_format(component, found, len(formats))
-            return found
-
-        def upgrade(session: Session) -> None:
-            session.query("SELECT pg_advisory_xact_lock(%s)", [_SETUP_LOCK])
-            self.create_schema(session)
-            session.query(
-                f"CREATE TABLE IF NOT EXISTS {table}"
-                " (component text PRIMARY KEY, version integer NOT NULL)"
-            )
-            for statements in formats[stored_format(session) :]:
-                for statement in statements:
-                    session.query(statement)
-            session.query(
-                f"INSERT INTO {table} VALUES (%s, %s)"
-                " ON CONFLICT (component) DO UPDATE SET version = excluded.version",
-                [component, len(formats)],
-            )
-
-        if self.run(stored_format) < len(formats):
-            self.run(upgrade, transaction=True)
-
-    def create_schema(self, session: Session) -> None:
-        """Create the schema if it is missing. `IF NOT EXISTS` would need the right to create it."""
-        exists = "SELECT 1 FROM pg_namespace WHERE nspname = %s"
-        if self.schema and not session.query(exists, [self.schema]):
-            session.query(f"CREATE SCHEMA {quote(self.schema)}")
+    def begin_schema_change(self, query: Query) -> None:
+        """Wait for other processes that are changing tables, and create the schema if need be."""
+        query("SELECT pg_advisory_xact_lock(?)", _SETUP_LOCK)
+        # Tested first, because even `IF NOT EXISTS` needs the right to create schemas.
+        if self.schema and not query("SELECT 1 FROM pg_namespace WHERE nspname = ?", self.schema):
+            query(f"CREATE SCHEMA {quote(self.schema)}")
 
     def close(self) -> None:
         """End the worker threads, and close the connections that are not the caller's."""
         super().close()
         self._connections.close()
 
-    def _has_table(self, session: Session, table: str) -> bool:
-        return bool(
-            session.query(
-                "SELECT 1 FROM pg_tables"
-                " WHERE schemaname = coalesce(%s, current_schema()) AND tablename = %s",
-                [self.schema, table],
-            )
-        )
+    def _has_table(self, table: str) -> bool:
+        """Look only where a new table would go. `columns` finds any on the `search_path`."""
+        here = "schemaname = coalesce(?, current_schema()) AND tablename = ?"
+        return bool(self.execute(f"SELECT 1 FROM pg_tables WHERE {here}", self.schema, table))
 
 
 def quote(identifier: str) -> str:

@@ -19,7 +19,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from stepgraph._db.remote import CONNECTIONS, has_stray_at_sign, unreadable_address
 
-# Without these, a server that vanishes without a word holds a call for minutes or hours.
+# Without these, a call to a server that has silently gone away hangs for minutes or hours.
 _DEFAULTS = {
     "connect_timeout": 10,
     "keepalives_idle": 30,

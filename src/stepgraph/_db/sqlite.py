@@ -136,8 +136,8 @@ class Sqlite(SqlDatabase):
     def write(self, work: Callable[[sqlite3.Cursor], T]) -> T:
         """Call `work` with the write lock held, and commit, or roll back if it raises.
 
-        A `write` or `query` inside it joins the transaction. This is no context manager, because
-        Ctrl-C can keep one that is written in Python from exiting.
+        A `write` or `query` inside it joins the transaction. It takes a function, because Ctrl-C
+        can interrupt a context manager that is written in Python before it rolls back.
         """
         with self._lock:
             try:
@@ -146,7 +146,7 @@ class Sqlite(SqlDatabase):
                 connection, cursor = self.connection, self._cursor
                 if self._is_writing:
                     return work(cursor)
-                if connection.in_transaction:  # The owner's, which our rollback must not undo.
+                if connection.in_transaction:  # The caller's work, which we must not roll back.
                     cursor.execute("COMMIT")
                 try:
                     self._is_writing = True
@@ -179,24 +179,6 @@ class Sqlite(SqlDatabase):
     def columns(self, table: str) -> set[str]:
         return {name for (name,) in self.query("SELECT name FROM pragma_table_info(?)", [table])}
 
-    def migrate(self, component: str, formats: Sequence[Sequence[str]]) -> None:
-        if self._format(component, len(formats)) == len(formats):
-            return
-
-        def upgrade(cursor: sqlite3.Cursor) -> None:
-            cursor.execute(
-                "CREATE TABLE IF NOT EXISTS stepgraph_formats"
-                " (component TEXT PRIMARY KEY, version INTEGER NOT NULL) WITHOUT ROWID"
-            )
-            for statements in formats[self._format(component, len(formats)) :]:
-                for statement in statements:
-                    cursor.execute(statement)
-            cursor.execute(
-                "REPLACE INTO stepgraph_formats VALUES (?, ?)", (component, len(formats))
-            )
-
-        self.write(upgrade)
-
     def close(self) -> None:
         """End the worker thread, and close the connection unless it is the caller's."""
         super().close()
@@ -204,14 +186,6 @@ class Sqlite(SqlDatabase):
             with self._lock:
                 self._reopens = self._is_forked = False
                 self.connection.close()
-
-    def _format(self, component: str, newest: int) -> int:
-        rows = self.columns("stepgraph_formats") and self.query(
-            "SELECT version FROM stepgraph_formats WHERE component = ?", (component,)
-        )
-        found: int = rows[0][0] if rows else 0
-        self.check_format(component, found, newest)
-        return found
 
     def _use_wal(self) -> None:
         # Changing the journal mode skips the busy handler when two processes would deadlock.

@@ -74,7 +74,7 @@ class Listing(Generic[T]):
         if namespace is not None:
             yield from self._of_namespace(thread_id, head, namespace)
             return
-        # A namespace is opened only when its latest checkpoint is due.
+        # A merge by id. A namespace is first read when its latest checkpoint is the next to yield.
         _, latest = retry_if_pruned(
             self.storage, thread_id, head, lambda h: self.storage.namespaces(h.key)
         )

@@ -51,7 +51,7 @@ class NativeJournal(Journal):
 
     base_id: str | None = None
     _chain_size = 0
-    _described = False  # Whether the thread has this run's metadata.
+    _described = False  # Whether this run's metadata was queued for the thread's head.
     _run_id: object = None
     _loaded = False
 
@@ -175,7 +175,7 @@ class NativeJournal(Journal):
         return shape.node
 
     def _unsavable(self, name: str, value: Any, error: Exception) -> UnsavableValueError:
-        try:  # The refusal was of a piece; one of the whole value says where in it the fault is.
+        try:  # Encode the whole value, so that the error gives the full path to the fault.
             self._codec.encode(value)
         except UnsavableValueError as whole:
             error = whole
@@ -191,13 +191,13 @@ class NativeJournal(Journal):
             self._add(commit, commit.changed, chain_size, None)
 
     def add_whole(self, commit: Commit, extras: bytes | None) -> None:
-        """Queue a checkpoint as a keyframe, taking any of its values to have changed."""
+        """Queue a checkpoint as a keyframe, comparing every one of its values."""
         self._add(commit, commit.values.keys() | self._nodes.keys(), 0, extras)
 
     def _add(
         self, commit: Commit, changed: Collection[str], chain_size: int, extras: bytes | None
     ) -> None:
-        """Queue a difference that brings the chain_size to `chain_size`, or with 0 a keyframe."""
+        """Queue a checkpoint as a difference, or as a keyframe if `chain_size` is 0."""
         writer, values, nodes, metadata = self.writer, commit.values, self._nodes, commit.metadata
         fresh: dict[str, Any] = {}
         emptied: list[str] = []

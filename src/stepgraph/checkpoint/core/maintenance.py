@@ -31,11 +31,11 @@ _TRIES = 5
 
 
 class ThreadCopy:
-    """The chosen checkpoints of a thread and all they need, tested and ready to be stored.
+    """Some or all checkpoints of a thread with their tasks and segments, verified and in memory.
 
     Attributes:
         dropped: How many checkpoints were not chosen.
-        status: That of a thread that stopped at the last of them, `head_id`.
+        status: The status of a thread whose latest checkpoint is the last chosen one, `head_id`.
     """
 
     def __init__(self, storage: Storage, codec: Codec, choose: Choice | None, head: Head) -> None:
@@ -120,7 +120,7 @@ def status_at(channels: Iterable[str], writes: Collection[tuple[str, str]]) -> T
     unfinished = {name for task_id, name in writes if task_id not in finished}
     if ERROR in unfinished:
         return "failed"
-    # Nothing tells whether a step that never ran was at a breakpoint or a crash.
+    # A step that never ran may have met a breakpoint or a crash. Both count as paused.
     has_next = any(name.startswith((BRANCH_PREFIX, START, TASKS)) for name in channels)
     return "paused" if has_next or INTERRUPT in unfinished else "finished"
 
@@ -170,7 +170,7 @@ def rewrite(
 def _commit(storage: Storage, thread_id: str, old: Head | None, new: Head, batch: Batch) -> bool:
     if storage.commit(thread_id, old, new, batch):
         return True
-    now = storage.head(thread_id)  # The refusal may be of a repeat, after a reply was lost.
+    now = storage.head(thread_id)  # After a lost reply, only the retry may have been refused.
     return now is not None and now.key == new.key
 
 
@@ -192,7 +192,8 @@ def recent_ones(codec: Codec, count: int, since: datetime | None, rows: Rows) ->
         for name, found in rows.items()
     }
     roots = kept.get("", {})
-    # After an edit or a fork, tasks go on with calls from older checkpoints. Which ones is a value.
+    # After an edit or a fork, tasks continue subgraphs that older checkpoints called. Finding out
+    # which would mean decoding a value, so all are kept.
     if any(TASK_SCOPES in row.values for row in roots.values()):
         return kept
 

@@ -150,7 +150,7 @@ class Operations(BaseCheckpointSaver[int], Closing):
             error = (
                 dict(writes)[ERROR] if any(s.letter == SLOT_LETTERS[ERROR] for s in slots) else None
             )
-            last = slots[-1].row  # Its result if it has one, else its error, else its interrupt.
+            last = slots[-1].row  # The row of its result, or else of its error or interrupt.
             others = [write for write in writes if write[0] != ERROR]
             path = slots[-1].path
             tasks.append(
@@ -333,7 +333,7 @@ class Operations(BaseCheckpointSaver[int], Closing):
 
 
 def _several(ids: Iterable[str], name: str) -> Iterable[str]:
-    if isinstance(ids, str):  # Its letters would be taken for ids.
+    if isinstance(ids, str):  # Iterating a string would treat each letter as an id.
         raise TypeError(f"{name} is a list of ids: pass [{ids!r}].")
     return ids
 

@@ -41,7 +41,7 @@ class OverrideCaller(SaverCaller):
         super().__init__(saver, thread_id, config)
         self._namespace = namespace
         self._open_root = open_root
-        self._roots: dict[str, NativeJournal] = {}  # An override may file the thread elsewhere.
+        self._roots: dict[str, NativeJournal] = {}  # By id, as an override may change the id.
         self._children = WeakValueDictionary[tuple[str, str], NativeJournal]()
         self._status: ThreadStatus | None = None
         self._reached = 0
@@ -71,7 +71,7 @@ class OverrideCaller(SaverCaller):
         finally:
             CURRENT.reset(token)
         if call is not None and self._reached == reached:
-            # The override wrote by some other way, so the head we noted says nothing any more.
+            # The override did not call our method, so the head that we read may be out of date.
             for root in self._roots.values():
                 root.writer.guarded = False
 
@@ -83,7 +83,7 @@ class OverrideCaller(SaverCaller):
         self._status = status
 
     def _unsettled(self) -> list[NativeJournal]:
-        """Return the journals to flush after the calls, which have no way to carry a status."""
+        """Queue the status, which `put` cannot carry, and return the journals to flush for it."""
         status, self._status = self._status, None
         roots = [root for root in self._roots.values() if root.writer.head is not None]
         if status is not None:

@@ -50,10 +50,15 @@ def retry_if_pruned(
     *,
     self_checking: bool = False,
 ) -> tuple[Head | None, T | None]:
-    """Call `read`, again if the thread was pruned meanwhile, and return the head it read from.
+    """Call `read`, and return its result with the head that it read from.
+
+    A read is several queries and takes no lock. If the thread is pruned meanwhile, its data moves
+    to a new key and the later queries find nothing. So the read is retried if the key has changed,
+    and missing data is reported as damage only if it has not.
 
     Args:
-        self_checking: Whether a prune makes `read` raise or return `None`, never return less.
+        self_checking: Whether `read` notices missing data itself, by raising or returning `None`.
+            Any other result is then accepted without reading the head again.
     """
     while head is not None:
         result, damage = None, None
@@ -78,7 +83,7 @@ def damaged(thread_id: str, damage: CorruptDataError) -> CorruptDataError:
 
 
 class CheckpointReader:
-    """One read of one namespace. It remembers what it has fetched, so it should not live long."""
+    """Reads one namespace. It caches all that it fetches, so use one for a single read."""
 
     def __init__(self, storage: Storage, key: int, namespace: str) -> None:
         self.segments = Segments(partial(storage.segments, key))
@@ -121,7 +126,7 @@ class CheckpointReader:
         return row
 
     def keyframe(self, checkpoint_id: str) -> CheckpointRow:
-        """Return a checkpoint as a keyframe, with its own outer maps and the chain_size it had."""
+        """Merge a checkpoint's chain into one keyframe, which keeps the row's `chain_size`."""
         chain = [last := self.row(checkpoint_id)]
         while (base_id := last.base_id) is not None:
             base = self.row(base_id, last.chain_size)
@@ -131,7 +136,7 @@ class CheckpointReader:
         return _merged(chain[::-1])
 
     def keyframes(self, checkpoint_ids: list[str]) -> dict[str, CheckpointRow]:
-        """Return many keyframes, given newest first, each made from its base's if that is there."""
+        """Return the keyframes of checkpoints, given newest first. Each builds on its base's."""
         found: dict[Any, CheckpointRow] = {}
         for each in reversed(checkpoint_ids):
             row = self.row(each)
@@ -236,7 +241,8 @@ def read_one(
 ) -> FetchedCheckpoint | None:
     """Fetch a checkpoint, by default the namespace's latest, and its tasks, but no segments.
 
-    The tasks come first. A prune deletes them along with the rows, so rows vouch for them.
+    Tasks are read before rows. A prune deletes both at once, so if the rows are still there, the
+    list of tasks was complete.
     """
     if not namespace and checkpoint_id is None:
         checkpoint_id = head.checkpoint_id

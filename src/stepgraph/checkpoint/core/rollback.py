@@ -105,7 +105,7 @@ def roll_back(
         except CorruptDataError:
             if before is None:
                 raise
-            # A prune has since taken values that the saved tasks need. Without them, they run anew.
+            # A prune has deleted values that the saved tasks refer to, so those will run again.
             bare = Savepoint(head=before["head"], places=before["places"], tasks=[])
             return retry_if_pruned(
                 storage, thread_id, storage.head(thread_id), partial(undone, bare)

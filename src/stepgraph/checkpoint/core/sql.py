@@ -56,7 +56,7 @@ class SqlStorage(Storage):
         return self.database.execute(sql, *parameters)
 
     def setup(self) -> None:
-        self.database.upgrade(COMPONENT, self.formats)
+        self.database.migrate(COMPONENT, self.formats)
         if self.importer is None and self.database.columns("checkpoints"):
             from stepgraph.checkpoint.interchange.importing import importer_for
 

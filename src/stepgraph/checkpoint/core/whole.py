@@ -1,4 +1,4 @@
-"""LangGraph's way of writing, whole checkpoints and bare writes, on top of a native journal."""
+"""Implements `put` and `put_writes`, which take whole values, on top of a native journal."""
 
 from __future__ import annotations
 
@@ -51,13 +51,13 @@ def add_whole_checkpoint(
         ran=(),
         updated=None if updated is None else list(updated),
     )
-    # Only old checkpoints have other fields than these, and one of those holds state.
+    # Other fields occur only in old checkpoints, and may hold state, which must be encrypted.
     encode = codec.encode_metadata if extras.keys() <= {"v", "ts"} else codec.encode
     journal.add_whole(commit, encode(extras) if extras else None)
 
 
 def _detach_dependents(journal: NativeJournal, checkpoint_id: str) -> None:
-    """If a checkpoint is about to be replaced, make keyframes of the differences from it."""
+    """Before a checkpoint is overwritten, turn the rows that are based on it into keyframes."""
     writer, namespace = journal.writer, journal.namespace
     head = writer.note_head()
     if head and writer.storage.row(head.key, (namespace, checkpoint_id, CHECKPOINT_SLOT)):
@@ -74,7 +74,7 @@ def _detach_dependents(journal: NativeJournal, checkpoint_id: str) -> None:
 def unless_repeated(
     journal: NativeJournal, checkpoint_id: str, task_id: str, writes: Sequence[tuple[str, Any]]
 ) -> Sequence[tuple[str, Any]]:
-    """Drop a task's ordinary writes if it has stored some: for `put_writes`, the first stand."""
+    """Drop a task's ordinary writes if it has stored some, as `put_writes` keeps the first."""
     head, row = journal.writer.note_head(), (journal.namespace, checkpoint_id, ORDINARY + task_id)
     if head and journal.writer.storage.row(head.key, row):
         return [write for write in writes if write[0] in WRITES_IDX_MAP]

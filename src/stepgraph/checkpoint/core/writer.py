@@ -32,7 +32,7 @@ from stepgraph.checkpoint.core.storage import CHECKPOINT_SLOT, Batch, Fence, Hea
 from stepgraph.checkpoint.journal import ThreadStatus
 from stepgraph.errors import ThreadConflictError
 
-_NOT_OF_THE_THREAD: Final = frozenset({"source", "step", "parents"})
+_CHECKPOINT_ONLY_METADATA: Final = frozenset({"source", "step", "parents"})
 
 # Our own generator, so that `random.seed` in a user's program cannot make stamps repeat.
 _random = Random()
@@ -199,7 +199,7 @@ class Writer:
             old = now
 
     def _was_stored(self, now: Head, new: Head, queue: Queue) -> bool:
-        """Tell whether the refused commit was the repeat of one whose reply was lost."""
+        """Tell whether a refused commit was a retry of one that succeeded but lost its reply."""
         if now.stamp == new.stamp:
             return True
         last = next((row for row in reversed(queue.rows) if row[2] == CHECKPOINT_SLOT), None)
@@ -218,12 +218,13 @@ def merged_metadata(thread: dict[str, Any], run: Mapping[str, Any]) -> str:
     scalars = {
         name: value
         for name, value in run.items()
-        if name not in _NOT_OF_THE_THREAD and isinstance(value, str | int | float)
+        if name not in _CHECKPOINT_ONLY_METADATA and isinstance(value, str | int | float)
     }
     return json.dumps(thread | scalars, separators=(",", ":"))
 
 
 def _advanced(thread_id: str, old: Head | None, queue: Queue) -> Head:
+    """Return the head that a thread has once `queue` is committed."""
     now = time_ns()
     key, stamp, checkpoint_id, status, metadata, created, updated = old or Head(
         random_id(), random_id(), None, "finished", "{}", now, 0

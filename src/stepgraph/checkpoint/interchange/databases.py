@@ -32,9 +32,8 @@ def create_tables(db: SqlDatabase, statements: Sequence[str]) -> None:
     """Run statements that make tables, after making the schema if need be."""
 
     def create(run: Query) -> None:
+        db.begin_schema_change(run)
         for statement in statements:
             run(statement)
 
-    if isinstance(db, Postgres):
-        db.run(db.create_schema)
     db.transaction(create)

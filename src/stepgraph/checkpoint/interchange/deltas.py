@@ -99,7 +99,7 @@ def without_backlogs(saved: Saved, parent: Saved | None) -> list[Saved]:
     seeds = {name: value[SEED] for name, value in backlogs.items() if SEED in value}
     writes = [(name, w) for name, value in backlogs.items() for step in value[STEPS] for w in step]
     stand_in: dict[str, Any] = saved.checkpoint | {
-        "id": f"{saved.id[:19]}0000-000000000000",  # The same time, and so just before it.
+        "id": f"{saved.id[:19]}0000-000000000000",  # It sorts just before the checkpoint.
         "channel_values": seeds,
         "channel_versions": dict.fromkeys(seeds, 0),
         "versions_seen": {},

@@ -163,7 +163,7 @@ def _import(
             if saved.id not in known:
                 checkpoint = cast(Checkpoint, saved.checkpoint)
                 metadata = cast(CheckpointMetadata, saved.metadata)
-                journal.base_id = saved.parent_id  # Or a fork would flush, to load its parent.
+                journal.base_id = saved.parent_id  # Otherwise a fork would load its parent.
                 add_whole_checkpoint(journal, codec, saved.parent_id, checkpoint, metadata)
             for task in saved.tasks:
                 journal.add_task(saved.id, task)
@@ -186,7 +186,7 @@ def _import(
     now = storage.head(theirs.id)
     if stored.head is not None and (now is None or now.stamp != head.stamp):
         raise ThreadConflictError(f"Thread {theirs.id!r} is in use. Import it again.", theirs.id)
-    return now is not None and now.stamp == head.stamp  # Or else another process imported it.
+    return now is not None and now.stamp == head.stamp  # If not, another process imported it.
 
 
 def _status(latest: Saved) -> ThreadStatus:

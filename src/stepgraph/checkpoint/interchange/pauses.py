@@ -1,4 +1,4 @@
-"""Puts what our engine keeps about a pause in LangGraph's terms.
+"""Converts the stored form of a pause to the one that LangGraph expects.
 
 There are two such things. The *claim* holds answers that were acknowledged but that no finished
 task has used yet; LangGraph keeps those in the `__resume__` list of the task that asked. A *scope*
@@ -73,7 +73,7 @@ def _within(namespace: str, segment: str) -> str:
 
 
 def _remembered(namespace: str, node: str) -> str:
-    """Return the namespace of a subgraph with a memory of its own, which has no ids in it."""
+    """Return the namespace of a subgraph with `checkpointer=True`, which has no task ids."""
     segments = _within(namespace, node).split(NS_SEP)
     return NS_SEP.join(segment.partition(NS_END)[0] for segment in segments)
 
@@ -143,7 +143,7 @@ class Pause:
     def _settle(self, answers: dict[str, Any]) -> None:
         """Give each answer to the task that asked, and the open questions their new ids."""
         tasks = [(home, task) for home, saved in self.checkpoints.items() for task in saved.tasks]
-        # Every task above the asker lists its question too.
+        # The tasks that called the asking subgraph list its question too.
         tasks.sort(key=lambda pair: (len(pair[0]), len(pair[1].path)), reverse=True)
         unused = dict(answers)
         for _, task in tasks:

@@ -59,8 +59,8 @@ def move_each(
     move: Callable[[str], bool],
     progress: Progress | None,
 ) -> Report:
-    """Call `move` on each thread and count the outcomes. One bad thread stops no other."""
-    if isinstance(thread_ids, str):  # Its letters would be taken for ids.
+    """Call `move` on each thread and count the outcomes. A failure does not stop the others."""
+    if isinstance(thread_ids, str):  # Iterating a string would treat each letter as an id.
         raise TypeError(f"thread_ids is a list of ids: pass [{thread_ids!r}].")
     for done, thread_id in enumerate(thread_ids, 1):
         try:

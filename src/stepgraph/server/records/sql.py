@@ -150,7 +150,7 @@ class Sql:
 
     def migrate(self, formats: Sequence[Sequence[str]]) -> None:
         """Create or upgrade the server's tables."""
-        self.database.upgrade(_COMPONENT, formats)
+        self.database.migrate(_COMPONENT, formats)
 
     def _submit(self, work: Callable[[Query], T], writes: bool) -> Awaitable[T]:
         database = self.database
