@@ -142,3 +142,23 @@ def test_a_server_recycles_only_objects_that_are_its_own_and_unchanged():
     assert [old is new for old, new in zip(seen[1], seen[2], strict=False)] == [True] * 11 + [False]
     assert seen[3][4] is seen[2][4]
     assert seen[3][5].content == "Line 5"
+
+
+@pytest.mark.parametrize("promise", [False, True])
+def test_savers_that_take_turns_on_a_thread_read_only_what_the_other_added(tmp_path, promise):
+    def reply(state):
+        edited = [HumanMessage("Edited", id="m3")] if state["messages"][-1].id == "Turn 36" else []
+        return {"messages": [*edited, AIMessage("Yes. " * 30)]}
+
+    path, fetched, results = tmp_path / "state.db", [], []
+    with open_saver(path, immutable_messages=promise) as one, open_saver(path) as other:
+        graphs, fetch = [chat(other, reply), chat(one, reply)], one._storage.segments
+        one._storage.segments = lambda key, ids: fetched.extend(ids) or fetch(key, ids)
+        graphs[1].invoke(opening(), config())
+        for turn in range(40):
+            fetched.clear()
+            results.append(say(graphs[turn % 2], f"Turn {turn}"))
+            assert len(fetched) <= 6 or turn == 37  # That reads the subtree with the edit.
+            assert results[-1] == stored(graphs[0])
+    assert (results[33][0] is results[35][0]) == promise
+    assert results[-1][3].content == "Edited"

@@ -13,6 +13,7 @@ from typing import Any, Final, NamedTuple, TypeVar
 from stepgraph.channels.base import MISSING
 from stepgraph.checkpoint.core.format import Codec
 from stepgraph.checkpoint.core.reader import CheckpointReader, Slot, retry_if_pruned
+from stepgraph.checkpoint.core.rope import drop_shared
 from stepgraph.checkpoint.core.saver import Saver
 from stepgraph.checkpoint.core.shapes import LIST, RopePart, Shape, rebuild
 from stepgraph.checkpoint.core.storage import Head
@@ -101,8 +102,8 @@ class Lineage:
         old, new = (
             deque(self._reader.segments.shape(each, self._codec).parts) for each in (before, after)
         )
-        start = _drop_shared(old, new, from_end=False)
-        _drop_shared(old, new, from_end=True)
+        start = drop_shared(old, new, from_end=False)
+        drop_shared(old, new, from_end=True)
         return Splice(start, self._items(old), self._items(new))
 
     def _items(self, parts: Iterable[RopePart]) -> list[Any]:
@@ -112,24 +113,6 @@ class Lineage:
 
 def _is_same(one: Any, other: Any) -> bool:
     return type(one) is type(other) and one == other
-
-
-def _drop_shared(old: deque[RopePart], new: deque[RopePart], *, from_end: bool) -> int:
-    """Take the parts that both have off one end, and return how many items those held."""
-    end, count = -1 if from_end else 0, 0
-    while old and new:
-        if old[end].wire == new[end].wire:
-            count += old[end].count
-            del old[end], new[end]
-            continue
-        taller = old if old[end].level > new[end].level else new
-        if not taller[end].level:
-            break
-        if from_end:
-            taller.extend(taller.pop().children)
-        else:
-            taller.extendleft(reversed(taller.popleft().children))
-    return count
 
 
 def not_found(thread_id: str, checkpoint_id: str | None) -> CheckpointNotFoundError:

@@ -23,7 +23,7 @@ from stepgraph.checkpoint.core.reader import (
     written_nodes,
 )
 from stepgraph.checkpoint.core.recent import Recent
-from stepgraph.checkpoint.core.recycling import starting_value
+from stepgraph.checkpoint.core.recycling import catch_up, starting_value
 from stepgraph.checkpoint.core.rope import INLINE_BYTES
 from stepgraph.checkpoint.core.shapes import LIST, Shape, is_literal
 from stepgraph.checkpoint.core.storage import CHECKPOINT_SLOT, Head
@@ -100,7 +100,7 @@ class NativeJournal(Journal):
     def _fetch(
         self, checkpoint_id: str | None
     ) -> tuple[FetchedCheckpoint, dict[str, Shape]] | None:
-        """Read a checkpoint, and return it with the cached shapes that are still valid for it."""
+        """Read a checkpoint, and return it with the thread's cached shapes, which may be older."""
         writer, namespace = self.writer, self.namespace
         storage, thread_id, first = writer.storage, writer.thread_id, not writer.noted
         head = writer.note_head()
@@ -119,11 +119,14 @@ class NativeJournal(Journal):
             if found is None:
                 return None
             cached = self._recent.get(thread_id) if self._recent else {}
-            nodes = found.keyframe.values
-            warm = {name: shape for name, shape in cached.items() if shape.node == nodes.get(name)}
-            cold = [node for name, node in nodes.items() if name not in warm]
-            found.segments.gather([*cold, *written_nodes(found.slots)])
-            return found, warm
+            nodes = found.keyframe.values.copy()
+            for name, shape in cached.items():
+                if name in nodes and shape.node == nodes[name]:
+                    del nodes[name]
+                else:
+                    found.segments.assume(shape.parts)
+            found.segments.gather([*nodes.values(), *written_nodes(found.slots)])
+            return found, cached
 
         head, result = retry_if_pruned(storage, thread_id, head, read, self_checking=True)
         if first:
@@ -137,15 +140,20 @@ class NativeJournal(Journal):
             writer.branching = result is not None and (writer.branching or result[0].id != latest)
         return result
 
-    def _start_from(self, found: FetchedCheckpoint, warm: dict[str, Shape]) -> CheckpointTuple:
+    def _start_from(self, found: FetchedCheckpoint, cached: dict[str, Shape]) -> CheckpointTuple:
         self.base_id, self._chain_size = found.id, found.keyframe.chain_size
         self._nodes, recent = found.keyframe.values, self._recent
         values = self._nodes.copy()
         for name, node in self._nodes.items():
             if is_literal(node):
                 continue
-            shape = self._shapes[name] = warm.get(name) or found.segments.shape(node, self._codec)
-            spare = recent.take_spare(found.thread_id, name) if recent and name in warm else []
+            shape = known = cached.get(name)
+            if shape is None or shape.node != node:
+                shape = found.segments.shape(node, self._codec)
+                if known is not None:
+                    catch_up(shape, known, self._codec)
+            self._shapes[name] = shape
+            spare = recent.take_spare(found.thread_id, name) if recent else []
             value = values[name] = starting_value(shape, self._codec, spare)
             with self.writer.lock:
                 self._differ.adopt(value, shape)

@@ -26,7 +26,7 @@ class _Entry:
 
 
 class Recent:
-    """A bounded cache. A reader uses a shape only if its node is the one that it has just read.
+    """A bounded cache. It may be stale: a reader uses only the parts that the stored row refers to.
 
     Attributes:
         immutable_messages: The saver's option, under which shapes keep message objects too.

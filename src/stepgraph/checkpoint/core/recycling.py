@@ -11,12 +11,27 @@ of a list can come from one of two other places, and only the rest is then decod
 
 from __future__ import annotations
 
+from collections import deque
 from typing import Any
 
 from stepgraph.checkpoint.core.format import Codec
-from stepgraph.checkpoint.core.rope import leaves_between
+from stepgraph.checkpoint.core.rope import drop_shared, leaves_between
 from stepgraph.checkpoint.core.shapes import LIST, Shape, rebuild
-from stepgraph.checkpoint.serde.capture import count_unchanged, messages_from
+from stepgraph.checkpoint.serde.capture import count_unchanged, messages_from, private_copy
+
+
+def catch_up(shape: Shape, cached: Shape, codec: Codec) -> None:
+    """Give a list that was just read the snapshots and frozen messages of an older version of it.
+
+    This keeps turns cheap when several processes take turns on one thread.
+    """
+    if shape.kind == cached.kind == LIST:
+        parts = deque(shape.parts)
+        same = drop_shared(deque(cached.parts), parts, from_end=False)
+        rest = rebuild(Shape(LIST, None, b"", list(parts)), codec)
+        shape.copy = [*cached.copy[:same], *map(private_copy, rest)]
+        if cached.frozen and len(cached.frozen.items) <= same:
+            shape.frozen = cached.frozen
 
 
 def starting_value(shape: Shape, codec: Codec, spare: list[Any]) -> Any:

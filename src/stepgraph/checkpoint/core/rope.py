@@ -21,6 +21,7 @@ Invariants:
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
 from typing import Final
@@ -173,3 +174,21 @@ def leaves_between(parts: Sequence[RopePart], start: int, stop: int) -> list[Rop
         start -= part.count
         stop -= part.count
     return found
+
+
+def drop_shared(old: deque[RopePart], new: deque[RopePart], *, from_end: bool) -> int:
+    """Take the parts that both have off one end, and return how many items those held."""
+    end, count = -1 if from_end else 0, 0
+    while old and new:
+        if old[end].wire == new[end].wire:
+            count += old[end].count
+            del old[end], new[end]
+            continue
+        taller = old if old[end].level > new[end].level else new
+        if not taller[end].level:
+            break
+        if from_end:
+            taller.extend(taller.pop().children)
+        else:
+            taller.extendleft(reversed(taller.popleft().children))
+    return count

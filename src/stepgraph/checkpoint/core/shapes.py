@@ -188,6 +188,14 @@ class Segments:
         self._indexes: dict[int, list[list[Any]]] = {}
         self._index_parts: dict[int, RopePart] = {}
 
+    def assume(self, parts: Iterable[RopePart]) -> None:
+        """Use these parts, without fetching them, wherever a node refers to their segments."""
+        for part in parts:
+            if type(held := part.wire[2]) is int:
+                self._payloads[held] = part.data
+                if part.children:
+                    self._index_parts[held] = part
+
     def gather(self, nodes: Iterable[Any]) -> None:
         """Fetch and test all that `nodes` refer to."""
         wanted: dict[int, bool] = {}  # Whether each is an index.
