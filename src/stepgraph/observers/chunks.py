@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence, Sized
+from collections.abc import Collection, Sequence, Sized
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
@@ -19,12 +19,11 @@ from stepgraph.observers.stream import Stream, namespace_of
 from stepgraph.types import Interrupt
 
 
-class View(NamedTuple):
-    """How a graph shows itself in chunks. The mappers make the typed values of `version="v2"`."""
+class Subscription(NamedTuple):
+    """A stream, and those of its modes that a run must supply."""
 
-    keys: Keys
-    output_mapper: Mapper | None
-    state_mapper: Mapper | None
+    stream: Stream
+    modes: Collection[str]
 
 
 def typed(mapper: Mapper | None, values: Any) -> Any:
@@ -38,20 +37,22 @@ def typed(mapper: Mapper | None, values: Any) -> Any:
 class ChunkObserver:
     """Implements `engine.ports.Observer`."""
 
-    def __init__(self, run: Run, view: View, own: Stream | None, outer: Sequence[Stream]) -> None:
+    def __init__(
+        self, run: Run, keys: Keys, own: Stream | None, outer: Sequence[Subscription]
+    ) -> None:
         self._run = run
-        self._view = view
+        self._keys = keys
         self._own = own
         self._ns = namespace_of(run.settings.ns)
         self._is_pausing = False
-        streams = [*outer, own] if own else outer
+        subscriptions = [*outer, Subscription(own, own.modes)] if own else outer
         self._readers: dict[str, list[Stream]] = {}
-        for stream in streams:
-            for mode in stream.modes:
+        for stream, modes in subscriptions:
+            for mode in modes:
                 self._readers.setdefault(mode, []).append(stream)
         self._shows_tasks = "tasks" in self._readers or "debug" in self._readers
         self.is_live = own is not None and own.is_live
-        self.for_subgraphs = [stream for stream in streams if stream.subgraphs]
+        self.for_subgraphs = [each for each in subscriptions if each.stream.subgraphs]
 
     @property
     def has_chunks(self) -> bool:
@@ -69,13 +70,13 @@ class ChunkObserver:
         for stream in self._readers.get(mode, ()):
             self._put(stream, mode, data)
 
-    def _report(
-        self, mode: str, kind: str, step: int, payload: Any, v2_payload: Any = None
-    ) -> None:
+    def _report(self, mode: str, kind: str, step: int, payload: Any) -> None:
         """Send a payload under its own mode, and wrapped under `debug`."""
         for name in (mode, "debug"):
             for stream in self._readers.get(name, ()):
-                data = v2_payload if v2_payload and stream.is_v2 else payload
+                data = payload
+                if stream.is_v2 and kind == "checkpoint" and START not in payload["next"]:
+                    data = {**payload, "values": typed(stream.state_mapper, payload["values"])}
                 if name == "debug":
                     now = datetime.now(UTC).isoformat()
                     data = {"step": step, "timestamp": now, "type": kind, "payload": data}
@@ -86,17 +87,15 @@ class ChunkObserver:
         for stream in self._readers.get("values", ()):
             values = self._run.position.state.read(self._run.settings.output_keys)
             if stream.is_v2:
-                values = typed(self._view.output_mapper, values)
+                values = typed(stream.output_mapper, values)
             self._put(stream, "values", values, asked)
 
     def checkpoint(self, tasks: Sequence[Task]) -> None:
         """A checkpoint was made or loaded."""
         if "checkpoints" in self._readers or "debug" in self._readers:
-            run, view = self._run, self._view
-            payload = v2 = payloads.checkpoint(run, tasks, view.keys)
-            if view.state_mapper is not None and START not in payload["next"]:
-                v2 = {**payload, "values": typed(view.state_mapper, payload["values"])}
-            self._report("checkpoints", "checkpoint", run.position.step - 1, payload, v2)
+            run = self._run
+            payload = payloads.checkpoint(run, tasks, self._keys)
+            self._report("checkpoints", "checkpoint", run.position.step - 1, payload)
 
     def task_planned(self, task: Task) -> None:
         """A task is about to start."""
@@ -138,7 +137,7 @@ class ChunkObserver:
 
     def _task_result(self, task: Task) -> None:
         if self._shows_tasks:
-            payload = payloads.task_end(task, self._view.keys)
+            payload = payloads.task_end(task, self._keys)
             self._report("tasks", "task_result", task.step, payload)
 
     def paused(self, tasks: Sequence[Task]) -> None:

@@ -21,10 +21,12 @@ T = TypeVar("T")
 
 def messages_in(value: Any) -> Iterator[BaseMessage]:
     """Yield the messages in a node's input or output: itself, its items, or those of its keys."""
-    for item in value if isinstance(value, list | tuple) else (value,):
+    items = value if isinstance(value, list | tuple) else (value,)
+    are_updates = items is not value or any(isinstance(item, Command) for item in items)
+    for item in items:
         if isinstance(item, BaseMessage):
             yield item
-        elif item is value or isinstance(item, Command):
+        elif are_updates:
             for _, field in update_of(item) if isinstance(item, Command) else fields_of(item) or ():
                 for each in field if isinstance(field, list | tuple) else (field,):
                     if isinstance(each, BaseMessage):
@@ -51,7 +53,7 @@ class TokensHandler(BaseCallbackHandler):
     run_inline = True  # or tokens could overtake each other
 
     def __init__(self, stream: Stream) -> None:
-        self._stream = stream
+        self.stream = stream
         self._calls: dict[UUID, tuple[Segments, dict[str, Any]]] = {}
 
     # A model streams under `invoke` if one of its handlers has these two methods.
@@ -78,8 +80,8 @@ class TokensHandler(BaseCallbackHandler):
         if not metadata or TAG_NOSTREAM in (tags or ()):
             return
         task_ns = metadata.get("langgraph_checkpoint_ns", "")
-        ns = self._stream.graphs_of.get(task_ns, namespace_of(task_ns)[:-1])
-        if self._stream.subgraphs or ns in ((), self._stream.ns):
+        ns = self.stream.graphs_of.get(task_ns, namespace_of(task_ns)[:-1])
+        if self.stream.subgraphs or ns in ((), self.stream.ns):
             shown = user_tags(tags or ())
             self._calls[run_id] = ns, {**metadata, "tags": shown} if shown else metadata
 
@@ -88,7 +90,7 @@ class TokensHandler(BaseCallbackHandler):
     ) -> None:
         """Send the token."""
         if isinstance(chunk, ChatGenerationChunk) and (call := self._calls.get(run_id)):
-            put(self._stream, call[0], chunk.message, call[1])
+            put(self.stream, call[0], chunk.message, call[1])
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **kwargs: Any) -> None:
         """Send the reply of a model that sent no tokens."""
@@ -96,7 +98,7 @@ class TokensHandler(BaseCallbackHandler):
         if call and response.generations and response.generations[0]:
             reply = response.generations[0][0]
             if isinstance(reply, ChatGeneration):
-                put_once(self._stream, call[0], reply.message, call[1])
+                put_once(self.stream, call[0], reply.message, call[1])
 
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
         """Forget the call."""

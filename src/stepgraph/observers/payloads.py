@@ -20,7 +20,8 @@ def update(task: Task, keys: Keys) -> dict[str, Any]:
     if RETURN in by_key:
         value = by_key[RETURN]
     elif isinstance(keys, str):
-        value = by_key.get(keys)
+        several = [each for key, each in task.writes if key == keys]
+        value = several if len(several) > 1 else by_key.get(keys)
     elif shown := [write for write in task.writes if write[0] in keys]:
         value = dict(shown)
         if len(value) < len(shown):

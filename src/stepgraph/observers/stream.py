@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 from stepgraph._namespace import Namespace
 from stepgraph.constants import INTERRUPT
+from stepgraph.engine.plan import Mapper
 from stepgraph.types import Interrupt
 
 # The segments of a namespace, as the plain tuple that chunks carry.
@@ -32,11 +33,15 @@ class Stream:
         seen: The ids of the messages that the reader has, or gave.
         graphs_of: For the namespace of each `@task` call, that of the graph it streams under.
         collected: Where the chunks go, if `invoke` is the reader.
+        output_mapper: With `state_mapper`, makes the typed values of `version="v2"`. As in
+            LangGraph, these are the streamed graph's, also for the chunks of its subgraphs.
     """
 
     ns: Segments = ()
     wake: Callable[[], None]
     collected: list[Any] | None = None
+    output_mapper: Mapper | None = None
+    state_mapper: Mapper | None = None
 
     def __init__(
         self,

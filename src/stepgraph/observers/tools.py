@@ -13,6 +13,7 @@ from langchain_core.runnables.config import var_child_runnable_config
 from stepgraph._task import TaskContext, task_of
 from stepgraph.constants import TAG_NOSTREAM
 from stepgraph.errors import GraphDrained, GraphInterrupt
+from stepgraph.observers.stream import Stream
 
 
 @dataclass(slots=True)
@@ -49,7 +50,8 @@ class ToolEventsHandler(BaseCallbackHandler):
 
     run_inline = True  # in the tool's own context, which is how its task is found
 
-    def __init__(self) -> None:
+    def __init__(self, stream: Stream) -> None:
+        self.stream = stream
         self._running: dict[UUID, _Call] = {}
 
     def on_tool_start(

@@ -62,7 +62,9 @@ class RemoteCall:
         self._asked: dict[str, Interrupt] = {}
         self._is_paused = False
         observer = cast("ChunkObserver | None", task and task.run.observer)
-        self._readers: Sequence[Stream] = observer.for_subgraphs if observer else ()
+        self._readers: Sequence[Stream] = (
+            [each.stream for each in observer.for_subgraphs] if observer else ()
+        )
         self._ns = namespace_of(task.attempt.task.ns) if task else ()
 
         wanted = [*self._modes, *(m for each in self._readers for m in sorted(each.modes))]

@@ -7,7 +7,7 @@ from dataclasses import is_dataclass
 from functools import partial
 from typing import Any, cast, get_args
 
-from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager
 from langchain_core.runnables import RunnableConfig
 from msgspec import Struct
 from msgspec.structs import replace
@@ -35,7 +35,7 @@ from stepgraph.engine.settings import Settings
 from stepgraph.engine.task import subgraph_ns
 from stepgraph.errors import suggest
 from stepgraph.observers import tracing
-from stepgraph.observers.chunks import ChunkObserver, View, typed
+from stepgraph.observers.chunks import ChunkObserver, Subscription, typed
 from stepgraph.observers.messages import TokensHandler
 from stepgraph.observers.stream import Stream, namespace_of
 from stepgraph.observers.tools import ToolEventsHandler
@@ -111,6 +111,7 @@ def _new_stream(
     stream = Stream(mode if yields else (), printed, subgraphs=subgraphs, is_v2=is_v2)
     _warn_of_unknown(run.settings, "stream mode", stream.modes, get_args(StreamMode))
     stream.ns, stream.wake = namespace_of(run.settings.ns), run.driver.wake
+    stream.output_mapper, stream.state_mapper = graph._output_mapper, graph._state_mapper
     stream.is_live = stream.is_live or graph.stream_eager
     return stream
 
@@ -127,17 +128,15 @@ async def conduct(graph: GraphBase, run: Run, input: Any, stream: Stream | None)
     """Connect a run to its readers and its instruments, and execute it."""
     outer, parent = run.outer, run.parent and run.parent.task
     above = outer and cast("ChunkObserver | None", outer.observer)
-    outer_streams = above.for_subgraphs if above else ()
+    outer_streams = above.for_subgraphs if above else () if outer else _inherited_streams(run)
     handlers: list[BaseCallbackHandler] = []
     if stream is not None or outer_streams:
-        keys = graph.stream_channels_asis
-        view = View(keys, graph._output_mapper, graph._state_mapper)
-        run.observer = ChunkObserver(run, view, stream, outer_streams)
+        run.observer = ChunkObserver(run, graph.stream_channels_asis, stream, outer_streams)
     if stream is not None:
         if "messages" in stream.modes:
             handlers.append(TokensHandler(stream))
         if "tools" in stream.modes:
-            handlers.append(ToolEventsHandler())
+            handlers.append(ToolEventsHandler(stream))
     is_node = parent and parent.node.bound is graph and not (graph.config or parent.timeout)
     if is_node and outer and not outer.instruments:
         # No code has run that could have added a handler, and looking for one is slow.
@@ -153,6 +152,27 @@ async def conduct(graph: GraphBase, run: Run, input: Any, stream: Stream | None)
     await wrapped(run.instruments, "run", partial(execute, run, input), input)
     # These refer back to the run, whose state would then need the garbage collector to be freed.
     run.recorder, run.observer, run.instruments = None, None, ()
+
+
+def _inherited_streams(run: Run) -> Sequence[Subscription]:
+    """Sort out the streams around a graph that a node calls with a thread of its own.
+
+    Such a run is a root, but its callbacks come from the node. A stream with `subgraphs=True` gets
+    its messages and tool events. Any other must not, or it would take them for its own graph's.
+    """
+    config = run.settings.config
+    if not isinstance(manager := config.get("callbacks"), BaseCallbackManager):
+        return ()
+    subscriptions = []
+    own = config["callbacks"] = manager.copy()
+    for handler in manager.handlers:
+        if isinstance(handler, TokensHandler | ToolEventsHandler):
+            mode = "messages" if isinstance(handler, TokensHandler) else "tools"
+            if handler.stream.subgraphs:
+                subscriptions.append(Subscription(handler.stream, [mode]))
+            else:
+                own.remove_handler(handler)
+    return subscriptions
 
 
 def new_run(

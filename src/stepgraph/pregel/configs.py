@@ -34,7 +34,8 @@ _TIED_TO_A_TASK = (
     "checkpoint_id",
     "checkpoint_map",
 )
-_TIED_TO_A_THREAD = ("thread_id", "checkpoint_ns", "checkpoint_id", "run_id")
+# As in LangGraph, the outer `thread_id` stays in the metadata, so traces remain one conversation.
+_TIED_TO_A_THREAD = ("checkpoint_ns", "checkpoint_id", "run_id")
 
 
 def merged(*layers: Mapping[str, Any] | None) -> RunnableConfig:
