@@ -234,14 +234,14 @@ class AsyncDriver:
         assert task.timeout is not None
         run_limit = cast("float | None", task.timeout.run_timeout)
         idle_limit = cast("float | None", task.timeout.idle_timeout)
-        started = attempt.last_progress = time.monotonic()
+        started, attempt.last_progress = self.loop.time(), time.monotonic()
         running = self.loop.create_task(job())
         running.add_done_callback(_mark_retrieved)
         try:
             while not running.done():
-                now, never = time.monotonic(), float("inf")
+                now, never = self.loop.time(), float("inf")
                 run_left = started + (run_limit or never) - now
-                idle_left = attempt.last_progress + (idle_limit or never) - now
+                idle_left = attempt.last_progress + (idle_limit or never) - time.monotonic()
                 if min(run_left, idle_left) <= 0:
                     raise NodeTimeoutError(
                         task.node.name,
