@@ -407,20 +407,11 @@ def _(scene, difference):
     return is_unsaved and is_broken and scene.call.durability == "sync"
 
 
-@allowed('Forks and commands under `durability="exit"`', parts_threads=True)
-def _(scene, difference):
-    late = [each.ours for each in scene.so_far if each.call.durability == "exit"]
-    return any(
-        each.kind == "command" or (each.kind == "none" and each.config != THREAD) for each in late
-    )
-
-
 @allowed('Subgraphs under `durability="exit"`', parts_threads=True)
 def _(scene, difference):
-    if not any(each.call.durability == "exit" for each in scene.so_far):
+    """LangGraph stores no subgraph that ended or failed, even if its caller is unfinished."""
+    late = [each.ours for each in scene.so_far if each.call.durability == "exit"]
+    if not any(task.state for each in late for task in tasks_of(each.state)):
         return False
     is_inner = difference.path.count("state") + difference.path.count("history") > 1
-    is_inner = is_inner or scene.call.inside
-    return is_inner or (
-        scene.has(lambda node: node.graph) and len(scene.ours.visits) < len(scene.theirs.visits)
-    )
+    return is_inner or scene.call.inside or len(scene.ours.visits) < len(scene.theirs.visits)

@@ -121,10 +121,9 @@ EXAMPLES = {
     '`durability="sync"` and a subgraph that saves nothing': case(
         around(graph("p", checkpointer=False)), Call(durability="sync")
     ),
-    'Forks and commands under `durability="exit"`': case(
-        graph("a"), GO, Call(back=2, durability="exit")
+    'Subgraphs under `durability="exit"`': case(
+        graph(Node("a", asks=1, graph=graph("p"), wraps=True)), EXIT
     ),
-    'Subgraphs under `durability="exit"`': case(around(graph("p"), ASKS, starts=("p",)), EXIT),
     'Writes that cannot be merged under `durability="exit"`': case(CLASH, EXIT),
 }
 

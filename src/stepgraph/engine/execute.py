@@ -12,13 +12,20 @@ from typing import Any
 
 from stepgraph._runnable import as_action
 from stepgraph.constants import END, NO_WRITES, PUSH, RETURN
-from stepgraph.engine.caching import CacheEntry, cache_entry, cached_writes, remember_writes
+from stepgraph.engine.caching import (
+    CacheEntry,
+    cache_entry,
+    cached_writes,
+    chosen_ids,
+    remember_writes,
+)
 from stepgraph.engine.commands import MIXED_ENGINES, is_langgraph, routes
 from stepgraph.engine.context import NodeContext, enter
 from stepgraph.engine.copies import copied
 from stepgraph.engine.instruments import wrapped
 from stepgraph.engine.plan import PregelNode, Router
 from stepgraph.engine.recorder import path_text
+from stepgraph.engine.retried import has_new_input
 from stepgraph.engine.run import Run
 from stepgraph.engine.stored import is_jump
 from stepgraph.engine.task import Attempt, Task, task_below
@@ -36,6 +43,13 @@ from stepgraph.types import Command, RetryPolicy
 
 _now = time.perf_counter
 _calls_lock = Lock()  # a node may call `@task`s from several threads
+
+
+class EarlierError(Exception):
+    """What an error handler gets in a later run: only the text of the node's error was stored."""
+
+    def __repr__(self) -> str:
+        return str(self)
 
 
 async def perform(run: Run, task: Task) -> None:
@@ -91,11 +105,12 @@ async def _attempt(run: Run, attempt: Attempt, entry: CacheEntry | None) -> Any:
         if attempt.lane is not None or attempt.open_questions:
             await _join_calls(attempt, None)
             _warn_of_swallowed_pause(run, attempt)
+    chosen = None if entry is None else chosen_ids(task.input, result)
     node.collect(result, attempt, run)
     if observer is not None:
         observer.task_returned(task, result)
-    if entry is not None:
-        await remember_writes(run, attempt, entry)
+    if entry is not None and chosen is not None:
+        await remember_writes(run, attempt, entry, chosen)
     attempt.writes += node.edges
     if node.routers:
         await follow_routers(run, attempt)
@@ -164,11 +179,14 @@ async def _with_policies(run: Run, task: Task) -> None:
     """From the outside in: the cache, the error handler, retries, the timeout, instruments."""
     node, outcome = task.node, task.outcome
     if outcome is not None and outcome.was_handled and node.error_handler_node:
-        await _hand_to_handler(run, task, Exception(outcome.error))
+        await _hand_to_handler(run, task, EarlierError(outcome.error))
         return
     task.input  # noqa: B018 (invalid state is not the node's failure, to retry or to handle)
     entry = cache_entry(run, task)
     if entry is not None and (writes := await cached_writes(run, entry)) is not None:
+        if run.observer is not None:
+            run.observer.task_called(task)
+            run.observer.task_returned(task, Command(update=writes))
         attempt = Attempt(task, writes=[*writes, *node.edges])
         await follow_routers(run, attempt)
         task.writes, task.previews, task.is_reused = attempt.writes, attempt.previews, True
@@ -250,6 +268,8 @@ def call(caller: NodeContext, node: PregelNode, arguments: Any, callbacks: Any =
     child = task_below(task, node, arguments, path, f"{path_text(task.path)}{place}")
     child.callbacks, child.is_resumed = callbacks or attempt.callbacks, attempt.is_resumed
     with _calls_lock:
+        if has_new_input(run, task, child.id, arguments):
+            task.position.outcomes.pop(child.id, None)
         limit = run.settings.config.get("max_concurrency")
         attempt.lane = attempt.lane or run.driver.lane(limit, child.depth)
         attempt.calls.append(child)

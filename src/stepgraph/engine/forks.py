@@ -60,7 +60,8 @@ def carry(
     tasks = due_tasks(run.position) if scopes or outcomes else ()
     carried = {task.id: scopes[task.path] for task in tasks if task.path in scopes}
     run.position.state.put_hidden(TASK_SCOPES, carried or None)
-    recorder.store_checkpoint()
+    if recorder.saves_each_step or outcomes:
+        recorder.store_checkpoint()
     for task in tasks:
         if (outcome := outcomes.get(task.path)) is not None:
             run.position.outcomes[task.id] = outcome

@@ -14,6 +14,7 @@ from stepgraph.engine.breakpoints import Breakpoint, hits
 from stepgraph.engine.execute import perform, settle
 from stepgraph.engine.instruments import wrapped
 from stepgraph.engine.parallel import run_step
+from stepgraph.engine.recorder import Recorder
 from stepgraph.engine.run import Run
 from stepgraph.engine.start import start
 from stepgraph.engine.task import Task, plan_tasks
@@ -88,7 +89,17 @@ async def _execute(run: Run, input: Any) -> None:
         raise
     else:
         if recorder is not None:
-            await recorder.close(None if recorder.saves_each_step else "finished")
+            await _finish(run, recorder)
+
+
+async def _finish(run: Run, recorder: Recorder) -> None:
+    above = run.outer and run.outer.recorder
+    if recorder.saves_each_step:
+        await recorder.close(None)
+    elif run.parent and above and not (above.saves_each_step or run.settings.is_stateful):
+        above.hold_subgraph(run.parent.task, recorder)
+    else:
+        await recorder.close("finished")
 
 
 def _check_before(run: Run, tasks: Sequence[Task]) -> None:

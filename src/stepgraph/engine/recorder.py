@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
@@ -17,11 +17,13 @@ from stepgraph.constants import (
     ERROR_SOURCE,
     INTERRUPT,
     NO_WRITES,
+    NULL_TASK_ID,
     RESUME,
     TASK_SCOPES,
     TASKS,
 )
 from stepgraph.engine.answers import Answers
+from stepgraph.engine.copies import copied
 from stepgraph.engine.deltas import with_deltas
 from stepgraph.engine.instruments import Instrument, wrapped
 from stepgraph.engine.plan import Write
@@ -56,6 +58,7 @@ class Recorder:
         self._from_config = get_checkpoint_metadata(position.settings.config, {})
         self._stored_id: str | None = None  # the last checkpoint that was loaded or captured
         self._held: list[TaskRecord] = []  # tasks that wait for their checkpoint to be captured
+        self._held_subgraphs: dict[Task, dict[str, Callable[[], None]]] = {}  # by caller and ns
         self._claim: tuple[str, Answers] | None = None  # the open claim, and its checkpoint
 
     async def load(self, checkpoint_id: str | None = None) -> CheckpointTuple | None:
@@ -107,14 +110,36 @@ class Recorder:
         position.checkpoint_id = new_checkpoint_id(position.step, position.checkpoint_id)
         self.metadata = {"source": source, "step": position.step, "parents": parents}
         position.step += 1
-        position.outcomes, self._held = {}, []
+        position.outcomes, self._held, self._held_subgraphs = {}, [], {}
 
     def store_checkpoint(self) -> None:
         """Capture the state as the run's current checkpoint, unless that has been done."""
+        if (commit := self._commit()) is not None:
+            self.journal.add_checkpoint(commit)
+            versions = self._position.state.versions
+            assert versions is not None
+            self._stored_id, versions.changed, versions.ran = commit.id, set(), set()
+
+    def hold_subgraph(self, caller: Task, finished: Recorder) -> None:
+        """Keep the last checkpoint of a subgraph that finished under `durability="exit"`.
+
+        It is stored only if `caller` does not finish, so that the subgraph need not run again.
+        """
+        if (commit := finished._commit()) is not None:
+            commit.values = copied(commit.values)  # the caller gets these values, and may edit them
+            held = self._held_subgraphs.setdefault(caller, {})
+            held[finished._settings.ns] = partial(finished.journal.add_checkpoint, commit)
+
+    def store_subgraph(self, caller: Task, ns: str) -> None:
+        """Capture a subgraph's held checkpoint, if it has one, so that a retry can load it."""
+        if (capture := self._held_subgraphs.get(caller, {}).pop(ns, None)) is not None:
+            capture()
+
+    def _commit(self) -> Commit | None:
         checkpoint_id, state = self._position.checkpoint_id, self._position.state
         versions = state.versions
         if checkpoint_id == self._stored_id or checkpoint_id is None or versions is None:
-            return
+            return None
         stored = versions.stored
         for name in versions.changed:
             value = state.stored_form(name)
@@ -125,23 +150,22 @@ class Recorder:
         if state.sends and state.plan.untracked:
             stored[TASKS] = [self._storable_send(send) for send in state.sends]
         metadata, extra = self.metadata, self._from_config
-        self.journal.add_checkpoint(
-            Commit(
-                checkpoint_id,
-                self._stored_id,
-                {**metadata, **extra, **metadata} if extra else metadata,
-                stored,
-                versions.of_channels,
-                versions.seen,
-                versions.changed,
-                versions.ran,
-                sorted(state.updated | state.signals) if metadata["source"] != "fork" else None,
-            )
+        return Commit(
+            checkpoint_id,
+            self._stored_id,
+            {**metadata, **extra, **metadata} if extra else metadata,
+            stored,
+            versions.of_channels,
+            versions.seen,
+            versions.changed,
+            versions.ran,
+            sorted(state.updated | state.signals) if metadata["source"] != "fork" else None,
         )
-        self._stored_id, versions.changed, versions.ran = checkpoint_id, set(), set()
 
     def add_task(self, task: Task) -> None:
         """Capture how a task ended."""
+        if self._held_subgraphs and task.error is None:
+            self._held_subgraphs.pop(task, None)
         if writes := self._writes_of(task):
             record = TaskRecord(
                 task.id, task.node.name, path_text(task.path), writes, task.duration, task.gotos
@@ -158,6 +182,13 @@ class Recorder:
         if self._position.checkpoint_id is not None:
             record = TaskRecord(task_id, node, path_text(tuple(path)), self._storable(writes))
             self.journal.add_task(self._position.checkpoint_id, record)
+
+    def add_command(self, writes: Sequence[Write], *, is_urgent: bool) -> None:
+        """Capture the writes of a caller's `Command`. Unless urgent, they wait as a task's do."""
+        if is_urgent or self.saves_each_step:
+            self.add_writes(NULL_TASK_ID, writes)
+        else:
+            self._held.append(TaskRecord(NULL_TASK_ID, "", "", copied(self._storable(writes))))
 
     def _writes_of(self, task: Task) -> Sequence[Write]:
         error, answers = task.error, [each for _, each in task.answers if each is not MISSING]
@@ -178,8 +209,10 @@ class Recorder:
         if isinstance(error, GraphBubbleUp):
             return ()
         # The answers of a failed attempt stay in the claim alone, where new ones can replace them.
-        failure: list[Write] = [(ERROR, repr(error))]
-        return [*failure, (ERROR_SOURCE, task.node.name)] if task.handler else failure
+        if task.handler is None or task.handler.handling is None:
+            return [(ERROR, repr(error))]
+        # A handler that fails has its own record. To run again, it needs the node's error.
+        return [(ERROR, repr(task.handler.handling.error)), (ERROR_SOURCE, task.node.name)]
 
     def _storable(self, writes: Sequence[Write]) -> Sequence[Write]:
         untracked = self._settings.plan.untracked
@@ -240,6 +273,9 @@ class Recorder:
         self._claim = claim if keeps_claim else None
         if not self.saves_each_step and checkpoint_id is not None:
             self.store_checkpoint()
+            for caller, by_ns in list(self._held_subgraphs.items()):
+                for ns in list(by_ns):
+                    self.store_subgraph(caller, ns)
             held, self._held = self._held, []
             for record in held:
                 self.journal.add_task(checkpoint_id, record)

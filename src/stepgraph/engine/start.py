@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from stepgraph._namespace import Namespace
+from stepgraph.channels import DeltaChannel
 from stepgraph.checkpoint.base import CheckpointTuple
 from stepgraph.checkpoint.base.records import get_checkpoint_id
 from stepgraph.constants import CALLER, CONF, INPUT, NULL_TASK_ID, TASKS
@@ -19,6 +20,7 @@ from stepgraph.engine.forks import checkpoint_before, checkpoint_that_asked, for
 from stepgraph.engine.outcomes import Outcome
 from stepgraph.engine.plan import Write
 from stepgraph.engine.recorder import Recorder
+from stepgraph.engine.retried import has_new_input
 from stepgraph.engine.run import Run
 from stepgraph.engine.stranded import refuse_stranded
 from stepgraph.engine.task import Attempt, Task, due_tasks, plan_tasks
@@ -95,7 +97,8 @@ async def _start_root(
         answers = Answers({})
     root.answers = answers
     tasks = await _continue(run, recorder, saved, command)
-    if not tasks and command is None:
+    # With `durability="exit"` a fork is not stored yet, so there is nothing to compete for.
+    if (not tasks and command is None) or (how is Start.FORK and not recorder.saves_each_step):
         return await _resumed(run, tasks)
     recorder.claim(answers)
     try:
@@ -150,7 +153,10 @@ async def _start_subgraph(
 ) -> Sequence[Task]:
     root, ns, is_stateful = run.root, run.settings.ns, run.settings.is_stateful
     target, saved, is_own = root.targets.get(ns), None, True
-    if parent.is_resumed or is_stateful or input is None or command is not None:
+    is_new = _is_new_call(run, parent.task, input)
+    if (parent.is_resumed and not is_new) or is_stateful or input is None or command is not None:
+        if run.outer is not None and run.outer.recorder is not None:
+            run.outer.recorder.store_subgraph(parent.task, ns)
         await recorder.flush()  # an earlier attempt's checkpoints may still be queued
         saved = await recorder.load()
     latest_id = saved and saved.checkpoint["id"]
@@ -161,7 +167,7 @@ async def _start_subgraph(
         root.targets = {other: each for other, each in root.targets.items() if other != ns}
         saved = await recorder.load(target)
     elif saved is not None and is_stateful:
-        is_own = _is_own(saved, parent.task)
+        is_own = not is_new and _is_own(saved, parent.task)
         if not is_own and root.replayed_from is not None and ns not in root.rewound:
             root.rewound = {*root.rewound, ns}
             earlier = await checkpoint_before(run, root.replayed_from)
@@ -186,6 +192,14 @@ async def _start_subgraph(
     elif how is Start.FORK:
         fork(run, Namespace.parse(max(root.targets, key=len, default="")))
     return await _resumed(run, await _continue(run, recorder, saved, command))
+
+
+def _is_new_call(run: Run, caller: Task, input: Any) -> bool:
+    """Tell whether a retry gives the subgraph other input than the attempt that it stored."""
+    is_node = getattr(caller.node.bound, "_plan", None) is run.settings.plan
+    if run.outer is None or is_node:  # A node's own input is the same for every attempt.
+        return False
+    return has_new_input(run.outer, caller, run.settings.ns, input)
 
 
 def _is_own(saved: CheckpointTuple, parent: Task) -> bool:
@@ -219,6 +233,8 @@ def _new_turn(run: Run, input: Any) -> Sequence[Task]:
         state.write(writes)
         position.step += 1
         return plan_tasks(position, state.woken())
+    if not recorder.saves_each_step and position.checkpoint_id is None and run.parent is None:
+        _store_origin(run, recorder)
     if state.versions.of_channels and (discarded := due_tasks(position)):
         state.advance(discarded, may_finish=False)
     state.write(writes)
@@ -230,6 +246,17 @@ def _new_turn(run: Run, input: Any) -> Sequence[Task]:
         recorder.store_checkpoint()
         recorder.set_status("running")
     return plan_tasks(position, state.due())
+
+
+def _store_origin(run: Run, recorder: Recorder) -> None:
+    """Begin a thread that has a `DeltaChannel` with an empty checkpoint, as LangGraph does.
+
+    With `durability="exit"`, that is the only one from which to fork before the first input.
+    """
+    if any(isinstance(each, DeltaChannel) for each in run.settings.plan.channels.values()):
+        run.position.step -= 1
+        recorder.next_checkpoint("input")
+        recorder.store_checkpoint()
 
 
 async def _continue(
@@ -258,7 +285,8 @@ async def _continue(
             if task.index is not None:  # a new `Send` in its place would have the same id
                 position.outcomes.pop(task.id, None)
     outcome.writes += writes
-    recorder.add_writes(NULL_TASK_ID, outcome.writes)
+    # An answer is stored before any node runs, and the update that came with it must be too.
+    recorder.add_command(outcome.writes, is_urgent=command.resume is not None)
     position.state.write(writes)
     return due_tasks(position)
 

@@ -78,6 +78,7 @@ class Task(Struct, eq=False):
     callbacks: BaseCallbackManager | None = None
     first_attempt_time: float | None = None
     job: Any = None
+    _inputs_below: dict[str, Any] | None = None
 
     # How it ended.
     writes: Sequence[Write] = ()
@@ -144,6 +145,13 @@ class Task(Struct, eq=False):
         if renamed and self.position.settings.plan.nodes.get(name) is self.node:
             return renamed.get(name, name)
         return name
+
+    @property
+    def inputs_below(self) -> dict[str, Any]:
+        """Snapshots of the inputs that its attempts gave to `@task`s and graphs. See `retried`."""
+        if self._inputs_below is None:
+            self._inputs_below = {}
+        return self._inputs_below
 
     @property
     def outcome(self) -> Outcome | None:
