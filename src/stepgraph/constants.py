@@ -43,6 +43,7 @@ CALLER: Final = "__caller__"
 WRITE_LOG: Final = "__write_log__"
 VERSION: Final = "__version__"
 FIRST_NAMES: Final = "__first_names__"
+TRACEPARENT: Final = "__traceparent__"
 
 # In the metadata of the checkpoint that a migration made.
 UPGRADED_FROM: Final = "upgraded_from"

@@ -84,6 +84,11 @@ class Journal(ABC):
     head_id: str | None
     status: ThreadStatus | None = None
 
+    @property
+    def is_idle(self) -> bool:
+        """Whether a flush is sure to have nothing to write or to wait for."""
+        return False
+
     @abstractmethod
     def child(self, namespace: str) -> Journal:
         """Return a journal for another namespace that shares this one's head and its queue."""

@@ -39,6 +39,7 @@ class Answers:
         spent: The ids whose task finished. No later failure reopens them.
         is_open: Whether the run that made the claim has not reported back: it is live, or dead.
         was_stopped: Whether that run failed or was cancelled before its first step ended.
+        traceparent: That run's span, if it was traced.
     """
 
     def __init__(self, outcomes: Mapping[str, Outcome]) -> None:
@@ -47,6 +48,7 @@ class Answers:
         self.spent: set[str] = set(claim.get("spent", ()))
         self.is_open: bool = claim.get("open", False)
         self.was_stopped: bool = claim.get("stopped", False)
+        self.traceparent: str | None = claim.get("traceparent")
         # An answer given without an id, and the question that was pending, if one was. An edit
         # changes a question's id, so in this run alone such an answer may go to its successor.
         self._loose: dict[str | None, Any] = {}
@@ -59,6 +61,7 @@ class Answers:
             "stopped": self.was_stopped,
             "answers": dict(self.by_id),
             "spent": sorted(self.spent),
+            **({"traceparent": self.traceparent} if self.traceparent else {}),
         }
 
     def pending(self, outcome: Outcome | None) -> tuple[Interrupt, ...]:

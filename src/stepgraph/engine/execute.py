@@ -57,7 +57,9 @@ async def perform(run: Run, task: Task) -> None:
     settings, node, started = run.settings, task.node, _now()
     try:
         has_policy = task.timeout or settings.retry_policy or settings.cache_policy
-        if has_policy or run.instruments or task.caller or node.name in settings.plan.guarded:
+        if run.instruments:
+            await wrapped(run.instruments, "task", partial(_with_policies, run, task), task)
+        elif has_policy or task.caller or node.name in settings.plan.guarded:
             await _with_policies(run, task)
         else:
             attempt = Attempt(task, node.action)

@@ -1,4 +1,4 @@
-"""Hooks around a run, its steps, its attempts and its commits.
+"""Hooks around a run, its steps, its tasks, their attempts and its commits.
 
 LangChain tracing is an instrument, and spans, usage counts and limits belong here too. A run with
 no instruments pays one test for them at each hook.
@@ -35,6 +35,10 @@ class Instrument:
 
     def step(self, tasks: Sequence[Task], proceed: Proceed) -> Awaitable[Any]:
         """Wrap the running of one step's tasks, before their writes are merged."""
+        return proceed()
+
+    def task(self, task: Task, proceed: Proceed) -> Awaitable[Any]:
+        """Wrap a task: its cache, all its attempts and its error handler."""
         return proceed()
 
     def attempt(self, attempt: Attempt, proceed: Proceed) -> Awaitable[Any]:

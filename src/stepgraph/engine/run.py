@@ -54,6 +54,8 @@ class Run(Struct, eq=False, weakref=True):
         outer: For a subgraph, the run around it. `parent` is the attempt that called it.
         recorder: What stores the run, if anything does.
         make_callbacks: Makes the callbacks of an attempt that no instrument gave any.
+        traceparent: The span of a traced root run, which is stored with the thread.
+        continues: The `traceparent` of the run that last worked on what this one resumes.
         output: The last output, kept only if one of its keys may expire before the run ends.
         interrupts: The questions that the run paused on.
         is_suspended: Whether a stream waits for its reader to ask for the next chunk.
@@ -71,6 +73,8 @@ class Run(Struct, eq=False, weakref=True):
     instruments: Sequence[Instrument] = ()
     make_callbacks: Callable[[Attempt], BaseCallbackManager] | None = None
     run_id: Any = None
+    traceparent: str | None = None
+    continues: str | None = None
     has_output: bool = False
     output_expires: bool = False
     output: Any = MISSING

@@ -10,7 +10,7 @@ from stepgraph._namespace import Namespace
 from stepgraph.channels import DeltaChannel
 from stepgraph.checkpoint.base import CheckpointTuple
 from stepgraph.checkpoint.base.records import get_checkpoint_id
-from stepgraph.constants import CALLER, CONF, INPUT, NULL_TASK_ID, TASKS
+from stepgraph.constants import CALLER, CONF, INPUT, NULL_TASK_ID, TASKS, TRACEPARENT
 from stepgraph.engine import live
 from stepgraph.engine.answers import Answers, is_id_map
 from stepgraph.engine.breakpoints import restore_breakpoints
@@ -96,6 +96,7 @@ async def _start_root(
         fork(run, Namespace.parse(target_ns))
         answers = Answers({})
     root.answers = answers
+    _take_over_trace(run, answers)
     tasks = await _continue(run, recorder, saved, command)
     # With `durability="exit"` a fork is not stored yet, so there is nothing to compete for.
     if (not tasks and command is None) or (how is Start.FORK and not recorder.saves_each_step):
@@ -108,6 +109,17 @@ async def _start_root(
         with suppress(Exception):  # an open claim would pass for that of a live run
             await recorder.close(None)
         raise
+
+
+def _take_over_trace(run: Run, answers: Answers) -> None:
+    """Note which span last worked on the thread, and leave this run's in its place.
+
+    A run can pause again without making a checkpoint, so its claim has the span too.
+    """
+    state = run.position.state
+    run.continues = answers.traceparent or state.hidden(TRACEPARENT)
+    answers.traceparent = run.traceparent
+    state.put_hidden(TRACEPARENT, run.traceparent)
 
 
 def _facts(
@@ -241,6 +253,7 @@ def _new_turn(run: Run, input: Any) -> Sequence[Task]:
     state.versions.note_run(INPUT, ())
     if settings.is_stateful and run.parent is not None:
         state.put_hidden(CALLER, run.parent.task.scope.task_id)
+    state.put_hidden(TRACEPARENT, run.traceparent)
     recorder.next_checkpoint("input")
     if recorder.saves_each_step:
         recorder.store_checkpoint()

@@ -12,6 +12,7 @@ from langchain_core.tools import BaseTool
 from langchain_core.tools import tool as as_tool
 from pydantic import ValidationError
 
+from stepgraph import _telemetry
 from stepgraph._runnable import RunnableCallable
 from stepgraph._task import task_of
 from stepgraph.constants import END
@@ -165,7 +166,9 @@ class ToolNode(RunnableCallable):
         bound = self._bind(request.tool)
         arguments = self._inject_tool_args(call, request.runtime, request.tool)["args"]
         try:
-            return validate_output(bound.call(call, arguments, config), call, self._key(input_type))
+            with _telemetry.tool_call(call, config) as noted:
+                output = noted(bound.call(call, arguments, config))
+            return validate_output(output, call, self._key(input_type))
         except Exception as error:
             return self._tool_failed(bound, call, error)
 
@@ -178,7 +181,8 @@ class ToolNode(RunnableCallable):
         bound = self._bind(request.tool)
         arguments = self._inject_tool_args(call, request.runtime, request.tool)["args"]
         try:
-            output = await bound.acall(call, arguments, config)
+            with _telemetry.tool_call(call, config) as noted:
+                output = noted(await bound.acall(call, arguments, config))
             return validate_output(output, call, self._key(input_type))
         except Exception as error:
             return self._tool_failed(bound, call, error)

@@ -13,6 +13,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 from pydantic import BaseModel
 
+from stepgraph import _telemetry
 from stepgraph._namespace import numbered
 from stepgraph.checkpoint.opening import open_journal
 from stepgraph.constants import (
@@ -145,6 +146,8 @@ async def conduct(graph: GraphBase, run: Run, input: Any, stream: Stream | None)
         run.instruments = tracing.connect(run, graph.name, handlers)
     if factories := run.settings.config[CONF].get(CONFIG_KEY_INSTRUMENTS):
         run.instruments = [*(make(run) for make in factories), *run.instruments]
+    if spans := _telemetry.instruments_for(run, graph.name):
+        run.instruments = [*spans, *run.instruments]
     for instruments_for in PROCESS_WIDE:
         run.instruments = [*run.instruments, *instruments_for(run)]
     if run.recorder is not None:

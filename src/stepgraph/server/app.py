@@ -20,6 +20,7 @@ from stepgraph.server.routes import assistants, crons, runs, state, store, syste
 from stepgraph.server.routes.base import Json
 from stepgraph.server.services import Server
 from stepgraph.server.studio import api_router, page_router
+from stepgraph.server.tracing import REQUEST_SPANS
 from stepgraph.version import __version__
 
 # Every route of the server. The first two routers are all that a worker serves.
@@ -76,6 +77,7 @@ def create_api(server: Server, *, with_protocol: bool = True) -> FastAPI:
         "redoc_url": None,
         "redirect_slashes": False,
         "max_body_size": limits.BODY_BYTES,
+        "telemetry": REQUEST_SPANS,
     }
     if http.disable_meta:
         app = FastAPI(openapi_url=None, **options)

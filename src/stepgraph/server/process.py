@@ -22,6 +22,7 @@ from typing import Any, Final, Literal, NoReturn, TypeAlias
 import uvicorn
 import watchfiles
 
+from stepgraph import _telemetry
 from stepgraph._db.address import parse_address
 from stepgraph._forking import after_fork
 from stepgraph.server import assembly, logs, stopping
@@ -142,6 +143,7 @@ class Process:
         settings, stop = self._settings, asyncio.Event()
         listener = None if settings.port is None else _listen(settings.host, settings.port)
         async with assembly.open_server(settings, project, guard, targets) as (server, worker):
+            _telemetry.configure()  # Only now: the project's code may have set up a provider.
             self._stop_on_signals(stop)
             facts: dict[str, Any] = {"graphs": ", ".join(targets), "db": server.sql.database.name}
             http, serving, prefix = None, [], project.config.http.mount_prefix

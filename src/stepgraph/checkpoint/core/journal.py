@@ -302,6 +302,10 @@ class NativeJournal(Journal):
                 spare, self._loaded_lists = self._loaded_lists, {}
                 self._remember({} if status == "failed" else spare)
 
+    @property
+    def is_idle(self) -> bool:
+        return self.writer.is_idle
+
     def flush(self) -> None:
         self.writer.flush()
 

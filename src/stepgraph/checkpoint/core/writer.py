@@ -106,6 +106,12 @@ class Writer:
         """Tell whether storage may lack something that was added to a namespace."""
         return namespace in self.queue.namespaces or self._flushing.locked()
 
+    @property
+    def is_idle(self) -> bool:
+        """Whether nothing is queued or being stored."""
+        queue = self.queue
+        return not (queue.rows or queue.moves or queue.status or self._flushing.locked())
+
     def flush(self) -> None:
         """Store the queue."""
         with self._flushing:
@@ -120,9 +126,8 @@ class Writer:
 
     async def aflush(self) -> None:
         """Store the queue from a worker thread."""
-        database, queue = self.storage.database, self.queue
-        is_idle = not (queue.rows or queue.moves or queue.status or self._flushing.locked())
-        if database is None or is_idle:
+        database = self.storage.database
+        if database is None or self.is_idle:
             self.flush()
         elif isinstance(database, Sqlite):
             await wrap_future(self._join_group(database.group_commit))

@@ -34,12 +34,13 @@ from stepgraph.constants import (
     RESUME,
     TASK_SCOPES,
     TASKS,
+    TRACEPARENT,
     WRITE_LOG,
 )
 from stepgraph.types.values import Interrupt, interrupt_id
 
 # A graph's version stays: LangGraph ignores it, and a later import needs it.
-_HIDDEN = (TASK_SCOPES, CALLER, WRITE_LOG, FIRST_NAMES)
+_HIDDEN = (TASK_SCOPES, CALLER, WRITE_LOG, FIRST_NAMES, TRACEPARENT)
 
 
 def without_additions(saved: Saved) -> Saved:

@@ -22,6 +22,7 @@ from stepgraph.server.logs import logger
 from stepgraph.server.records.runs import DEPTHS
 from stepgraph.server.runs.current import current_run
 from stepgraph.server.services import Server
+from stepgraph.server.tracing import trace_headers
 from stepgraph.server.users import load_user
 
 T = TypeVar("T")
@@ -58,6 +59,7 @@ class LoopbackTransport(httpx.AsyncBaseTransport):
                 "it. Use another thread, or runs.create."
             )
         server, make_app, loop = self._target
+        request.headers.update(trace_headers())
         exchange = _Exchange(loop, await request.aread())
         try:
             start = await exchange.start(make_app, _scope(server, request))

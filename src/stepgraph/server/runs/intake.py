@@ -29,6 +29,7 @@ from stepgraph.server.records.table import SECOND
 from stepgraph.server.records.threads import OPEN, Thread, ThreadRow
 from stepgraph.server.runs import approvals, inputs
 from stepgraph.server.services import Server
+from stepgraph.server.tracing import trace_kwargs
 from stepgraph.server.users import dump_user
 
 _TRIES: Final = 5
@@ -91,7 +92,7 @@ async def accept(
         access.server.webhooks.check(request.webhook)
     for _ in range(_TRIES):
         run = new_run(access, thread_id or str(uuid4()), assistant, request)
-        run.kwargs |= extra or {}
+        run.kwargs |= (extra or {}) | trace_kwargs()
         if key is not None:
             run.request_key = _digest([access.user and access.user.identity, thread_id, key])
             run.request_hash = _digest(request)

@@ -26,6 +26,7 @@ from stepgraph.server.runs.execution import Execution
 from stepgraph.server.runs.recorder import EventRecorder
 from stepgraph.server.runs.slots import Slots
 from stepgraph.server.services import Server
+from stepgraph.server.tracing import traced
 
 
 @dataclass
@@ -111,7 +112,7 @@ class Worker:
         recorder = EventRecorder(server.events, run)
         await recorder.add("metadata", {"run_id": run.run_id, "attempt": run.attempt})
         execution = Execution(server, run, recorder)
-        ending = await self._execute(execution)
+        ending = await traced(run, self._execute(execution))
         await server.events.flush()
         if ending is None:
             await server.sql.write(runs.release, run)
