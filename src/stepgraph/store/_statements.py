@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from stepgraph._db.dialect import marks
+
 
 class Sql(NamedTuple):
-    """A statement or a part of one, with a `%s` for each parameter."""
+    """A statement template or a part of one, written as `_db/dialect.py` describes."""
 
     text: str
     parameters: Sequence[Any] = ()
@@ -29,5 +31,5 @@ def all_of(*tests: Sql | None) -> Sql:
 
 def values(rows: Sequence[Sequence[Any]]) -> Sql:
     """Return a `VALUES` list. Both databases name its columns `column1`, `column2` and so on."""
-    placeholders = f"({', '.join(['%s'] * len(rows[0]))})"
+    placeholders = f"({marks(rows[0])})"
     return Sql("VALUES " + ", ".join([placeholders] * len(rows)), [v for row in rows for v in row])

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 
 from xxhash import xxh3_64_digest
 
+from stepgraph._db.sql import SqlDatabase
 from stepgraph.errors import CorruptDataError
 from stepgraph.store._core import Address, Search, Store, Write
 from stepgraph.store._filters import Condition
@@ -22,8 +23,6 @@ from stepgraph.store._vectors import Vector
 from stepgraph.store.base import GetOp, IndexConfig, Item, PutOp, SearchItem, TTLConfig
 
 if TYPE_CHECKING:
-    from stepgraph._db.postgres import Postgres
-    from stepgraph._db.sqlite import Sqlite
     from stepgraph.checkpoint.serde.base import SerializerProtocol
 
 T = TypeVar("T")
@@ -33,8 +32,8 @@ _ROWS_PER_STATEMENT = 500
 _MOST_ROWS = 2**61  # A limit and an offset must add up within 64 bits.
 _FIRST_BUDGET = 4  # Index entries to look at for each item of a page, in the first round.
 _BUDGET_GROWTH = 8
-_CONTENT = "value", "exact_format", "exact", "checksum"
-_COLUMNS = f"namespace, key, {', '.join(_CONTENT)}, created_at, updated_at, ttl_seconds"
+CONTENT = "value", "exact_format", "exact", "checksum"
+_COLUMNS = f"namespace, key, {', '.join(CONTENT)}, created_at, updated_at, ttl_seconds"
 
 
 class Row(NamedTuple):
@@ -73,17 +72,13 @@ class TableStore(Store):
 
     def __init__(
         self,
-        db: Sqlite | Postgres,
-        prefix: str,
+        db: SqlDatabase,
         deserializer: Deserializer | None,
         index: IndexConfig | None,
         ttl: TTLConfig | None,
         serde: SerializerProtocol | None,
     ) -> None:
         self._db = db
-        self._items = f"{prefix}stepgraph_store"
-        self._vectors = f"{prefix}stepgraph_store_vectors"
-        self._terms = f"{prefix}stepgraph_store_terms"
         self._deserializer = deserializer
         self._is_opaque = serde is not None
         if serde is not None:
@@ -105,14 +100,6 @@ class TableStore(Store):
     @abstractmethod
     def _create_tables(self) -> None:
         """Bring the database up to date for this store's settings."""
-
-    @abstractmethod
-    def _query(self, statement: Sql) -> list[Any]:
-        """Run a statement that only reads."""
-
-    @abstractmethod
-    def _change(self, statements: Sequence[Sql]) -> list[Any]:
-        """Run statements as one transaction, and return the rows of the last."""
 
     @abstractmethod
     def _matches(self, conditions: list[Condition]) -> Sql:
@@ -155,8 +142,8 @@ class TableStore(Store):
         return self._serde.dumps_typed(value)
 
     def _get(self, op: GetOp, alive_at: float | None) -> Item | None:
-        at = Sql("namespace = %s AND key = %s", [_text(op.namespace), op.key])
-        select = join(f"SELECT {_COLUMNS} FROM {self._items} WHERE", all_of(at, _alive(alive_at)))
+        at = Sql("namespace = ? AND key = ?", [_text(op.namespace), op.key])
+        select = join(f"SELECT {_COLUMNS} FROM @store WHERE", all_of(at, _alive(alive_at)))
         rows = self._rows(select)
         self._refresh(rows if op.refresh_ttl else [])
         return Item(**self._fields(rows[0])) if rows else None
@@ -227,7 +214,7 @@ class TableStore(Store):
 
     def _count(self, ranges: list[TermRange], most: int) -> Sql:
         """An expression for the number of index entries in the ranges, up to `most`."""
-        select, limit = f"(SELECT 1 FROM {self._terms} WHERE", _limit(most)
+        select, limit = "(SELECT 1 FROM @store_terms WHERE", _limit(most)
         in_index_order = "ORDER BY term, updated_at DESC"  # Or Postgres may read them all first.
         parts = (
             join("SELECT 1 FROM", select, _within(each), in_index_order, limit, ") AS part")
@@ -246,7 +233,7 @@ class TableStore(Store):
             join(
                 # An item can have two terms in one range, as with the keys "a.b" and "a" > "b".
                 f"SELECT * FROM (SELECT {'DISTINCT' if each.low != each.high else ''} {columns}",
-                f"FROM {self._terms} WHERE",
+                "FROM @store_terms WHERE",
                 _within(each),
                 first,
                 ") AS part",
@@ -273,19 +260,19 @@ class TableStore(Store):
                 f"SELECT {_COLUMNS}, score FROM (SELECT namespace, key, max(similarity) AS score",
                 "FROM (SELECT namespace, key,",
                 self._score(query),
-                f"AS similarity FROM {self._items} JOIN {self._vectors} USING (namespace, key)",
+                "AS similarity FROM @store JOIN @store_vectors USING (namespace, key)",
                 join("WHERE", where),
                 cut or "",
                 ") AS scored GROUP BY namespace, key",
                 _page("score DESC, namespace, key", search),
-                f") AS best JOIN {self._items} USING (namespace, key)",
+                ") AS best JOIN @store USING (namespace, key)",
                 "ORDER BY score DESC, namespace, key",
             )
         )
 
     def _namespaces(self, prefix: tuple[str, ...], alive_at: float | None) -> list[tuple[str, ...]]:
         self._ensure_tables()
-        select = f"SELECT DISTINCT namespace FROM {self._items} WHERE"
+        select = "SELECT DISTINCT namespace FROM @store WHERE"
         rows = self._query(join(select, all_of(_under(prefix), _alive(alive_at))))
         return [_labels(namespace) for (namespace,) in rows]
 
@@ -293,7 +280,7 @@ class TableStore(Store):
         """Restart the lifetimes of those items that have one."""
         expiring = sorted((_labels(r.namespace), r.key) for r in rows if r.ttl_seconds is not None)
         if expiring:
-            update = f"UPDATE {self._items} SET expires_at = %s + ttl_seconds WHERE"
+            update = "UPDATE @store SET expires_at = ? + ttl_seconds WHERE"
             self._change([join(Sql(update, [time.time()]), _at(c)) for c in _chunks(expiring)])
 
     def _write(self, writes: dict[Address, Write | None], now: float) -> None:
@@ -310,21 +297,21 @@ class TableStore(Store):
             terms = _terms_column(address[0], write.document)
             items.append((*at, *self._content(write), now, now, ttl, expires_at, terms, now))
             vectors += [(*at, n, self._embedding(v)) for n, v in enumerate(write.vectors)]
-        insert = f"INSERT INTO {self._items} ({_COLUMNS}, expires_at, terms, indexed_at)"
-        replaced = *_CONTENT, "updated_at", "ttl_seconds", "expires_at", "terms", "indexed_at"
+        insert = f"INSERT INTO @store ({_COLUMNS}, expires_at, terms, indexed_at)"
+        replaced = *CONTENT, "updated_at", "ttl_seconds", "expires_at", "terms", "indexed_at"
         or_replace = "ON CONFLICT (namespace, key) DO UPDATE SET " + ", ".join(
             f"{column} = excluded.{column}" for column in replaced
         )
         self._change(
-            [join(f"DELETE FROM {self._items} WHERE", _at(chunk)) for chunk in _chunks(deleted)]
+            [join("DELETE FROM @store WHERE", _at(chunk)) for chunk in _chunks(deleted)]
             + [join(insert, values(chunk), or_replace) for chunk in _chunks(items)]
-            + [join(f"INSERT INTO {self._vectors}", values(chunk)) for chunk in _chunks(vectors)]
+            + [join("INSERT INTO @store_vectors", values(chunk)) for chunk in _chunks(vectors)]
         )
 
     def _index_missing(self) -> None:
         """Index the items whose terms are not current. Several processes may do so at once."""
         outdated = Sql(
-            f"SELECT namespace, key, updated_at, {self._RAW_VALUE} FROM {self._items}"
+            f"SELECT namespace, key, updated_at, {self._RAW_VALUE} FROM @store"
             f" WHERE indexed_at <> updated_at ORDER BY namespace, key LIMIT {_ROWS_PER_STATEMENT}"
         )
         while rows := self._query(outdated):
@@ -332,7 +319,7 @@ class TableStore(Store):
                 (*row[:3], _terms_column(_labels(row[0]), _readable(row[3]))) for row in rows
             ]
             update = join(
-                f"UPDATE {self._items} SET terms = column4, indexed_at = updated_at FROM (",
+                "UPDATE @store SET terms = column4, indexed_at = updated_at FROM (",
                 values(renewed),
                 ") AS renewed WHERE namespace = column1 AND key = column2 AND updated_at = column3",
             )
@@ -343,12 +330,21 @@ class TableStore(Store):
         # In short transactions, so that writers get their turn. The outer test spares an item
         # that was refreshed while this statement waited for its row.
         some = Sql(
-            f"DELETE FROM {self._items} WHERE expires_at <= %s AND (namespace, key) IN"
-            f" (SELECT namespace, key FROM {self._items} WHERE expires_at <= %s LIMIT %s)"
+            "DELETE FROM @store WHERE expires_at <= ? AND (namespace, key) IN"
+            " (SELECT namespace, key FROM @store WHERE expires_at <= ? LIMIT ?)"
             " RETURNING 1",
             [now, now, _ROWS_PER_STATEMENT],
         )
         return sum(iter(lambda: len(self._change([some])), 0))
+
+    def _query(self, statement: Sql) -> list[Any]:
+        return self._db.execute(statement.text, *statement.parameters)
+
+    def _change(self, statements: Sequence[Sql]) -> list[Any]:
+        """Run statements as one transaction, and return the rows of the last."""
+        return self._db.transaction(
+            lambda run: [run(s.text, *s.parameters) for s in statements][-1]
+        )
 
     def _rows(self, select: Sql) -> list[Row]:
         self._ensure_tables()
@@ -394,11 +390,11 @@ def _columns(address: Address) -> tuple[str, str]:
 
 def _under(prefix: Sequence[str]) -> Sql | None:
     start = _text(prefix)  # It ends in ".", and "/" is the next character.
-    return Sql("namespace >= %s AND namespace < %s", [start, start[:-1] + "/"]) if start else None
+    return Sql("namespace >= ? AND namespace < ?", [start, start[:-1] + "/"]) if start else None
 
 
 def _alive(at: float | None) -> Sql | None:
-    return None if at is None else Sql("(expires_at IS NULL OR expires_at > %s)", [at])
+    return None if at is None else Sql("(expires_at IS NULL OR expires_at > ?)", [at])
 
 
 def _at(addresses: Sequence[Address]) -> Sql:
@@ -410,15 +406,15 @@ def _at(addresses: Sequence[Address]) -> Sql:
 def _within(terms: TermRange) -> Sql:
     # Only for `=` do the databases see that the index is in the order of `updated_at`.
     is_one = terms.low == terms.high
-    return Sql("term = %s", [terms.low]) if is_one else Sql("term BETWEEN %s AND %s", terms)
+    return Sql("term = ?", [terms.low]) if is_one else Sql("term BETWEEN ? AND ?", terms)
 
 
 def _limit(most: int) -> Sql:
-    return Sql("LIMIT %s", [min(most, _MOST_ROWS)])
+    return Sql("LIMIT ?", [min(most, _MOST_ROWS)])
 
 
 def _page(order: str, search: Search) -> Sql:
-    offset = Sql("OFFSET %s", [min(search.op.offset, _MOST_ROWS)])
+    offset = Sql("OFFSET ?", [min(search.op.offset, _MOST_ROWS)])
     return join(f"ORDER BY {order}", _limit(search.op.limit), offset)
 
 

@@ -20,7 +20,7 @@ from stepgraph._db.sql import SqlDatabase
 from stepgraph.checkpoint.interchange.databases import Location, create_tables, open_database
 from stepgraph.checkpoint.interchange.report import Loss, NothingToImportError, Progress, Report
 from stepgraph.errors import StorageError, UnsavableValueError
-from stepgraph.store._tables import TableStore
+from stepgraph.store._tables import CONTENT, TableStore
 from stepgraph.store.base import PutOp
 
 _PAGE = 500
@@ -181,15 +181,7 @@ def _take(
         store._capture(PutOp(tuple(prefix.split(".")), key, json.loads(text), False))
     )
     _share(run, address, times.updated)
-    names = [
-        "value",
-        "exact_format",
-        "exact",
-        "checksum",
-        "updated_at",
-        "expires_at",
-        "ttl_seconds",
-    ]
+    names = *CONTENT, "updated_at", "expires_at", "ttl_seconds"
     row = [*address, times.created, *content, *times[1:]]
     written = run(
         f"INSERT INTO @store AS ours (namespace, key, created_at, {', '.join(names)})"

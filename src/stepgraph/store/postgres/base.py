@@ -95,7 +95,7 @@ class PostgresStore(SqlStore):
         serde: SerializerProtocol | None = None,
     ) -> None:
         db = Postgres(conn, schema=schema, pool_config=pool_config)
-        super().__init__(db, db.prefix, deserializer, index, ttl, serde)
+        super().__init__(db, deserializer, index, ttl, serde)
         self.conn = None if isinstance(conn, str) else conn  # A string holds the password.
         settings: dict[str, Any] = {**(index or {})}
         self._ann: dict[str, Any] = settings.get("ann_index_config") or {"kind": "flat"}
@@ -132,23 +132,19 @@ class PostgresStore(SqlStore):
                 if setting in self._ann
             )
             create = (
-                f"CREATE INDEX {name} ON {self._vectors} USING {self._ann_kind}"
+                f"CREATE INDEX {name} ON @store_vectors USING {self._ann_kind}"
                 f" (({self._indexed}) {self._type}_{_DISTANCES[self._distance][1]})"
             )
-            self._db.migrate(name, [[f"{create} WITH ({options})" if options else create]])
+            create = self._db.render(f"{create} WITH ({options})" if options else create)
+            self._db.migrate(name, [[create]])
 
     @property
     def _indexed(self) -> str:
         return f"embedding::{self._type}({self._dims})"
 
-    def _query(self, statement: Sql) -> list[Any]:
-        return self._db.query(*statement)
-
     def _change(self, statements: Sequence[Sql]) -> list[Any]:
-        return self._db.run(
-            lambda session: [session.query(*statement) for statement in statements][-1],
-            transaction=len(statements) > 1,
-        )
+        # One statement is atomic by itself, and a transaction would cost two more round trips.
+        return self._query(*statements) if len(statements) == 1 else super()._change(statements)
 
     def _matches(self, conditions: list[Condition]) -> Sql:
         return join(*map(_test, conditions), separator=" AND ")
@@ -156,15 +152,15 @@ class PostgresStore(SqlStore):
     def _join_items(self) -> str:
         # OFFSET keeps the planner from turning the subquery into a join that scans the table.
         return (
-            f"CROSS JOIN LATERAL (SELECT * FROM {self._items}"
+            "CROSS JOIN LATERAL (SELECT * FROM @store"
             " WHERE namespace = found_namespace AND key = found_key OFFSET 0) AS item"
         )
 
     def _score(self, query: Vector) -> Sql:
         operator, _, score = _DISTANCES[self._distance]
-        similarity = score.format(f"embedding::{self._type} {operator} %s::{self._type}")
+        similarity = score.format(f"embedding::{self._type} {operator} ?::{self._type}")
         return Sql(
-            f"CASE WHEN cardinality(embedding) = %s THEN {similarity} ELSE %s END",
+            f"CASE WHEN cardinality(embedding) = ? THEN {similarity} ELSE ? END",
             [len(query), str(query.tolist()), INCOMPARABLE],
         )
 
@@ -174,7 +170,7 @@ class PostgresStore(SqlStore):
         if self._ann_kind != "flat":
             operator = _DISTANCES[self._distance][0]
             by_index = Sql(
-                f"ORDER BY {self._indexed} {operator} %s::{self._type} LIMIT %s",
+                f"ORDER BY {self._indexed} {operator} ?::{self._type} LIMIT ?",
                 [str(query.tolist()), _CANDIDATES_PER_ITEM * (search.op.offset + search.op.limit)],
             )
             rows = super()._nearest(search, query, where, by_index)
@@ -257,25 +253,31 @@ def _test(condition: Condition) -> Sql:
     field = _field([first, *rest])
     if "." in first:
         nested = _field([*first.split("."), *rest])
-        field = join(Sql("CASE WHEN value::jsonb ? %s THEN", [first]), field, "ELSE", nested, "END")
+        field = join(
+            Sql("CASE WHEN jsonb_exists(value::jsonb, ?) THEN", [first]),
+            field,
+            "ELSE",
+            nested,
+            "END",
+        )
     text = join("(", field, "#>> '{}')")
     if operator == "object":
         return join("jsonb_typeof(", field, ") = 'object'")
     if operator in ("=", "<>"):
         # As in Python, true equals 1 and false equals 0.
         equals = [bool(operand), int(operand)] if operand in (0, 1) else [operand]
-        among = Sql("ANY (%s::jsonb[]))", [[json.dumps(equal) for equal in equals]])
+        among = Sql("ANY (?::jsonb[]))", [[json.dumps(equal) for equal in equals]])
         return join("NOT (" if operator == "<>" else "(", "coalesce(", field, ", 'null') =", among)
     if isinstance(operand, Decimal):
         is_number = join(
-            "jsonb_typeof(", field, ") = 'number' OR", text, Sql("~ %s", [f"^{NUMBER}$"])
+            "jsonb_typeof(", field, ") = 'number' OR", text, Sql("~ ?", [f"^{NUMBER}$"])
         )
         return join(
-            "CASE WHEN", is_number, "THEN", text, Sql(f"::numeric END {operator} %s", [operand])
+            "CASE WHEN", is_number, "THEN", text, Sql(f"::numeric END {operator} ?", [operand])
         )
-    ordered = Sql(f'COLLATE "C" {operator} %s', [operand])
+    ordered = Sql(f'COLLATE "C" {operator} ?', [operand])
     return join("jsonb_typeof(", field, ") = 'string' AND", text, ordered)
 
 
 def _field(path: list[str]) -> Sql:
-    return Sql(f"(value::jsonb{' -> %s::text' * len(path)})", path)
+    return Sql(f"(value::jsonb{' -> ?::text' * len(path)})", path)

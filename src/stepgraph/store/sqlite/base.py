@@ -6,11 +6,10 @@ import json
 import os
 import sqlite3
 from array import array
-from collections.abc import Sequence
 from decimal import Decimal
 from functools import lru_cache
 from importlib.util import find_spec
-from typing import Any, Self
+from typing import Self
 
 from stepgraph._db.base import import_extra
 from stepgraph._db.sqlite import WITH_RETURNING, Sqlite, SqliteSource, require_version
@@ -94,7 +93,7 @@ class SqliteStore(SqlStore):
         serde: SerializerProtocol | None = None,
     ) -> None:
         require_version(WITH_RETURNING, "SqliteStore")
-        super().__init__(Sqlite(conn), "", deserializer, index, ttl, serde)
+        super().__init__(Sqlite(conn), deserializer, index, ttl, serde)
         self.conn = self._db.connection if isinstance(conn, str | os.PathLike) else conn
         self._db.configure(_add_functions)
         self._has_sqlite_vec = bool(index) and _can_load_sqlite_vec(self._db.connection)
@@ -115,12 +114,6 @@ class SqliteStore(SqlStore):
     def _create_tables(self) -> None:
         self._db.migrate("store", _FORMATS)
 
-    def _query(self, statement: Sql) -> list[Any]:
-        return self._db.query(statement.text.replace("%s", "?"), statement.parameters)
-
-    def _change(self, statements: Sequence[Sql]) -> list[Any]:
-        return self._db.write(lambda _: [self._query(statement) for statement in statements][-1])
-
     def _matches(self, conditions: list[Condition]) -> Sql:
         tests = [
             (path, operator, str(operand), True)
@@ -128,18 +121,18 @@ class SqliteStore(SqlStore):
             else (path, operator, operand, False)
             for path, operator, operand in conditions
         ]
-        return Sql("stepgraph_matches(value, %s)", [json.dumps(tests)])
+        return Sql("stepgraph_matches(value, ?)", [json.dumps(tests)])
 
     def _join_items(self) -> str:
         # SQLite never reorders a CROSS JOIN.
-        return f"CROSS JOIN {self._items} ON namespace = found_namespace AND key = found_key"
+        return "CROSS JOIN @store ON namespace = found_namespace AND key = found_key"
 
     def _score(self, query: Vector) -> Sql:
         packed = query.tobytes()
         if not self._has_sqlite_vec:
-            return Sql("stepgraph_cosine(embedding, %s)", [packed])
+            return Sql("stepgraph_cosine(embedding, ?)", [packed])
         return Sql(
-            "iif(length(embedding) = %s, coalesce(1 - vec_distance_cosine(embedding, %s), 0), %s)",
+            "iif(length(embedding) = ?, coalesce(1 - vec_distance_cosine(embedding, ?), 0), ?)",
             [len(packed), packed, INCOMPARABLE],
         )
 
