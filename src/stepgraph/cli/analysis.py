@@ -32,12 +32,6 @@ if TYPE_CHECKING:
 _SIGNS: Final = {"added": ("+", "green"), "removed": ("-", "red"), "changed": ("~", "yellow")}
 
 
-def register(app: typer.Typer) -> None:
-    """Add the commands."""
-    for command in (check, diff, blame, record, replay):
-        app.command()(command)
-
-
 def check(
     graph: GraphSpec,
     db: Annotated[

@@ -47,8 +47,25 @@ def _top(
     """Run, inspect and serve stateful agents written as graphs."""
 
 
-for module in (running, switching, serving, deploying, threads, analysis, pictures, maintenance):
-    module.register(app)
+_PASSES_ARGUMENTS_ON = {"allow_interspersed_args": False, "ignore_unknown_options": True}
+
+# In the order that `--help` lists them.
+app.command()(running.run)
+app.command("exec", context_settings=_PASSES_ARGUMENTS_ON)(running.execute)
+for command in (
+    *(switching.switch, switching.scan),
+    *(serving.dev, serving.serve, serving.worker, deploying.dockerfile),
+    *(threads.threads, threads.history, threads.state),
+    *(analysis.check, analysis.diff, analysis.blame, analysis.record, analysis.replay),
+    *(
+        pictures.draw,
+        maintenance.import_,
+        maintenance.export,
+        maintenance.prune,
+        maintenance.verify,
+    ),
+):
+    app.command(command.__name__.removesuffix("_"))(command)
 
 
 def main() -> None:

@@ -12,11 +12,6 @@ import typer
 from stepgraph.cli.failures import Failure
 
 
-def register(app: typer.Typer) -> None:
-    """Add the command."""
-    app.command()(dockerfile)
-
-
 def dockerfile(
     config: Annotated[Path, typer.Option(dir_okay=False, help="The project's config.")] = Path(
         "langgraph.json"

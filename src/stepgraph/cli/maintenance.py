@@ -31,13 +31,6 @@ Overwrite = Annotated[
 ]
 
 
-def register(app: typer.Typer) -> None:
-    """Add the commands."""
-    app.command("import")(import_)
-    for command in (export, prune, verify):
-        app.command()(command)
-
-
 def import_(
     source: Annotated[
         str | None,

@@ -26,11 +26,6 @@ _FORMATS: dict[str, Callable[[Graph], bytes]] = {
 }
 
 
-def register(app: typer.Typer) -> None:
-    """Add the command."""
-    app.command()(draw)
-
-
 def draw(
     graph: GraphSpec,
     output: Annotated[

@@ -11,6 +11,7 @@ from contextlib import ExitStack, redirect_stdout
 from typing import TYPE_CHECKING, Annotated, Any, Final, cast
 
 import typer
+from typer import Option
 
 from stepgraph.cli.failures import Failure
 from stepgraph.cli.options import (
@@ -35,43 +36,32 @@ if TYPE_CHECKING:
 PAUSED: Final = 3
 
 
-def register(app: typer.Typer) -> None:
-    """Add the commands."""
-    app.command()(run)
-    passes_arguments_on = {"allow_interspersed_args": False, "ignore_unknown_options": True}
-    app.command("exec", context_settings=passes_arguments_on)(execute)
-
-
-def _option(*names: str, metavar: str, help: str) -> Any:
-    return typer.Option(*names, metavar=metavar, help=help)
-
-
 def run(
     graph: GraphSpec,
     input: Annotated[
-        str | None, _option("--input", "-i", metavar="JSON|@FILE", help="The graph's input.")
+        str | None, Option("--input", "-i", metavar="JSON|@FILE", help="The graph's input.")
     ] = None,
     message: Annotated[
-        str | None, _option("--message", "-m", metavar="TEXT", help="A user's chat message.")
+        str | None, Option("--message", "-m", metavar="TEXT", help="A user's chat message.")
     ] = None,
     resume: Annotated[
-        str | None, _option("--resume", "-r", metavar="VALUE", help="An answer, as JSON or text.")
+        str | None, Option("--resume", "-r", metavar="VALUE", help="An answer, as JSON or text.")
     ] = None,
     question: Annotated[
-        str | None, _option("--question", metavar="ID", help="Answer only this question.")
+        str | None, Option("--question", metavar="ID", help="Answer only this question.")
     ] = None,
     thread: Annotated[
-        str | None, _option("--thread", "-t", metavar="ID", help="By default, a new thread.")
+        str | None, Option("--thread", "-t", metavar="ID", help="By default, a new thread.")
     ] = None,
     checkpoint: Checkpoint = None,
     context: Annotated[
-        str | None, _option("--context", metavar="JSON|@FILE", help="The run's context.")
+        str | None, Option("--context", metavar="JSON|@FILE", help="The run's context.")
     ] = None,
     config: Annotated[
-        str | None, _option("--config", metavar="JSON|@FILE", help="The run's RunnableConfig.")
+        str | None, Option("--config", metavar="JSON|@FILE", help="The run's RunnableConfig.")
     ] = None,
     db: Db = DEFAULT_DB,
-    sync: Annotated[bool, typer.Option("--sync", help="Use stream(), not astream().")] = False,
+    sync: Annotated[bool, Option("--sync", help="Use stream(), not astream().")] = False,
     json: Json = False,
 ) -> None:
     """Run a graph, or go on with a paused, failed or killed thread."""
@@ -160,7 +150,7 @@ def _command_line(graph: str, db: str, sync: bool, **options: str | None) -> str
 def execute(
     script: Annotated[str, typer.Argument(metavar="SCRIPT", help="A Python file, or a module.")],
     args: Annotated[list[str] | None, typer.Argument(metavar="ARGS", help="Passed on.")] = None,
-    module: Annotated[bool, typer.Option("-m", help="SCRIPT is a module's name.")] = False,
+    module: Annotated[bool, Option("-m", help="SCRIPT is a module's name.")] = False,
 ) -> None:
     """Run a program written for LangGraph on stepgraph, unchanged."""
     import runpy

@@ -59,12 +59,6 @@ Immutable = Annotated[
 ]
 
 
-def register(app: typer.Typer) -> None:
-    """Add the commands."""
-    for command in (dev, serve, worker):
-        app.command()(command)
-
-
 def _process(role: Role, graphs: Graphs, config: Config, db: Db, **settings: Any) -> Process:
     try:
         from stepgraph.server.process import Process

@@ -23,12 +23,6 @@ class Position(StrEnum):
     OFF = "off"
 
 
-def register(app: typer.Typer) -> None:
-    """Add the commands."""
-    app.command()(switch)
-    app.command()(scan)
-
-
 def switch(
     position: Annotated[
         Position | None, typer.Argument(help="Without it, show the current position.")

@@ -34,12 +34,6 @@ _COLOURS: Final = {"running": "blue", "paused": "yellow", "failed": "red", "fini
 _SOURCES: Final = {"input": "input", "update": "edit", "fork": "fork"}
 
 
-def register(app: typer.Typer) -> None:
-    """Add the commands."""
-    for command in (threads, history, state):
-        app.command()(command)
-
-
 def threads(
     status: Annotated[
         Literal["running", "paused", "failed", "finished"] | None,
