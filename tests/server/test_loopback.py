@@ -11,7 +11,6 @@ import pytest
 from pydantic import BaseModel
 
 from stepgraph.graph import START, StateGraph
-from stepgraph.server import limits
 from stepgraph.server.loopback.cache import cache_get, cache_set, swr
 from stepgraph.server.loopback.transport import LoopbackTransport
 from tests.server.app.tenants import KEYS, encryption_with
@@ -142,5 +141,5 @@ def test_the_cache_is_bounded_in_time_and_size(monkeypatch):
         with pytest.raises(TypeError, match="not JSON"):
             await cache_set("a", object())
 
-    monkeypatch.setattr(limits, "CACHE_BYTES", 10_000)
+    monkeypatch.setattr("stepgraph.server.loopback.cache._entries.max_bytes", 10_000)
     asyncio.run(scenario())

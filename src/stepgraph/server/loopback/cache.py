@@ -3,91 +3,71 @@
 from __future__ import annotations
 
 import asyncio
-import threading
-from collections import OrderedDict
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from datetime import timedelta
+from hashlib import sha256
 from time import monotonic
 from typing import Any, Final, Literal, NamedTuple
 
 import msgspec
 
+from stepgraph.cache.base import FullKey
+from stepgraph.cache.memory import InMemoryCache
 from stepgraph.server import limits
 from stepgraph.server.logs import about, logger
 
 _LONGEST: Final = timedelta(days=1)
-_ENTRY_OVERHEAD: Final = 300  # About what an entry takes in memory besides its key and value.
 _NOT_GIVEN: Final[Any] = object()
 
 
 class _Entry(NamedTuple):
     json: bytes
     stored: float
-    expires: float
-
-
-class _Entries:
-    """A map of bounded size, from which the least recently used entries are dropped."""
-
-    def __init__(self) -> None:
-        self._entries: OrderedDict[str, _Entry] = OrderedDict()
-        self._size = 0
-        self._lock = threading.Lock()  # A sync node may call from an event loop of its own.
-
-    def get(self, key: str) -> _Entry | None:
-        with self._lock:
-            entry = self._entries.get(key)
-            if entry is None or entry.expires <= monotonic():
-                return None
-            self._entries.move_to_end(key)
-            return entry
-
-    def put(self, key: str, value: Any, lifetime: timedelta | None) -> None:
-        if lifetime is not None and lifetime < timedelta(0):
-            raise ValueError(f"The lifetime of cache key {key!r:.80} is negative.")
-        try:
-            json = msgspec.json.encode(value)
-        except TypeError as error:
-            raise TypeError(f"The value for cache key {key!r:.80} is not JSON: {error}.") from None
-        now = monotonic()
-        entry = _Entry(json, now, now + _seconds(lifetime or _LONGEST))
-        if _size(key, entry) > limits.CACHE_BYTES:
-            raise ValueError(
-                f"The value for cache key {key!r:.80} is larger than the whole cache "
-                f"({limits.CACHE_BYTES // limits.MIB} MiB)."
-            )
-        with self._lock:
-            if earlier := self._entries.pop(key, None):
-                self._size -= _size(key, earlier)
-            self._entries[key] = entry
-            self._size += _size(key, entry)
-            while self._size > limits.CACHE_BYTES:
-                self._size -= _size(*self._entries.popitem(last=False))
-
-
-def _size(key: str, entry: _Entry) -> int:
-    return len(key) + len(entry.json) + _ENTRY_OVERHEAD
 
 
 def _seconds(duration: timedelta) -> float:
     return min(duration, _LONGEST).total_seconds()
 
 
-_entries: Final = _Entries()
+def _address(key: str) -> FullKey:
+    return (), sha256(key.encode(errors="surrogatepass")).hexdigest()  # A long key takes no room.
+
+
+def _get(key: str) -> _Entry | None:
+    found = _entries.get([_address(key)])
+    return _Entry(*found.popitem()[1]) if found else None
+
+
+def _put(key: str, value: Any, lifetime: timedelta | None) -> None:
+    if lifetime is not None and lifetime < timedelta(0):
+        raise ValueError(f"The lifetime of cache key {key!r:.80} is negative.")
+    try:
+        json = msgspec.json.encode(value)
+    except TypeError as error:
+        raise TypeError(f"The value for cache key {key!r:.80} is not JSON: {error}.") from None
+    if len(json) > _entries.max_bytes:
+        raise ValueError(
+            f"The value for cache key {key!r:.80} is larger than the whole cache "
+            f"({_entries.max_bytes // limits.MIB} MiB)."
+        )
+    _entries.set({_address(key): ([json, monotonic()], _seconds(lifetime or _LONGEST))})
+
+
+_entries: Final = InMemoryCache[list[Any]](max_bytes=limits.CACHE_BYTES)
 # At most one load of a key is under way on an event loop. Those who ask meanwhile share it.
 _loads: Final[dict[tuple[asyncio.AbstractEventLoop, str], asyncio.Task[Any]]] = {}
 
 
 async def cache_get(key: str) -> Any:
     """Return a copy of the key's value, or `None` if it has none."""
-    entry = _entries.get(key)
+    entry = _get(key)
     return None if entry is None else msgspec.json.decode(entry.json)
 
 
 async def cache_set(key: str, value: Any, ttl: timedelta | None = None) -> None:
     """Keep a value for `ttl`, which is one day at most and by default."""
-    _entries.put(key, value, ttl)
+    _put(key, value, ttl)
 
 
 @dataclass(frozen=True)
@@ -105,7 +85,7 @@ class _Source:
 
     def keep(self, value: Any) -> None:
         plain = value if self.model is None else value.model_dump(mode="json")
-        _entries.put(self.key, plain, self.max_age)
+        _put(self.key, plain, self.max_age)
 
     def supersede_load(self) -> None:
         """Keep a load that is under way from storing its result, which is now out of date."""
@@ -164,7 +144,7 @@ async def swr(
     model: Any = None,
 ) -> SWRResult:
     """Return a cached value, and reload it in the background if it is older than `fresh_for`."""
-    source, entry = _Source(key, loader, max_age, model), _entries.get(key)
+    source, entry = _Source(key, loader, max_age, model), _get(key)
     age = 0 if entry is None else monotonic() - entry.stored
     if entry is None or age >= _seconds(max_age):
         value = await asyncio.shield(source.load())
