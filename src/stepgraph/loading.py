@@ -80,8 +80,8 @@ def open_graph_sync(
             return graph
 
     if isinstance(made, Manager):
-        with made as entered:
-            yield _compiled(entered)
+        with made as graph:
+            yield _compiled(graph)
     elif inspect.isawaitable(made) or isinstance(made, AsyncManager):
         yield asyncio.run(opened())
     else:
@@ -98,13 +98,14 @@ async def open_graph(
     """
     async with AsyncExitStack() as stack:
         made = _call_factory(target, config or {}) if is_factory(target) else target
-        if inspect.isawaitable(made):
-            made = await made
-        if isinstance(made, AsyncManager):
-            made = await stack.enter_async_context(made)
-        elif isinstance(made, Manager):
-            made = stack.enter_context(made)
-        yield _compiled(made)
+        yield _compiled(await entered(stack, await made if inspect.isawaitable(made) else made))
+
+
+async def entered(stack: AsyncExitStack, made: Any) -> Any:
+    """Enter a context manager of either kind on `stack`. Return anything else as it is."""
+    if isinstance(made, AsyncManager):
+        return await stack.enter_async_context(made)
+    return stack.enter_context(made) if isinstance(made, Manager) else made
 
 
 def is_factory(target: Any) -> bool:

@@ -13,15 +13,14 @@ encryption was turned on still opens, and a reader needs no context of its own.
 
 from __future__ import annotations
 
-import asyncio
 import json
 from base64 import b64decode, b64encode
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
-from threading import Thread
 from typing import Any, Final
 
+from anyio.from_thread import BlockingPortal
 from langgraph_sdk import Encryption, EncryptionContext
 from starlette.datastructures import Headers
 
@@ -62,11 +61,11 @@ def use_context_of(value: dict[str, Any]) -> None:
 class Handlers:
     """Calls the project's async handlers from any thread, and waits for them.
 
-    They run on an event loop of their own. On the server's loop, a handler that a database thread
+    They run on the portal's own event loop. On the server's loop, a handler that a database thread
     waits for could deadlock with a node that waits for that database.
     """
 
-    def __init__(self, given: Any) -> None:
+    def __init__(self, given: Any, portal: BlockingPortal) -> None:
         if not isinstance(given, Encryption):
             raise SetupError(f"encryption.path must name an Encryption, not {given!r:.80}.")
         self.blob = (given._blob_encryptor, given._blob_decryptor)
@@ -78,15 +77,7 @@ class Handlers:
             raise SetupError("encryption: the Encryption has no handlers.")
         if getattr(given, "_json_encryptors", None):  # Only some older SDKs have these.
             raise SetupError("encryption: use one JSON handler for all models, and test ctx.model.")
-        self._loop = asyncio.new_event_loop()
-        self._thread = Thread(target=self._loop.run_forever, name="encryption", daemon=True)
-        self._thread.start()
-
-    def close(self) -> None:
-        """End the handlers' thread."""
-        self._loop.call_soon_threadsafe(self._loop.stop)
-        self._thread.join()
-        self._loop.close()
+        self._portal = portal
 
     async def context_of(self, headers: Headers, user: User | None) -> dict[str, Any]:
         """Return a request's context: `X-Encryption-Context`, as the context handler leaves it."""
@@ -103,9 +94,8 @@ class Handlers:
 
     def call(self, handler: Any, label: dict[str, Any], data: Any) -> Any:
         """Call a handler with the `EncryptionContext` that `label` describes."""
-        calling = handler(EncryptionContext(**label), data)
         try:
-            result = asyncio.run_coroutine_threadsafe(calling, self._loop).result()
+            result = self._portal.call(handler, EncryptionContext(**label), data)
         except Exception as error:
             kind = EncryptionError if handler in (self.blob[0], self.json[0]) else DecryptionError
             raise kind(f"The handler {handler.__name__} raised {type(error).__name__}.") from error

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import inspect
 from contextlib import (
-    AbstractAsyncContextManager,
-    AbstractContextManager,
     AsyncExitStack,
-    closing,
     suppress,
 )
 from dataclasses import replace
 from typing import Any
+
+from anyio.from_thread import start_blocking_portal
 
 from stepgraph.checkpoint import Saver
 from stepgraph.checkpoint.base import BaseCheckpointSaver
@@ -19,7 +18,7 @@ from stepgraph.checkpoint.external import ExternalSaver
 from stepgraph.checkpoint.serde.base import SerializerProtocol
 from stepgraph.checkpoint.serde.encrypted import EncryptedSerializer, serializer_from_environment
 from stepgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
-from stepgraph.loading import LoadError
+from stepgraph.loading import LoadError, entered
 from stepgraph.server.encryption import Cipher, Handlers
 from stepgraph.server.errors import SetupError
 from stepgraph.server.logs import about, logger
@@ -40,8 +39,8 @@ def open_cipher(stack: AsyncExitStack, project: Project) -> Cipher:
         return Cipher(None, aes)
     if uncovered:
         raise SetupError(f"encryption cannot cover what {uncovered} stores, so remove one of them.")
-    handlers = stack.enter_context(closing(Handlers(project.load(config.encryption.path))))
-    return Cipher(handlers, aes)
+    portal = stack.enter_context(start_blocking_portal())
+    return Cipher(Handlers(project.load(config.encryption.path), portal), aes)
 
 
 def serializer(project: Project, cipher: Cipher) -> SerializerProtocol:
@@ -96,12 +95,8 @@ async def _open_own(
         made = made()
     if inspect.isawaitable(made):
         made = await made
-    if isinstance(made, kind):
-        return made
-    if isinstance(made, AbstractAsyncContextManager):
-        made = await stack.enter_async_context(made)
-    elif isinstance(made, AbstractContextManager):
-        made = stack.enter_context(made)
+    if not isinstance(made, kind):
+        made = await entered(stack, made)
     if not isinstance(made, kind):
         raise SetupError(f"{key} must give a {kind.__name__}, and {path} gave {made!r:.80}.")
     return made
