@@ -13,7 +13,8 @@ from typing import Any, Final
 
 from langchain_core.runnables import Runnable
 
-from stepgraph.analysis._source import UNKNOWN, attribute_of, closure_of
+from stepgraph.analysis._source import UNKNOWN, attribute_of
+from stepgraph.engine.nesting import closure_of
 from stepgraph.pregel.protocol import PregelProtocol
 
 _MAX_OBJECTS: Final = 2000

@@ -13,6 +13,8 @@ from functools import cached_property
 from types import CodeType, FunctionType, MethodType
 from typing import Any, Final, NamedTuple
 
+from stepgraph.engine.nesting import closure_of
+
 UNKNOWN: Final[Any] = object()
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
@@ -282,15 +284,6 @@ class Function:
 
     def _is_followed(self, name: str) -> bool:
         return bool(self.syntax.assigned.get(name)) and name not in self._parameters
-
-
-def closure_of(function: FunctionType) -> dict[str, Any]:
-    """Return the variables that a function has from the functions around it."""
-    found = {}
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        with suppress(ValueError):  # It has not been assigned yet.
-            found[name] = cell.cell_contents
-    return found
 
 
 def attribute_of(owner: Any, name: str) -> Any:

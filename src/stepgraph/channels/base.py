@@ -141,6 +141,17 @@ class Cell(BaseChannel[Value, Any, Any]):
         return had_value
 
 
+class Guarded(Cell[Value]):
+    """A cell for which, with `guard`, two writes in one step are an error."""
+
+    def __init__(self, typ: Any, guard: bool = True) -> None:
+        super().__init__(typ)
+        self.guard = guard
+
+    def _settings(self) -> object:
+        return self.guard
+
+
 def too_many_writes(key: str, writers: Sequence[str] = ()) -> InvalidUpdateError:
     """Explain that `key` takes one write a step."""
     who = f" (by {', '.join(map(repr, writers))})" if writers else ""

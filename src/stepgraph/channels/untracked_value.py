@@ -5,22 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from stepgraph.channels.base import MISSING, Cell, Value
+from stepgraph.channels.base import MISSING, Guarded, Value
 
 __all__ = ["UntrackedValue"]
 
 
-class UntrackedValue(Cell[Value]):
+class UntrackedValue(Guarded[Value]):
     """Keeps its value for one call only: a connection, say. `guard` forbids two writes a step."""
 
     _may_expire = False
-
-    def __init__(self, typ: Any, guard: bool = True) -> None:
-        super().__init__(typ)
-        self.guard = guard
-
-    def _settings(self) -> object:
-        return self.guard
 
     def update(self, values: Sequence[Any]) -> bool:
         """Keep the last write."""

@@ -9,6 +9,7 @@ from typing import Any, Final, TypeAlias
 
 from langchain_core.runnables import graph as core
 
+from stepgraph._db.base import import_extra
 from stepgraph.drawing import graphviz, mermaid
 
 _Path: TypeAlias = str | os.PathLike[str] | None
@@ -48,7 +49,7 @@ class Graph(core.Graph):
 
     def draw_ascii(self) -> str:
         """Return the graph as boxes and lines of text."""
-        _require("grandalf")
+        import_extra("grandalf", "draw")
         # The layout has no way to draw an edge from a node to itself.
         loops = {edge.source for edge in self.edges if edge.source == edge.target}
         nodes = {
@@ -88,7 +89,7 @@ class Graph(core.Graph):
         return self._render("png", output_file_path, style)
 
     def _render(self, format: str, path: _Path, style: graphviz.Style) -> bytes:
-        _require("pygraphviz")
+        import_extra("pygraphviz", "draw")
         picture = graphviz.render(self, format, style)
         if path is not None:
             Path(path).write_bytes(picture)
@@ -100,8 +101,3 @@ class Graph(core.Graph):
         if find_spec("pygraphviz") is None:
             return {"text/plain": text, "text/vnd.mermaid": text}
         return {"text/plain": text, "image/png": self.draw_mermaid_png()}
-
-
-def _require(package: str) -> None:
-    if find_spec(package) is None:
-        raise ImportError(f"This picture needs {package}. Run: pip install 'stepgraph[draw]'")

@@ -6,6 +6,7 @@ import dis
 import inspect
 from collections.abc import Iterator
 from contextlib import suppress
+from types import FunctionType
 from typing import Any
 
 from langchain_core.runnables import Runnable, RunnableLambda, RunnableSequence
@@ -39,10 +40,7 @@ def _named_by(func: Any) -> Iterator[Any]:
     """
     if not hasattr(func, "__code__"):
         return
-    enclosed = {}
-    for name, cell in zip(func.__code__.co_freevars, func.__closure__ or (), strict=True):
-        with suppress(ValueError):  # a variable that has no value yet
-            enclosed[name] = cell.cell_contents
+    enclosed = closure_of(func)
     codes, value = [func.__code__], None
     for code in codes:
         codes += filter(inspect.iscode, code.co_consts)  # nested functions and comprehensions
@@ -55,3 +53,12 @@ def _named_by(func: Any) -> Iterator[Any]:
                 yield value.__self__ if inspect.ismethod(value) else value
                 scope = {"LOAD_GLOBAL": func.__globals__, "LOAD_DEREF": enclosed}.get(step.opname)
                 value = None if scope is None else scope.get(step.argval)
+
+
+def closure_of(function: FunctionType) -> dict[str, Any]:
+    """Return the variables that a function has from the functions around it."""
+    found = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # a variable that has no value yet
+            found[name] = cell.cell_contents
+    return found

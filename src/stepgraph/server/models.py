@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from datetime import datetime
-from typing import Annotated, Any, Final, Generic, Literal, TypeAlias, TypeVar
+from typing import Annotated, Any, ClassVar, Final, Generic, Literal, TypeAlias, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, model_validator
 
@@ -59,12 +59,20 @@ StreamModes = Annotated[list[StreamMode], BeforeValidator(_as_list)]
 class Body(BaseModel):
     """Unknown fields are not refused, so that newer clients keep working. See `unused_fields`."""
 
+    nullable: ClassVar[
+        tuple[str, ...]
+    ] = ()  # The fields for which `null` has a meaning of its own.
+
     @model_validator(mode="before")
     @classmethod
     def _without_nulls(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
-        return {key: value for key, value in data.items() if value is not None}
+        return {key: each for key, each in data.items() if each is not None or key in cls.nullable}
+
+    def given(self) -> dict[str, Any]:
+        """Return the fields that differ from their defaults."""
+        return self.model_dump(exclude_defaults=True)
 
 
 class Paged(Body, Generic[SortKey]):
@@ -87,10 +95,6 @@ class Config(Body):
     recursion_limit: Annotated[int, Field(ge=1, le=_MAX_INT32)] | None = None
     max_concurrency: Annotated[int, Field(ge=1, le=1000)] | None = None
 
-    def given(self) -> dict[str, Any]:
-        """Return the keys that were given."""
-        return self.model_dump(exclude_defaults=True)
-
 
 class Checkpoint(Body):
     """A checkpoint of the thread in the path, or the latest of a subgraph's namespace."""
@@ -105,10 +109,6 @@ class Checkpoint(Body):
         if isinstance(data, str):
             return {"checkpoint_id": data}
         return data.get("configurable", data) if isinstance(data, dict) else data
-
-    def given(self) -> dict[str, Any]:
-        """Return the keys for a config's `configurable`."""
-        return self.model_dump(exclude_defaults=True)
 
 
 class AtCheckpoint(Body):
@@ -187,18 +187,13 @@ class RunsCancel(Body):
 class CronUpdate(RunOptions):
     """Changes to a cron."""
 
+    nullable = ("end_time",)
+
     schedule: Annotated[str, Field(max_length=200, pattern=r"^[ -~]+$")] = ""
     timezone: Annotated[str, Field(max_length=100, pattern=r"^[ -~]+$")] | None = None
     end_time: datetime | None = None
     enabled: bool = True
     on_run_completed: Literal["delete", "keep"] = "delete"
-
-    @model_validator(mode="before")
-    @classmethod
-    def _without_nulls(cls, data: Any) -> Any:
-        if not isinstance(data, dict):
-            return data
-        return {key: each for key, each in data.items() if each is not None or key == "end_time"}
 
 
 class CronCreate(CronUpdate):

@@ -61,10 +61,7 @@ def _command(goto: Any = (), **fields: Any) -> Command[Any]:
 def _item(**fields: Any) -> Any:
     from stepgraph.store.base import Item, SearchItem
 
-    fields["namespace"] = tuple(expect(fields["namespace"], list))
-    for name in ("created_at", "updated_at"):
-        if type(fields[name]) is str:
-            fields[name] = datetime.fromisoformat(fields[name])
+    expect(fields["namespace"], list)
     return (SearchItem if "score" in fields else Item)(**fields)
 
 

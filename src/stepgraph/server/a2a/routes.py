@@ -5,7 +5,7 @@ from urllib.parse import quote
 
 from fastapi import Body, Request, Response
 
-from stepgraph.server.access import Access, Caller
+from stepgraph.server.access import Caller
 from stepgraph.server.models import Id
 from stepgraph.server.optional import import_for_route
 from stepgraph.server.routes.base import Json, new_router
@@ -26,20 +26,11 @@ async def call_agent(
     return response
 
 
+@router.get(_CARD, name="find_agent_card")
 @router.get("/a2a/{assistant_id}" + _CARD)
 async def read_agent_card(assistant_id: Id, request: Request, caller: Caller) -> Response:
-    """Describe an assistant as an agent."""
-    return await _card(caller, assistant_id, request)
-
-
-@router.get(_CARD)
-async def find_agent_card(assistant_id: Id, request: Request, caller: Caller) -> Response:
-    """Describe the assistant that the query names."""
-    return await _card(caller, assistant_id, request)
-
-
-async def _card(caller: Access, name: str, request: Request) -> Response:
-    assistant = await caller.assistant(name)
+    """Describe the assistant that the path or the query names, as an agent."""
+    assistant = await caller.assistant(assistant_id)
     card = await import_for_route("stepgraph.server.a2a.card", "a2a")
     path = f"{request.scope.get('root_path', '')}/a2a/{quote(assistant.assistant_id, safe='')}"
     url = f"{request.url.scheme}://{request.url.netloc}{path}"

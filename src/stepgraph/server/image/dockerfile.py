@@ -75,7 +75,7 @@ def start_command(recipe: Recipe, role: str) -> list[str]:
 
 def dockerfile(recipe: Recipe) -> str:
     """Return the Dockerfile."""
-    preparation = [*([_INSTALL_GIT] if _needs_git(recipe) else []), *recipe.extra_lines]
+    preparation = [*([_INSTALL_GIT] if _needs_git(recipe) else []), *recipe.keys.dockerfile_lines]
     copied = [str(recipe.in_context(recipe.output / IMAGE_CONFIG))]
     probe = (
         "import http.client, sys; "
@@ -83,7 +83,7 @@ def dockerfile(recipe: Recipe) -> str:
         "sys.exit(c.getresponse().status != 200)"
     )
     return _DOCKERFILE.format(
-        python_version=recipe.python_version,
+        python_version=recipe.keys.python_version,
         preparation="".join(f"{line}\n" for line in preparation),
         app=APP,
         copy_config=_json(["--chown=agent:agent"], [*copied, recipe.in_image(recipe.config_file)]),
@@ -110,13 +110,12 @@ def _install(recipe: Recipe) -> str:
         steps = ["export UV_COMPILE_BYTECODE=1 UV_LINK_MODE=copy", "pip install 'uv>=0.8'"]
         if recipe.locked is not None:
             # A member of a workspace is found from its own folder, unless the config names one.
-            is_member = not recipe.package and recipe.project.root.is_relative_to(recipe.locked)
+            package = recipe.keys.source and recipe.keys.source.package
+            is_member = not package and recipe.project.root.is_relative_to(recipe.locked)
             folder = recipe.in_image(recipe.project.root if is_member else recipe.locked)
             sync = ["uv", "sync", "--active", "--frozen", "--inexact", "--no-dev"]
             sync += ["--python", "/opt/venv/bin/python", "--project", folder]
-            steps.append(
-                shlex.join(sync + (["--package", recipe.package] if recipe.package else []))
-            )
+            steps.append(shlex.join(sync + (["--package", package] if package else [])))
             # Adding the server must fail rather than replace a version that is locked.
             steps.append("uv pip freeze --exclude-editable > /tmp/locked.txt")
             wanted += " --constraint /tmp/locked.txt"

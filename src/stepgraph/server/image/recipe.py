@@ -28,7 +28,7 @@ class _UvSource(BaseModel):
     package: Annotated[str, Field(pattern=r"^[A-Za-z0-9][\w.-]*$")] | None = None
 
 
-class _BuildKeys(BaseModel):
+class BuildKeys(BaseModel):
     """The keys of `langgraph.json` that say how to build an image."""
 
     python_version: Annotated[str, Field(pattern=r"^3\.(1[1-9]|[2-9][0-9])(\.[0-9]+)?$")] = "3.11"
@@ -53,7 +53,6 @@ class Recipe:
         config: The config as the image has it, which is without `env`.
         folders: The local dependencies, but for the one that `locked` installs.
         locked: The folder whose `uv.lock` is installed, if there is one.
-        package: The member of that uv workspace to install, if the config names one.
         not_applied: The keys of the config that have no effect on this image.
     """
 
@@ -62,12 +61,10 @@ class Recipe:
     output: Path
     context: Path
     config: dict[str, Any]
-    python_version: str
-    extra_lines: list[str]
+    keys: BuildKeys
     packages: list[str]
     folders: list[Path]
     locked: Path | None
-    package: str | None
     uses_uv: bool
     pip_config: Path | None
     not_applied: list[str]
@@ -105,12 +102,10 @@ class Recipe:
             output=output,
             context=context,
             config={key: value for key, value in given.items() if key != "env"},
-            python_version=keys.python_version,
-            extra_lines=keys.dockerfile_lines,
+            keys=keys,
             packages=packages,
             folders=[each for each in folders if each != locked],
             locked=locked,
-            package=keys.source.package if keys.source else None,
             uses_uv=uses_uv,
             pip_config=pip_config,
             not_applied=not_applied + (["pip_config_file"] if uses_uv and pip_config else []),
@@ -128,9 +123,9 @@ class Recipe:
         return str(APP / self.in_context(path))
 
 
-def _build_keys(config_file: Path, given: dict[str, Any]) -> _BuildKeys:
+def _build_keys(config_file: Path, given: dict[str, Any]) -> BuildKeys:
     try:
-        return _BuildKeys.model_validate({k: v for k, v in given.items() if v is not None})
+        return BuildKeys.model_validate({k: v for k, v in given.items() if v is not None})
     except ValidationError as error:
         first = error.errors()[0]
         key = ".".join(map(str, first["loc"]))

@@ -20,7 +20,6 @@ from stepgraph.server.models import (
     StateEdit,
     StateRead,
     StateUpdate,
-    Superstep,
 )
 from stepgraph.server.records.threads import Thread
 from stepgraph.server.routes.arrays import JsonArray
@@ -143,11 +142,6 @@ async def update_state(thread_id: Id, body: StateUpdate, caller: Caller) -> Resp
     written = await apply_edits(caller, thread, body.place(), [[body]])
     place = checkpoint_of(written) or {}
     return Json({"checkpoint": place, CONF: place, "checkpoint_id": place["checkpoint_id"]})
-
-
-async def apply_supersteps(caller: Access, thread: Thread, steps: Sequence[Superstep]) -> None:
-    """Give a new thread a history."""
-    await apply_edits(caller, thread, {}, [step.updates for step in steps])
 
 
 async def apply_edits(

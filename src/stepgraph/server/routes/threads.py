@@ -30,7 +30,7 @@ from stepgraph.server.routes.base import (
     page_of,
     selected,
 )
-from stepgraph.server.routes.state import apply_supersteps, refuse_if_busy
+from stepgraph.server.routes.state import apply_edits, refuse_if_busy
 from stepgraph.server.runs import following
 from stepgraph.server.services import Server
 
@@ -97,7 +97,7 @@ async def create_thread(body: ThreadCreate, caller: Caller) -> Response:
         raise Refusal(409, f"Thread {thread_id!r} exists already.")
     if is_new and body.supersteps:
         try:
-            await apply_supersteps(caller, thread, body.supersteps)
+            await apply_edits(caller, thread, {}, [step.updates for step in body.supersteps])
         except Exception:
             await background.delete_thread(server, thread_id)
             raise
