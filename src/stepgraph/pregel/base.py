@@ -47,6 +47,7 @@ RESERVED = frozenset(
 class GraphBase(PregelProtocol[StateT, ContextT, InputT, OutputT]):
     """The half of `Pregel` that runs nothing: its settings, and what it says about itself."""
 
+    name: str
     strict = False
     _output_mapper: Mapper | None = None
     _state_mapper: Mapper | None = None
