@@ -1,9 +1,10 @@
 """With a `langgraph_sdk.Auth`, what one user has does not exist for another."""
 
+import json
 from uuid import uuid4
 
 from tests.server.conftest import UNIMPORTED
-from tests.server.harness import refused, until
+from tests.server.harness import APP, refused, until
 
 
 def test_a_thread_is_its_owners_before_it_is_imported(ann, bob):
@@ -70,7 +71,7 @@ def test_a_graph_knows_its_user_and_no_record_shows_their_token(ann):
 
 def test_assistants_are_private_and_the_graphs_own_are_shared(ann, bob):
     hers = ann.assistants.create("mirror", context={"model": "secret"})["assistant_id"]
-    served = {"approval", "memories", "mirror", "steps"}
+    served = set(json.loads((APP / "guarded.json").read_bytes())["graphs"])
     assert {each["name"] for each in bob.assistants.search()} == served
     for attempt in (
         lambda: bob.assistants.get(hers),
