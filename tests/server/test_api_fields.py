@@ -48,6 +48,17 @@ async def test_a_field_without_effect_is_named(caplog):
     assert "request fields ignored" in caplog.text
 
 
+async def test_so_is_one_inside_a_config_or_a_command():
+    config = {"model": "misplaced", "configurable": {"tone": "dry"}}
+    run = {"assistant_id": "echo", "input": {"text": "a"}, "config": config}
+    command = {"id": 1, "method": "run.start", "params": run | {"langsmith_tracer": {"a": 1}}}
+    async with serving() as http:
+        waited = await http.post("/runs/wait", json=run)
+        started = await http.post("/threads/t/commands", json=command)
+    assert waited.headers["X-Ignored-Fields"] == "config.model"
+    assert started.headers["X-Ignored-Fields"] == "params.langsmith_tracer, params.config.model"
+
+
 async def test_a_stream_can_be_joined_for_one_conversation():
     def around(name, node):
         return StateGraph(dict).add_node(name, node).add_edge(START, name).compile()

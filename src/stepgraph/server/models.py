@@ -70,6 +70,13 @@ class Body(BaseModel):
             return data
         return {key: each for key, each in data.items() if each is not None or key in cls.nullable}
 
+    @classmethod
+    def parts(cls, body: dict[str, Any]) -> dict[str, type[Body]]:
+        """Return the models of the objects in `body` whose unused fields are reported too."""
+        return {
+            name: Config for name, each in cls.model_fields.items() if each.annotation is Config
+        }
+
     def given(self) -> dict[str, Any]:
         """Return the fields that differ from their defaults."""
         return self.model_dump(exclude_defaults=True)

@@ -22,26 +22,33 @@ _MOST_NAMED: Final = 10
 
 
 class UnusedFields:
-    """Knows the query parameters of one route, and the top-level fields of its body."""
+    """Knows the query parameters of one route, and the fields of its body."""
 
     def __init__(self, route: APIRoute) -> None:
         self._path = route.path
         self._parameters = set(_query_parameters(route.dependant))
         model: Any = route.body_field and route.body_field.field_info.annotation
         is_checked = isinstance(model, type) and issubclass(model, Body)
-        self._fields = set(model.model_fields) if is_checked else None
+        self._model: type[Body] | None = model if is_checked else None
 
     async def report(self, request: Request, response: Response) -> None:
         """Name the unused fields of a request that has succeeded."""
         names = [name for name in request.query_params if name not in self._parameters]
-        if self._fields is not None and await request.body():
-            body = await request.json()
-            given = body.items() if isinstance(body, dict) else ()
-            names += [name for name, value in given if name not in self._fields and value]
+        if self._model is not None and await request.body():
+            names += _unused_in(await request.json(), self._model)
         if names:
             listed = ", ".join(quote(name[:50]) for name in names[:_MOST_NAMED])
             response.headers["X-Ignored-Fields"] = listed
             _warn_once(self._path, listed)
+
+
+def _unused_in(body: Any, model: type[Body]) -> Iterator[str]:
+    if isinstance(body, dict):
+        yield from (
+            name for name, value in body.items() if name not in model.model_fields and value
+        )
+        for name, part in model.parts(body).items():
+            yield from (f"{name}.{inner}" for inner in _unused_in(body.get(name), part))
 
 
 def _query_parameters(dependant: Dependant) -> Iterator[str]:

@@ -41,6 +41,10 @@ class ProtocolCommand(Body):
     method: Annotated[str, Field(max_length=100)]
     params: dict[str, Any] = Field(default_factory=dict)
 
+    @classmethod
+    def parts(cls, body: dict[str, Any]) -> dict[str, type[Body]]:
+        return {"params": RunCreate} if body["method"] == "run.start" else {}
+
 
 class _Answer(BaseModel):
     interrupt_id: str
