@@ -28,9 +28,10 @@ def pytest_collection_modifyitems(items):
 
 def group_of(item):
     """Tests that share servers stay together, so that the servers start once."""
-    folder = item.path.parent.name
-    shares = folder == "server" and {"server", "dev", "cluster"} & {*item.fixturenames}
-    return folder if shares or folder == "studio" else f"{folder}.{item.path.stem}"
+    folder, fixtures = item.path.parent.name, {*item.fixturenames}
+    if folder == "studio" or (folder == "server" and fixtures & {"server", "dev", "cluster"}):
+        return folder
+    return "server.guarded" if "guarded" in fixtures else f"{folder}.{item.path.stem}"
 
 
 def unavailable(reason):
