@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Final
 
 from langchain_core.runnables import RunnableConfig
@@ -13,9 +13,11 @@ from langchain_core.runnables import RunnableConfig
 from stepgraph.cli import questions
 from stepgraph.cli.failures import Failure, report
 from stepgraph.cli.transcript import JsonLines, Text
-from stepgraph.constants import CONF, CONFIG_KEY_STRICT_RESUME
+from stepgraph.constants import CONF, CONFIG_KEY_INSTRUMENTS, CONFIG_KEY_STRICT_RESUME
 from stepgraph.drivers.blocking import BlockingDriver, complete
+from stepgraph.engine.budget import TokenBudget
 from stepgraph.errors import is_invalid_resume
+from stepgraph.observers.usage import Meter, summary
 from stepgraph.pregel import Pregel
 from stepgraph.pregel.threads import ThreadView
 from stepgraph.types import Command, Interrupt, StreamMode
@@ -30,6 +32,7 @@ class Conversation:
     Attributes:
         config: Names the thread, and no checkpoint.
         command: The command line that names this graph and thread.
+        token_budget: How many tokens it may use after the input, and after each answer.
     """
 
     graph: Pregel[Any, Any, Any, Any]
@@ -37,6 +40,8 @@ class Conversation:
     context: Any
     view: Text | JsonLines
     command: str
+    token_budget: int | None = None
+    meter: Meter = field(default_factory=Meter)
 
     def run(self, input: Any, checkpoint_id: str | None) -> None:
         """Run with `stream`."""
@@ -71,7 +76,7 @@ class Conversation:
         """Print the thread's final state, and tell whether it has finished."""
         state = self.graph.get_state(self.config)
         commands = self._commands(state.interrupts) or ([self.command] if state.next else [])
-        self.view.end(state, commands)
+        self.view.end(state, commands, summary(self.meter.by_model))
         return not commands
 
     def _commands(self, pending: Sequence[Interrupt]) -> list[str]:
@@ -83,9 +88,18 @@ class Conversation:
         strictness = {CONFIG_KEY_STRICT_RESUME: checkpoint_id is None}
         return {**self.config, "configurable": {**self.config[CONF], **place, **strictness}}
 
+    def _metered(self, checkpoint_id: str | None) -> RunnableConfig:
+        config, meter = self._config_at(checkpoint_id), self.meter
+        instruments = config[CONF][CONFIG_KEY_INSTRUMENTS] = [meter.instrument]
+        if self.token_budget is not None:
+            before = meter.total()
+            budget = TokenBudget(self.token_budget, lambda: meter.total() - before)
+            instruments.append(budget.instrument)
+        return config
+
     def _turns(self, input: Any, checkpoint_id: str | None) -> Iterator[tuple[Any, dict[str, Any]]]:
         options = {"context": self.context, "stream_mode": _MODES, "subgraphs": True}
-        yield input, {"config": self._config_at(checkpoint_id), **options}
+        yield input, {"config": self._metered(checkpoint_id), **options}
         while isinstance(self.view, Text) and _is_at_terminal():
             state = self.graph.get_state(self.config)
             try:
@@ -98,12 +112,13 @@ class Conversation:
             except EOFError:
                 print()
                 return
-            yield input, {"config": self._config_at(None), **options}
+            yield input, {"config": self._metered(None), **options}
 
     @contextmanager
     def _turn(self) -> Iterator[None]:
         try:
-            yield
+            with self.meter.listening():
+                yield
         except BaseException as error:
             self.view.stop(error)
             if not is_invalid_resume(error):

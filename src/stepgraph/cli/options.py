@@ -37,6 +37,10 @@ Checkpoint = Annotated[
     str | None,
     typer.Option("--checkpoint", metavar="ID", help="A checkpoint that `history` shows."),
 ]
+TokenBudget = Annotated[
+    int | None,
+    typer.Option(min=1, metavar="TOKENS", help="Pause a run that has used this many, and ask."),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, one value a line.")]
 
 

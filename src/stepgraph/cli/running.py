@@ -20,6 +20,7 @@ from stepgraph.cli.options import (
     Db,
     GraphSpec,
     Json,
+    TokenBudget,
     find_checkpoint,
     find_thread,
     open_db,
@@ -60,6 +61,7 @@ def run(
     config: Annotated[
         str | None, Option("--config", metavar="JSON|@FILE", help="The run's RunnableConfig.")
     ] = None,
+    token_budget: TokenBudget = None,
     db: Db = DEFAULT_DB,
     sync: Annotated[bool, Option("--sync", help="Use stream(), not astream().")] = False,
     json: Json = False,
@@ -80,7 +82,8 @@ def run(
         raise Failure('In --config, "configurable" takes a JSON object.')
     settings["configurable"]["thread_id"] = thread_id
     run_config, run_context = cast("RunnableConfig", settings), read_object("--context", context)
-    command = _command_line(graph, db, sync, thread=thread_id, context=context, config=config)
+    repeated = {"context": context, "config": config, "token-budget": token_budget}
+    command = _command_line(graph, db, sync, thread=thread_id, **repeated)
 
     from stepgraph.cli.conversation import Conversation
     from stepgraph.cli.transcript import JsonLines, Text
@@ -100,7 +103,7 @@ def run(
         def begin(compiled: Any) -> tuple[Conversation, Any]:
             own_store = store if compiled.store is None else compiled.store
             saved = compiled.copy({"checkpointer": saver, "store": own_store})
-            talk = Conversation(saved, run_config, run_context, view, command)
+            talk = Conversation(saved, run_config, run_context, view, command, token_budget)
             first = value if resume is None else talk.answer(resume, question, start)
             view.start(thread_id)
             return talk, first
@@ -139,11 +142,11 @@ def _run_async(target: Any, config: RunnableConfig, begin: _Begin, start: str | 
     return asyncio.run(main())
 
 
-def _command_line(graph: str, db: str, sync: bool, **options: str | None) -> str:
+def _command_line(graph: str, db: str, sync: bool, **options: object) -> str:
     """Return the command that continues this thread. It never holds a password."""
     if db != os.environ.get("STEPGRAPH_DB", DEFAULT_DB):
         options["db"] = "URL" if re.search(r"password|://.*:.*@", db, re.I | re.S) else db
-    given = (part for key, value in options.items() if value for part in (f"--{key}", value))
+    given = (part for key, value in options.items() if value for part in (f"--{key}", str(value)))
     return command_line("stepgraph", "run", graph, *given, *(["--sync"] if sync else []))
 
 

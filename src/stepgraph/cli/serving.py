@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Final
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Final
 import typer
 
 from stepgraph.cli.failures import Failure
-from stepgraph.cli.options import DEFAULT_DB
+from stepgraph.cli.options import DEFAULT_DB, TokenBudget
 
 if TYPE_CHECKING:
     from stepgraph.server.process import Process, Role
@@ -45,6 +46,22 @@ Jobs = Annotated[
 Drain = Annotated[float, typer.Option(min=0, help="How long steps get to finish on SIGTERM.")]
 Lease = Annotated[
     float, typer.Option(min=1, help="How long it may be silent before its runs are taken over.")
+]
+
+
+def _above_zero(seconds: float | None) -> float | None:
+    if seconds is not None and not 0 < seconds < math.inf:
+        raise typer.BadParameter("Give a number of seconds above 0.")
+    return seconds
+
+
+RunTimeout = Annotated[
+    float | None,
+    typer.Option(
+        metavar="SECONDS",
+        callback=_above_zero,
+        help="End runs that take longer. By default, BG_JOB_TIMEOUT_SECS or no limit.",
+    ),
 ]
 IsolateStore = Annotated[
     bool,
@@ -89,12 +106,16 @@ def dev(
     reload: Annotated[bool, typer.Option(help="Start anew after each edit.")] = True,
     isolate_store: IsolateStore = False,
     immutable_messages: Immutable = False,
+    run_timeout: RunTimeout = None,
+    token_budget: TokenBudget = None,
 ) -> None:
     """Serve graphs on this machine, with the studio, reloading on edit."""
     process = _process(
         "dev",
         graphs,
         config,
+        run_timeout=run_timeout,
+        token_budget=token_budget,
         port=port,
         db=db,
         origins=tuple(allow_origin or ()),
@@ -121,12 +142,16 @@ def serve(
     lease_seconds: Lease = 15,
     isolate_store: IsolateStore = False,
     immutable_messages: Immutable = False,
+    run_timeout: RunTimeout = None,
+    token_budget: TokenBudget = None,
 ) -> None:
     """Serve graphs in production. On Postgres, --jobs 0 leaves the runs to workers."""
     _process(
         "serve",
         graphs,
         config,
+        run_timeout=run_timeout,
+        token_budget=token_budget,
         host=host,
         port=port,
         db=db,
@@ -154,12 +179,16 @@ def worker(
     drain_seconds: Drain = 25,
     lease_seconds: Lease = 15,
     immutable_messages: Immutable = False,
+    run_timeout: RunTimeout = None,
+    token_budget: TokenBudget = None,
 ) -> None:
     """Execute the runs that servers on the same Postgres database accept."""
     _process(
         "worker",
         graphs,
         config,
+        run_timeout=run_timeout,
+        token_budget=token_budget,
         host=host,
         port=port,
         db=db,

@@ -34,11 +34,11 @@ class JsonLines:
         """Print the error that ended the run."""
         self.chunk((), "error", error)
 
-    def end(self, state: StateSnapshot, commands: Sequence[str]) -> None:
-        """Print the thread's state, and the commands that continue it."""
+    def end(self, state: StateSnapshot, commands: Sequence[str], usage: dict[str, Any]) -> None:
+        """Print the thread's state, the tokens used, and the commands that continue it."""
         status = "paused" if commands else "finished"
         fields = {key: getattr(state, key) for key in ("values", "next", "interrupts")}
-        self.chunk((), "end", {"status": status, **fields, "commands": commands})
+        self.chunk((), "end", {"status": status, **fields, "commands": commands, "usage": usage})
 
 
 class Text:
@@ -80,9 +80,12 @@ class Text:
         """End the current line, so that an error can be printed."""
         self._end_line()
 
-    def end(self, state: StateSnapshot, commands: Sequence[str]) -> None:
-        """Print the result, or else what the thread waits for and how to go on."""
+    def end(self, state: StateSnapshot, commands: Sequence[str], usage: dict[str, Any]) -> None:
+        """Print the tokens used, and the result or else what the thread waits for."""
         self._end_line()
+        for model, used in usage["by_model"].items():
+            figures = "{input_tokens:,} in, {output_tokens:,} out".format(**used)
+            say((f"tokens {figures} ({model})", "dim"))
         if not commands:
             say(("finished", "bold green"))
             for key, value in _entries(state.values):

@@ -11,6 +11,7 @@ from stepgraph.channels import NamedBarrierValue
 from stepgraph.constants import INTERRUPT, JOIN_PREFIX
 from stepgraph.engine import live
 from stepgraph.engine.breakpoints import Breakpoint, hits
+from stepgraph.engine.budget import take_budget_answer
 from stepgraph.engine.execute import perform, settle
 from stepgraph.engine.instruments import wrapped
 from stepgraph.engine.parallel import run_step
@@ -57,6 +58,8 @@ async def _execute(run: Run, input: Any) -> None:
         await _publish(run, tasks)
         if position.is_held:
             raise Breakpoint("interrupt_after")
+        if run.parent is None and run.root.answers is not None:
+            take_budget_answer(run, run.root.answers, tasks)
         while tasks:
             if position.step > position.stop or settings.interrupt_before or settings.control:
                 _check_before(run, tasks)

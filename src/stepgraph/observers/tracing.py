@@ -30,6 +30,7 @@ from stepgraph.observers.messages import TokensHandler
 from stepgraph.observers.sequences import stepwise
 from stepgraph.observers.stream import namespace_of
 from stepgraph.observers.tools import ToolEventsHandler
+from stepgraph.observers.usage import UsageHandler
 from stepgraph.types import Interrupt
 
 _INTEGRATION = {"ls_integration": "langgraph"}
@@ -49,7 +50,7 @@ class ProgressHandler(BaseCallbackHandler):
 
 
 # These handlers ignore graph and node runs, so they alone are no reason to report any.
-_OURS = (TokensHandler, ToolEventsHandler, ProgressHandler)
+_OURS = (TokensHandler, ToolEventsHandler, ProgressHandler, UsageHandler)
 
 
 def connect(run: Run, name: str, own_handlers: Sequence[BaseCallbackHandler]) -> list[Instrument]:

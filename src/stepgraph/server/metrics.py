@@ -29,6 +29,9 @@ wait_seconds = Histogram(
 takeovers = Counter(
     "stepgraph_run_takeovers", "Runs continued after their process was lost.", registry=registry
 )
+tokens = Counter(
+    "stepgraph_tokens", "Tokens that models used.", ["graph", "model", "type"], registry=registry
+)
 webhooks = Counter(
     "stepgraph_webhooks", "Tries to deliver a webhook.", ["result"], registry=registry
 )

@@ -2,10 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from datetime import datetime
 from typing import Annotated, Any, ClassVar, Final, Generic, Literal, TypeAlias, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    Field,
+    model_serializer,
+    model_validator,
+)
 
 from stepgraph._json import dumps
 from stepgraph.server import limits
@@ -101,6 +109,14 @@ class Config(Body):
     run_name: Text | None = None
     recursion_limit: Annotated[int, Field(ge=1, le=_MAX_INT32)] | None = None
     max_concurrency: Annotated[int, Field(ge=1, le=1000)] | None = None
+    run_timeout: Annotated[float, Field(gt=0, le=limits.DELAY_SECONDS)] | None = None
+    token_budget: Annotated[int, Field(ge=1, le=2**53)] | None = None
+
+    @model_serializer(mode="wrap")
+    def _without_unset_limits(self, dump: Callable[[Config], dict[str, Any]]) -> dict[str, Any]:
+        # An `Idempotency-Key` is stored with a digest of the request, which these must not change.
+        unset = [name for name in ("run_timeout", "token_budget") if getattr(self, name) is None]
+        return {key: value for key, value in dump(self).items() if key not in unset}
 
 
 class Checkpoint(Body):

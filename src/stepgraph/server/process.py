@@ -14,7 +14,7 @@ import threading
 import time
 import webbrowser
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Final, Literal, NoReturn, TypeAlias
@@ -25,7 +25,7 @@ import watchfiles
 from stepgraph import _telemetry
 from stepgraph._db.address import parse_address
 from stepgraph._forking import after_fork
-from stepgraph.server import assembly, logs, stopping
+from stepgraph.server import assembly, limits, logs, stopping
 from stepgraph.server.app import create_app
 from stepgraph.server.errors import SetupError
 from stepgraph.server.logs import about, logger
@@ -41,6 +41,7 @@ _WANTS_RELOAD: Final = 75  # The exit status by which, on Windows, a server asks
 _IDLE_CHECK_SECONDS: Final = 0.05
 _BUSY_CHECK_SECONDS: Final = 0.004
 _HANDOVER_SECONDS: Final = 0.0002
+_TIMEOUT_VARIABLE: Final = "BG_JOB_TIMEOUT_SECS"
 _UNFINISHED: Final = "ASGI callable returned without completing response."
 
 
@@ -78,6 +79,8 @@ class Process:
             os.environ.setdefault(name, value)
         if not self._is_db_chosen and (db := os.environ.get("STEPGRAPH_DB")):
             self._settings = replace(self._settings, db=db)
+        if self._settings.run_timeout is None and (text := os.environ.get(_TIMEOUT_VARIABLE)):
+            self._settings = replace(self._settings, run_timeout=_seconds(text))
         if ignored := list(project.config.ignored()):
             logger.warning("config keys ignored", extra=about(keys=", ".join(ignored)))
         if project.env_file and not project.env_file.is_file():
@@ -199,6 +202,13 @@ async def _share_the_gil() -> None:
         interval = _BUSY_CHECK_SECONDS if is_busy else _IDLE_CHECK_SECONDS
         if is_busy:
             time.sleep(_HANDOVER_SECONDS)
+
+
+def _seconds(text: str) -> float:
+    with suppress(ValueError):
+        if 0 < (seconds := float(text)) <= limits.DELAY_SECONDS:
+            return seconds
+    raise SetupError(f"{_TIMEOUT_VARIABLE} must be a number of seconds above 0, not {text!r}.")
 
 
 def _is_windows() -> bool:

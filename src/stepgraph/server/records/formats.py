@@ -52,6 +52,8 @@ _FORMAT_2: Final = [
         SELECT 'shared_store' WHERE EXISTS (SELECT 1 FROM @server_assistants)""",
     "ALTER TABLE @server_runs ADD COLUMN depth integer NOT NULL DEFAULT 0",
     "ALTER TABLE @server_runs ADD COLUMN priority integer NOT NULL DEFAULT 0",
+    "ALTER TABLE @server_runs ADD COLUMN usage text",
+    "ALTER TABLE @server_runs ADD COLUMN tokens bigint NOT NULL DEFAULT 0",
     "ALTER TABLE @server_threads ADD COLUMN ttl_strategy text NOT NULL DEFAULT 'delete'",
     "ALTER TABLE @server_threads ADD COLUMN run_priority integer",
     "ALTER TABLE @server_threads ADD COLUMN fairness_group text",

@@ -12,14 +12,16 @@ that was taken over changes nothing. The thread's row is always locked before th
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from time import time_ns
 from typing import Any, Final, NamedTuple
 
 from pydantic_core import from_json
 
+from stepgraph._json import dumps
 from stepgraph.checkpoint.serving import Head, Savepoint, savepoint
+from stepgraph.observers.usage import Tokens, summary, summed
 from stepgraph.server import limits
 from stepgraph.server.records import threads
 from stepgraph.server.records.sql import Query, Where
@@ -45,6 +47,9 @@ class RunRecord:
         began: The thread's `Head.updated` when the first attempt began. If it has changed since,
             the run's input has been stored, and a later attempt must not give it again.
         events: How many events its last attempt streamed.
+        usage: The input, output and total tokens of each model, over all attempts. It is `None`
+            for a run of format 1, which was not counted.
+        tokens: The sum of those totals.
         cancel: `"interrupt"` or `"rollback"`, once that has been asked for.
         checkpoint_id: The thread's head when it ended.
         request_key: A hash of the caller, the thread and the `Idempotency-Key`.
@@ -71,6 +76,8 @@ class RunRecord:
     takeovers: int = 0
     began: int | None = None
     events: int = 0
+    usage: Mapping[str, Sequence[int]] | None = field(default_factory=dict)
+    tokens: int = 0
     cancel: str | None = None
     cancel_reason: str | None = None
     checkpoint_id: str | None = None
@@ -117,6 +124,7 @@ class RunRecord:
             "attempt": self.attempt,
             "priority": self.priority,
             "error": self.error,
+            "usage": None if self.usage is None else summary(self.usage),
         }
 
 
@@ -146,7 +154,7 @@ RUNS: Final = Table(
     "@server_runs",
     RunRecord,
     "run",
-    json=["answers", "metadata", "undo"],
+    json=["answers", "metadata", "undo", "usage"],
     secret=["error", "caller", "kwargs"],
 )
 
@@ -227,6 +235,20 @@ def _continued_from(run: RunRecord, head: Head) -> list[tuple[str, str]]:
 
 def _attempt(run: RunRecord) -> dict[str, Any]:
     return {"run_id": run.run_id, "turn": run.turn, "status": "running"}
+
+
+def store_usage(query: Query, run: RunRecord, usage: Mapping[str, Tokens]) -> None:
+    """Store an attempt's counts, unless higher ones got there first. The run may have ended."""
+    total = summed(usage.values()).total_tokens
+    query(
+        "UPDATE @server_runs SET usage = ?, tokens = ?"
+        " WHERE run_id = ? AND turn = ? AND tokens < ?",
+        dumps({model: [*each] for model, each in usage.items()}).decode(),
+        total,
+        run.run_id,
+        run.turn,
+        total,
+    )
 
 
 def _final_columns(run: RunRecord, status: str) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from stepgraph.checkpoint.serving import Head
 from stepgraph.constants import CONF
 from stepgraph.drivers.asynchronous import AsyncDriver
 from stepgraph.engine.answers import is_id_map
+from stepgraph.engine.budget import is_about_budget
 from stepgraph.errors import MigrationError, ThreadConflictError
 from stepgraph.pregel.threads import ThreadView
 from stepgraph.server.errors import Refusal
@@ -50,6 +51,9 @@ async def questions_answered(graph: Graph, run: RunRecord, head: Head | None) ->
     thread: RunnableConfig = {CONF: {"thread_id": run.thread_id}}
     state = await graph.aget_state(thread)
     pending = [each.id for each in state.interrupts]
+    for question in filter(is_about_budget, state.interrupts):
+        # A plain "yes" allows as many tokens again, and does not lift the limit.
+        run.kwargs["config"].setdefault("token_budget", question.value["token_budget"])
     if not pending:  # If that is because a deploy removed the node that asked, say so.
         try:
             await ThreadView(graph, AsyncDriver(), thread).check_can_continue()

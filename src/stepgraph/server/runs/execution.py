@@ -16,11 +16,13 @@ from langchain_core.runnables import RunnableConfig
 
 from stepgraph.constants import (
     CONF,
+    CONFIG_KEY_INSTRUMENTS,
     CONFIG_KEY_RECOVERING,
     CONFIG_KEY_RUNTIME,
     CONFIG_KEY_STRICT_RESUME,
     CONFIG_KEY_UNSAVED,
 )
+from stepgraph.engine.budget import TokenBudget
 from stepgraph.errors import (
     GraphDrained,
     MigrationError,
@@ -38,6 +40,7 @@ from stepgraph.server.runs import approvals
 from stepgraph.server.runs.current import current_run
 from stepgraph.server.runs.inputs import as_command
 from stepgraph.server.runs.recorder import EventRecorder
+from stepgraph.server.runs.usage import UsageRecorder
 from stepgraph.server.services import Server
 from stepgraph.server.typed_arguments import with_types
 from stepgraph.server.users import load_user
@@ -51,12 +54,15 @@ class Execution:
 
     Attributes:
         control: Drains this run alone. Its nodes can reach it, as `runtime.control`.
+        limits: Its `run_timeout` and `token_budget`, where it has them.
         saver: What the graph saves through. In a cluster, it is fenced to this attempt.
     """
 
     def __init__(self, server: Server, run: RunRecord, recorder: EventRecorder) -> None:
         self._server, self.run, self._recorder = server, run, recorder
         self.control = RunControl()
+        self.limits = server.settings.limits_for(run.kwargs["config"])
+        self.usage = UsageRecorder(server.sql, run)
         self.saver = server.checkpointer
         if fenced := server.dispatcher.saver_for(run):
             self.saver = server.external.with_builtin(fenced) if server.external else fenced
@@ -72,7 +78,8 @@ class Execution:
                 if self.saver is not server.checkpointer:
                     graph = graph.copy({"checkpointer": self.saver})
                 given, keys = await self._starting_point()
-                await self._call(graph, given, self._config(graph, keys))
+                with self.usage.meter.listening():
+                    await self._call(graph, given, self._config(graph, keys))
         except GraphDrained:
             return None
         except asyncio.CancelledError:
@@ -111,7 +118,14 @@ class Execution:
         configurable[CONFIG_KEY_STRICT_RESUME] = run.kwargs["strict_resume"]
         info = ServerInfo(run.assistant_id, run.graph_id, user)
         configurable[CONFIG_KEY_RUNTIME] = Runtime(server_info=info)
-        return cast(RunnableConfig, config | {CONF: configurable})
+        configurable[CONFIG_KEY_INSTRUMENTS] = self._instruments()
+        for_graph = {key: value for key, value in config.items() if key not in self.limits}
+        return cast(RunnableConfig, for_graph | {CONF: configurable})
+
+    def _instruments(self) -> list[Any]:
+        meter, budget = self.usage.meter, self.limits.get("token_budget")
+        counting = [meter.instrument, self.usage.instrument]
+        return [TokenBudget(budget, meter.total).instrument, *counting] if budget else counting
 
     def _context(self, graph: Graph) -> Any:
         """Return the run's settings, whether they were sent as `context` or as `configurable`."""

@@ -124,10 +124,11 @@ def new_run(access: Access, thread_id: str, assistant: Assistant, request: RunCr
     context = _without(assistant.context, own) | _without(request.context, access.headers)
     configurable = without_internal_keys(configurable) | ids | {"thread_id": thread_id}
     exits = "exit" if request.checkpoint_during is False else None
+    config = assistant.config | config
     kwargs = {
         "input": None if command else request.input,
         "command": command,
-        "config": assistant.config | config | {CONF: configurable},
+        "config": config | access.server.settings.limits_for(config) | {CONF: configurable},
         "context": without_internal_keys(context),
         "checkpoint": request.place() or _checkpoint_in(request.config.configurable),
         "stream_mode": request.stream_mode,

@@ -35,6 +35,12 @@ class _Attempt:
     task: asyncio.Task[Ending | None]
     is_cancelled: bool = False
 
+    def stop(self) -> None:
+        """Cancel the graph. A subgraph that sync code runs can only stop after its step."""
+        self.is_cancelled = True
+        self.execution.control.request_drain()
+        self.task.cancel()
+
 
 class Worker:
     """Executes the runs that the dispatcher gives to this process."""
@@ -113,6 +119,7 @@ class Worker:
         await recorder.add("metadata", {"run_id": run.run_id, "attempt": run.attempt})
         execution = Execution(server, run, recorder)
         ending = await traced(run, self._execute(execution))
+        await execution.usage.astore()
         await server.events.flush()
         if ending is None:
             await server.sql.write(runs.release, run)
@@ -134,7 +141,8 @@ class Worker:
         await recorder.done(ended.error)
         server.signals.send(signals.ended(run.run_id))
         metrics.run_seconds.labels(run.graph_id, status).observe(seconds)
-        logger.info("run ended", extra=about(**fields, status=status, seconds=round(seconds, 3)))
+        facts = about(**fields, status=status, seconds=round(seconds, 3), tokens=ended.tokens)
+        logger.info("run ended", extra=facts)
         await cancelled.wait_for_sync_nodes(server, execution, is_kept=not ended.is_open)
         return has_more
 
@@ -152,12 +160,20 @@ class Worker:
             return None
         task = asyncio.create_task(execution.execute())
         attempt = self._attempts[run.run_id] = _Attempt(execution, task)
+        seconds = execution.limits.get("run_timeout")
         try:
-            await asyncio.wait([task])
+            await asyncio.wait([task], timeout=seconds)
+            if is_late := not (task.done() or attempt.is_cancelled):
+                attempt.stop()
+            if not task.done():
+                await asyncio.wait([task])
         finally:
             del self._attempts[run.run_id]
         if not task.cancelled() and (ending := task.result()):
             return ending
+        if is_late:
+            message = f"The run passed its limit of {seconds:g} seconds. Its thread can go on."
+            return Ending("timeout", {"error": "RunTimeout", "message": message})
         return None if self._is_draining and not attempt.is_cancelled else Ending("interrupted")
 
     async def stop_unwanted(self) -> None:
@@ -168,8 +184,7 @@ class Worker:
         wanted = {(each.run_id, each.turn) for each in found if not each.cancel}
         for run_id, attempt in attempts.items():
             if (run_id, attempt.execution.run.turn) not in wanted and not attempt.is_cancelled:
-                attempt.is_cancelled = True
-                attempt.task.cancel()
+                attempt.stop()
 
     async def drain(self, seconds: float) -> None:
         """Stop each run at the end of its step, or after `seconds`, and leave it to go on later."""

@@ -1,0 +1,186 @@
+"""A run's time limit and its token budget."""
+
+import asyncio
+import operator
+import time
+from typing import Annotated
+
+import pytest
+from langchain_core.messages import AIMessage
+from typing_extensions import TypedDict
+
+from stepgraph.checkpoint import open_saver
+from stepgraph.func import entrypoint, task
+from stepgraph.graph import END, START, StateGraph
+from stepgraph.types import Command, interrupt
+from tests.cli.harness import spawn
+from tests.server.harness import APP, Server, refused
+from tests.server.local import serving
+
+BRIEFLY = {"run_timeout": 0.5}
+
+
+def test_a_run_that_times_out_leaves_its_thread_able_to_go_on(client, thread, folder):
+    client.runs.wait(thread, "held", input={"folder": str(folder.path)})
+    answer = {"command": {"resume": "yes"}, "config": BRIEFLY, "raise_error": False}
+    assert client.runs.wait(thread, "held", **answer)["__error__"]["error"] == "RunTimeout"
+    assert len(client.runs.list(thread, status="timeout")) == 1
+    assert client.threads.get(thread)["status"] == "interrupted"
+    folder.open()
+    assert client.runs.wait(thread, "held", command={"resume": "no"})["paid"] == "no"
+
+
+def test_a_sync_node_that_outlasts_the_limit_does_not_run_again(client, thread, folder):
+    client.runs.wait(thread, "payment", input={"folder": str(folder.path)})
+    client.runs.wait(
+        thread, "payment", command={"resume": "yes"}, config=BRIEFLY, raise_error=False
+    )
+    assert client.runs.list(thread)[0]["status"] == "timeout"
+    folder.open()
+    assert client.runs.wait(thread, "payment")["paid"] == "yes"
+    assert folder.effects == ["paying"]
+
+
+@pytest.mark.parametrize(
+    "limit", [{"run_timeout": 0}, {"run_timeout": "soon"}, {"token_budget": -1}]
+)
+def test_a_senseless_limit_is_refused(client, thread, limit):
+    with refused(422, *limit):
+        client.runs.create(thread, "echo", input={"text": "a"}, config=limit)
+
+
+def test_the_agent_servers_variable_sets_the_timeout(tmp_path, folder):
+    server = Server("serve", "--db", tmp_path / "a.db", env={"BG_JOB_TIMEOUT_SECS": "0.3"})
+    with server, server.client() as client:
+        given = folder.steps("a", 1, hold=0)
+        output = client.runs.wait(None, "steps", input=given, raise_error=False)
+        assert "0.3 seconds" in output["__error__"]["message"]
+    failed = spawn("serve", "--port", 0, cwd=APP, env=server.env | {"BG_JOB_TIMEOUT_SECS": "1h"})
+    assert failed.status == 1 and "BG_JOB_TIMEOUT_SECS must be" in failed.err
+
+
+class State(TypedDict, total=False):
+    replies: Annotated[list, operator.add]
+    paid: str
+
+
+def reply():
+    return AIMessage("", usage_metadata={"input_tokens": 7, "output_tokens": 3, "total_tokens": 10})
+
+
+def looping(node, *names):
+    builder = StateGraph(State)
+    for name in names:
+        builder.add_node(name, node).add_edge(START, name).add_edge(name, name)
+    return builder.compile()
+
+
+def around(**nodes):
+    builder = StateGraph(State)
+    for name, node in nodes.items():
+        builder.add_node(name, node).add_edge(START, name)
+    return builder.compile()
+
+
+async def run(http, **body):
+    """Return the run's record, and the questions that are open after it."""
+    body = {"assistant_id": "g", "if_not_exists": "create", **body}
+    assert (await http.post("/threads/t/runs/stream", json=body)).status_code == 200
+    [record] = (await http.get("/threads/t/runs?limit=1")).json()
+    return record, (await http.get("/threads/t/state")).json()["interrupts"]
+
+
+@pytest.mark.parametrize(("of_server", "of_run"), [(0.2, 3600), (3600, 0.2)])
+async def test_the_lower_timeout_stops_even_a_subgraph_in_sync_code(of_server, of_run):
+    steps = []
+    inner = looping(lambda _: steps.append(time.sleep(0.01)), "work")
+    graph = around(outer=lambda state: inner.invoke(state, {"recursion_limit": 3000}))
+    async with serving(graphs={"g": graph}, run_timeout=of_server) as http:
+        record, _ = await run(http, input={}, config={"run_timeout": of_run})
+        assert record["status"] == "timeout"
+        await asyncio.sleep(0.1)
+        count = len(steps)
+        await asyncio.sleep(0.1)
+        assert len(steps) == count
+
+
+def spend(state):
+    return {"replies": [reply()]}
+
+
+@entrypoint()
+def functional(_):
+    while True:
+        task(reply)().result()
+
+
+LOOPS = {
+    "root": looping(spend, "a"),
+    "parallel": looping(spend, "a", "b"),
+    "subgraph": around(inner=looping(spend, "a")),
+    "subgraphs": around(x=around(y=looping(spend, "a")), z=looping(spend, "a")),
+    "tasks": functional,
+}
+
+
+@pytest.mark.parametrize("durability", ["sync", "exit"])
+@pytest.mark.parametrize("name", LOOPS)
+async def test_a_loop_pauses_at_its_budget_and_asks_once(name, durability):
+    options = {"durability": durability, "stream_mode": ["updates", "debug"]}
+    async with serving(graphs={"g": LOOPS[name]}) as http:
+        given, ids = {"input": {}, "config": {"token_budget": 35}}, set()
+        for _ in range(3):
+            record, [question] = await run(http, **given, **options)
+            assert record["status"] == "success"
+            assert question["value"]["token_budget"] == 35
+            # A node that runs beside the one that reaches the budget still finishes.
+            assert record["usage"]["total_tokens"] in (40, 50 if name == "subgraphs" else 40)
+            ids.add(question["id"])
+            given = {"command": {"resume": True}}
+        assert len(ids) == 3
+
+        record, still_open = await run(http, **options)
+        assert (record["usage"]["total_tokens"], still_open) == (0, [question])
+        record, still_open = await run(http, command={"resume": "perhaps"}, **options)
+        assert (record["status"], still_open) == ("error", [question])
+        record, still_open = await run(http, command={"resume": False}, **options)
+        assert (record["status"], record["usage"]["total_tokens"], still_open) == ("success", 0, [])
+        record, [_] = await run(http, config={"token_budget": 5}, **options)
+        assert record["usage"]["total_tokens"] in (10, 20)
+
+
+async def test_a_run_cannot_raise_the_servers_budget():
+    async with serving(graphs={"g": LOOPS["root"]}, token_budget=20) as http:
+        record, [_] = await run(http, input={}, config={"token_budget": 1000})
+        assert record["usage"]["total_tokens"] == 20
+
+
+def pay(state):
+    return {"paid": interrupt("Pay?")}
+
+
+async def test_an_answer_to_another_question_waits_for_the_budgets():
+    inner = StateGraph(State).add_sequence([("a", spend), ("b", spend)]).add_edge(START, "a")
+
+    async def later(state):
+        await asyncio.sleep(0.05)
+        return await inner.compile().ainvoke(state)
+
+    async with serving(graphs={"g": around(pay=pay, later=later)}, token_budget=10) as http:
+        _, [payment, budget] = await run(http, input={})
+        record, still_open = await run(http, command={"resume": {payment["id"]: "yes"}})
+        assert (record["usage"]["total_tokens"], still_open) == (0, [budget])
+        await run(http, command={"resume": True})
+        values = (await http.get("/threads/t/state")).json()["values"]
+        assert (values["paid"], len(values["replies"])) == ("yes", 2)
+
+
+async def test_a_yes_to_the_budget_approves_nothing_else_even_in_the_library(tmp_path):
+    builder = StateGraph(State).add_sequence([spend, pay]).add_edge(START, "spend")
+    builder.add_edge("pay", END)
+    async with serving(graphs={"g": builder}, db=tmp_path / "a.db", token_budget=10) as http:
+        await run(http, input={})
+    with open_saver(tmp_path / "a.db") as saver:
+        thread = {"configurable": {"thread_id": "t"}}
+        output = builder.compile(saver).invoke(Command(resume=True), thread)
+    assert [each.value for each in output["__interrupt__"]] == ["Pay?"]
