@@ -103,6 +103,11 @@ class RunRecord:
         return {"identity": self.caller["identity"]} if self.caller and self.answers else None
 
     @property
+    def shown_error(self) -> dict[str, str] | None:
+        """The error as clients see it. Its traceback, stored under `dev`, is for the studio."""
+        return self.error and {key: self.error[key] for key in ("error", "message")}
+
+    @property
     def suspicion(self) -> int:
         """Its key in `limits.RUNS_AT_ONCE_BY_TAKEOVERS`, or 0 if it may run beside any number."""
         reached = (each for each in limits.RUNS_AT_ONCE_BY_TAKEOVERS if each <= self.takeovers)
@@ -123,8 +128,8 @@ class RunRecord:
             "cancel_reason": self.cancel_reason,
             "attempt": self.attempt,
             "priority": self.priority,
-            "error": self.error,
             "usage": None if self.usage is None else summary(self.usage),
+            "error": self.shown_error,
         }
 
 

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import asyncio
 from dataclasses import replace
+from traceback import format_exception
 from typing import Any, Final, cast
 
 from langchain_core.runnables import RunnableConfig
@@ -88,7 +89,7 @@ class Execution:
             if is_outage(error) and server.sql.database.raised(error) and run.takeovers < 2:
                 raise  # The server's own database failed. The worker tries again once it is back.
             logger.exception("run failed", extra=about(run_id=run.run_id, thread_id=run.thread_id))
-            return _failure(error)
+            return _failure(error, with_traceback=server.settings.is_dev)
         return Ending("success")
 
     async def _starting_point(self) -> tuple[Any, dict[str, Any]]:
@@ -153,12 +154,14 @@ class Execution:
             await recorder.callback(event)
 
 
-def _failure(error: BaseException) -> Ending:
+def _failure(error: BaseException, *, with_traceback: bool) -> Ending:
     try:
         message = str(error)
     except Exception:  # Its class has a faulty `__str__`.
         message = "The error's message could not be read."
     described = {"error": type(error).__name__, "message": message}
+    if with_traceback:
+        described["traceback"] = "".join(format_exception(error))
     if isinstance(error, UnknownInterruptError | ThreadConflictError | MigrationError):
         return Ending("error", described)  # The run was refused, and did not change its thread.
     return Ending("error", described, "interrupted" if is_invalid_resume(error) else "error")

@@ -59,7 +59,7 @@ async def output_of(access: Access, run: RunRecord | None) -> Any:
     if run is None:
         return {ERROR: {"error": "RunDeleted", "message": "The run was rolled back or deleted."}}
     if run.error is not None:
-        return {ERROR: run.error}
+        return {ERROR: run.shown_error}
     server, place = access.server, {"thread_id": run.thread_id}
     async with server.graphs.open(run.graph_id, "threads.read", access.user, run.kwargs) as graph:
         state = await graph.aget_state({CONF: place})
@@ -151,7 +151,7 @@ async def run_stream(
                 yield PING
     if current is not None and cursor < (current.turn, current.events):
         yield _gap("expired")
-    error = current and current.error
+    error = current and current.shown_error
     yield _frame("error", dumps(error)) if error else _frame("end", b"null")
 
 

@@ -138,7 +138,7 @@ class Worker:
             await server.roll_back(run)
             await server.sql.write(runs.forget, run)
         status, seconds = "rolled_back" if ended.is_open else ended.status, monotonic() - started
-        await recorder.done(ended.error)
+        await recorder.done(ended.shown_error)
         server.signals.send(signals.ended(run.run_id))
         metrics.run_seconds.labels(run.graph_id, status).observe(seconds)
         facts = about(**fields, status=status, seconds=round(seconds, 3), tokens=ended.tokens)
