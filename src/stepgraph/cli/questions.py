@@ -22,6 +22,10 @@ def show(interrupt: Interrupt) -> None:
     say(("? ", "bold yellow"), (question.prompt or heading, "bold"))
     for key, item in details.items() if isinstance(details, dict) else ():
         say((f"  {key}: ", "dim"), whole(item))
+    for call in question.calls:
+        say((f"  {call.name} ", "bold"), whole(call.args))
+        if call.description:
+            say((f"    {whole(call.description, indent='    ')}", "dim"))
     for number, choice in enumerate(question.choices, 1):
         about = ". ".join(filter(None, (choice.label, choice.description)))
         say(f"  {number}) {whole(choice.name)}", (about and f"  {about}", "dim"))
