@@ -12,7 +12,7 @@ from stepgraph._namespace import Namespace
 from stepgraph.checkpoint.base import CheckpointTuple
 from stepgraph.checkpoint.base.records import get_checkpoint_id
 from stepgraph.checkpoint.opening import open_journal
-from stepgraph.constants import CONF, CONFIG_KEY_CHECKPOINTER
+from stepgraph.constants import CONF, CONFIG_KEY_CHECKPOINTER, CONFIG_KEY_RUNTIME
 from stepgraph.engine.answers import Answers
 from stepgraph.engine.deltas import with_deltas
 from stepgraph.engine.edit import edit
@@ -28,6 +28,7 @@ from stepgraph.pregel import configs
 from stepgraph.pregel.base import GraphBase
 from stepgraph.pregel.calls import thread_of
 from stepgraph.pregel.subgraphs import walk
+from stepgraph.runtime import DEFAULT_RUNTIME
 from stepgraph.types import PregelTask, StateSnapshot, StateUpdate, ensure_valid_checkpointer
 
 
@@ -59,8 +60,10 @@ class ThreadView:
         if self.ns and graph.checkpointer is True:
             self.ns = configurable["checkpoint_ns"] = str(namespace.stateful)
         self.graph, self.driver, self.config = graph, driver, config
+        runtime = configurable.get(CONFIG_KEY_RUNTIME) or DEFAULT_RUNTIME  # for an edit's routers
         self.settings = Settings(
             graph._plan, config, graph.stream_channels_asis, self.saver, self.ns,
+            context=runtime.context, server_info=runtime.server_info,
             strict=graph.strict, store=graph.store,
         )  # fmt: skip
 
