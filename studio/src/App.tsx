@@ -1,18 +1,18 @@
 import { useQueryClient } from "@tanstack/react-query";
 import { CircleAlert, Compass, Workflow } from "lucide-react";
-import { Component, type ReactNode, useEffect } from "react";
-import { hasStatus } from "./api/http";
-import { useAssistants, useThreadCount } from "./api/queries";
+import { Component, type ReactNode, useEffect, useState } from "react";
+import { hasStatus, Refusal } from "./api/http";
+import { useAssistant, useAssistants, useSession } from "./api/queries";
 import { useSnapshot } from "./api/thread";
 import type { Assistant } from "./api/types";
-import { Inbox, PAUSED } from "./approvals/Inbox";
+import { Inbox } from "./approvals/Inbox";
 import { Memory } from "./memory/Memory";
 import { go, to, useRoute } from "./route";
 import { Sidebar } from "./Sidebar";
 import { SignIn } from "./SignIn";
 import { ThreadList } from "./threads/ThreadList";
 import { NewThreadPage, ThreadPage } from "./threads/ThreadPage";
-import { Empty, Loaded, Notice } from "./ui/basics";
+import { Empty, Notice, Traceback } from "./ui/basics";
 
 const DESTINATIONS = new Map([
   ["i", to("inbox")],
@@ -89,34 +89,52 @@ function View({ assistants }: { assistants: Assistant[] }) {
   );
 }
 
-function Studio({ assistants }: { assistants: Assistant[] }) {
+function Studio({ user, trouble }: { user: string | null; trouble: Error | null }) {
   const { view, query } = useRoute();
+  const assistants = useAssistants();
   const hasGraph = ["", "run", "history"].includes(view);
-  const ofThread = useSnapshot(hasGraph ? query.thread : undefined).data?.assistant;
-  const assistant = query.thread ? ofThread : (query.assistant ?? assistants[0]?.assistant_id);
-  // The inbox's count is polled on every view, so it also tells whether the server is there.
-  const { error } = useThreadCount(PAUSED);
-  useCatchingUp(!!error);
+  const snapshot = useSnapshot(hasGraph ? query.thread : undefined, query.branch).data;
+  const named = query.assistant ?? assistants?.[0]?.assistant_id;
+  const assistant = useAssistant(query.thread ? snapshot?.settings?.assistant : named);
   useShortcuts();
   return (
     <>
-      <Sidebar assistants={assistants} view={view} assistant={hasGraph ? assistant : undefined} />
+      <Sidebar
+        {...{ view, user }}
+        assistants={assistants ?? []}
+        assistant={hasGraph ? assistant?.assistant_id : undefined}
+      />
       <main>
-        {error && <Notice tone="warning">{error.message}</Notice>}
+        {trouble && <Trouble error={trouble} />}
         <Boundary key={`${view} ${query.assistant} ${hasGraph && query.thread}`}>
-          <View assistants={assistants} />
+          {assistants && <View assistants={assistants} />}
         </Boundary>
       </main>
     </>
   );
 }
 
+/** The server is away, or under `dev` cannot load the graphs after an edit. */
+function Trouble({ error }: { error: Error }) {
+  const traceback = error instanceof Refusal ? error.traceback : undefined;
+  return (
+    <>
+      <Notice tone={traceback ? "error" : "warning"}>{error.message}</Notice>
+      <Traceback text={traceback} />
+    </>
+  );
+}
+
 export function App() {
   const client = useQueryClient();
-  const assistants = useAssistants();
-  const { error } = assistants;
-  if (error && hasStatus(error, 401, 403)) {
-    return <SignIn refusal={error} onChange={() => client.resetQueries()} />;
+  const { data, error } = useSession();
+  // With no data, a query forgets its error while it tries again.
+  const [trouble, setTrouble] = useState(error);
+  if ((error || data) && trouble !== error) setTrouble(error);
+  useCatchingUp(!!trouble);
+  if (trouble && hasStatus(trouble, 401, 403)) {
+    return <SignIn refusal={trouble} onChange={() => client.resetQueries()} />;
   }
-  return <Loaded query={assistants}>{(loaded) => <Studio assistants={loaded} />}</Loaded>;
+  if (data) return <Studio user={data.user} trouble={trouble} />;
+  return <main>{trouble && <Trouble error={trouble} />}</main>;
 }

@@ -12,7 +12,7 @@ import { useLayoutEffect, useState } from "react";
 import { credentials } from "./api/http";
 import { useThreadCount } from "./api/queries";
 import type { Assistant } from "./api/types";
-import { PAUSED } from "./approvals/Inbox";
+import { forgetDrafts } from "./drafts";
 import { to } from "./route";
 import { Button } from "./ui/basics";
 import { number } from "./ui/format";
@@ -44,6 +44,7 @@ function ThemeSwitch() {
 
 function signOut() {
   credentials.set({});
+  forgetDrafts();
   location.reload();
 }
 
@@ -51,8 +52,9 @@ export function Sidebar(props: {
   assistants: Assistant[];
   view: string;
   assistant: string | undefined;
+  user: string | null;
 }) {
-  const waiting = useThreadCount(PAUSED).data;
+  const waiting = useThreadCount("inbox");
   const current = (isCurrent: boolean) => (isCurrent ? ("page" as const) : undefined);
   const link = (view: "inbox" | "threads" | "memory") => ({
     href: to(view),
@@ -87,7 +89,12 @@ export function Sidebar(props: {
       <footer>
         <ThemeSwitch />
         {credentials.exist() && (
-          <Button look="quiet" icon={LogOut} title="Sign out" onClick={signOut} />
+          <Button
+            look="quiet"
+            icon={LogOut}
+            title={["Sign out", props.user].filter(Boolean).join(" ")}
+            onClick={signOut}
+          />
         )}
       </footer>
     </nav>

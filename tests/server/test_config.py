@@ -23,12 +23,12 @@ from tests.server.local import run, serving
 
 SITE = "https://shop.example"
 PROBES = {
-    "assistants": [("POST", "/assistants/search"), ("GET", "/studio/api/assistants/echo/outline")],
+    "assistants": [("POST", "/assistants/search"), ("GET", "/studio/api/assistants")],
     "threads": [("POST", "/threads"), ("POST", "/threads/search")],
     "runs": [("POST", "/runs/wait"), ("POST", "/runs/crons/search")],
     "store": [("POST", "/store/items/search"), ("POST", "/store/namespaces")],
     "meta": [("GET", path) for path in ("/info", "/metrics", "/docs", "/openapi.json")],
-    "ui": [("GET", "/studio"), ("GET", "/studio/api/assistants/echo/outline")],
+    "ui": [("GET", "/studio"), ("GET", "/studio/api/assistants")],
 }
 
 

@@ -21,7 +21,8 @@ ROUTES = sorted(
     for route in router.routes
     for method in route.methods
 )
-GUARDED = [route for route in ROUTES if route[1] not in PUBLIC]
+# The studio's routes take other requests, which `test_studio_access` makes.
+GUARDED = [each for each in ROUTES if each[1] not in PUBLIC and not each[1].startswith("/studio")]
 
 
 def annes_things(ann):

@@ -18,7 +18,7 @@ def test_they_agree_on_how_each_kind_of_task_ended(server, folder, thread, cli):
     lines = cli("history", thread, "--json", "--db", folder / "studio.db").lines
     printed = {task["node"]: task for line in lines for task in line["tasks"]}
     with server.http() as http:
-        steps = http.get(f"/studio/api/threads/{thread}/steps").json()
+        steps = http.get(f"/studio/api/threads/steps?thread={thread}").json()
     shown = {task["node"]: task for step in steps for task in step["tasks"] + step["stopped"]}
     del shown["__start__"]
 
@@ -42,5 +42,5 @@ def test_they_agree_on_what_a_question_asks(studio, folder, thread, cli):
 
     card = studio.open(f"run?thread={thread}").get_by_role("group", name="Question from asks")
     assert card.get_by_role("heading").inner_text() == "Ship it?"
-    assert card.locator(".value").inner_text().split() == ["order", "7"]
+    assert card.locator(".value").first.inner_text().split() == ["order", "7"]
     assert card.get_by_role("button").all_inner_texts() == ["yes", "Never"]

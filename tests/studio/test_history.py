@@ -90,26 +90,13 @@ def test_edited_messages_become_the_state(studio, run, client, change, contents)
     assert all(message["id"] for message in messages)
 
 
-def test_a_message_is_reworded_and_answered_anew(studio, run):
+def test_a_message_is_reworded_in_the_state(studio, run):
     page = studio.open(f"history?thread={run('chat', {'messages': [('user', 'hi')]})}")
     studio.rows("Checkpoints").filter(has_text="Start").click()
     studio.button("Edit state").click()
     studio.field("messages[0]").fill("你好")
     studio.button("Fork and run").click()
     expect(page.get_by_role("log").locator("p")).to_have_text(["你好", "Heard: 你好"])
-
-
-@pytest.mark.parametrize(
-    ("graph", "following"), [("forking", ["after left", "after sent"]), ("sending", ["after sent"])]
-)
-def test_after_an_edit_each_branch_of_the_step_goes_on(server, run, client, graph, following):
-    thread = run(graph, {"topic": "tea"})
-    [parent] = client.threads.get_history(thread, metadata={"step": 1})
-    edit = {"checkpoint_id": parent["checkpoint"]["checkpoint_id"], "values": {"topic": "rye"}}
-    with server.http() as http:
-        http.post(f"/studio/api/threads/{thread}/fork", json=edit).raise_for_status()
-    state = client.threads.get_state(thread)
-    assert (state["next"], state["values"]["topic"]) == (following, "rye")
 
 
 def test_a_pruned_history_still_opens(studio, run, client):
@@ -127,7 +114,8 @@ def test_an_error_is_shown_at_its_step_and_an_edit_cannot_drop_a_key(studio, run
     expect(page.get_by_role("alert")).to_contain_text("cannot read <b>boom</b>")
     edit_json(studio, lambda state: state.pop("topic"))
     studio.button("Fork only").click()
-    expect(page.get_by_role("alert")).to_contain_text("cannot remove topic")
+    expect(page.get_by_role("alert")).to_contain_text("state.topic: An edit cannot remove")
+    studio.was_refused(422)
 
 
 def test_a_question_is_asked_again_on_a_new_branch(studio, run, client):
@@ -136,5 +124,7 @@ def test_a_question_is_asked_again_on_a_new_branch(studio, run, client):
     studio.open(f"history?thread={thread}")
     studio.rows("Checkpoints").filter(has_text="Start").click()
     studio.button("Run from here").click()
+    expect(studio.region("What will run")).to_contain_text("Runs next: ask")
+    studio.button("Fork and run").click()
     studio.button("right").click()
     expect(studio.region("State")).to_contain_text("answerright")

@@ -12,8 +12,9 @@ from stepgraph.types import interrupt
 
 @pytest.fixture(autouse=True)
 def empty_inbox(client):
-    for thread in client.threads.search(status="interrupted", limit=100):
-        client.threads.delete(thread["thread_id"])
+    for status in ("interrupted", "error"):
+        for thread in client.threads.search(status=status, limit=100):
+            client.threads.delete(thread["thread_id"])
 
 
 @pytest.fixture
@@ -61,12 +62,13 @@ def test_a_response_schema_is_a_form_and_a_refused_answer_is_kept(studio, run, o
     studio.field("amount").fill("-5")
     studio.field("note").fill("first half")
     studio.button("Send answer").click()
-    expect(page.get_by_role("alert")).to_contain_text("greater than 0")
+    expect(page.get_by_role("alert")).to_contain_text("minimum of 0")
     expect(studio.field("note")).to_have_value("first half")
 
     studio.field("amount").fill("12.5")
     studio.button("Send answer").click()
     assert outcome(thread)["answer"] == {"amount": 12.5, "urgent": False, "note": "first half"}
+    studio.was_refused(422)
 
 
 @pytest.mark.parametrize(
@@ -88,7 +90,7 @@ def test_langchain_tool_calls_are_approved_edited_and_rejected(studio, run, outc
     first, second, third = (studio.region("refund").nth(index) for index in range(3))
     first.get_by_role("button", name="Approve").click()
     second.get_by_role("button", name="Edit").click()
-    second.get_by_label("order").fill("22")
+    second.get_by_label("order", exact=True).fill("22")
     second.get_by_role("button", name="Approve with changes").click()
     expect(studio.button("Send decisions")).to_be_disabled()
     third.get_by_role("button", name="Reject").click()
@@ -146,9 +148,9 @@ def test_it_says_so_when_an_answer_arrives_second(studio, run, client, outcome):
         client.runs.wait(thread, "asking", command={"resume": "theirs"})
         route.continue_()
 
-    page.route("**/runs", overtake)
+    page.route("**/runs/answer", overtake)
     studio.button("mine").click()
-    expect(page.get_by_text("Your answer was not used")).to_be_visible()
+    expect(page.get_by_text("Someone else answered firstYour answer was not used")).to_be_visible()
     assert outcome(thread)["answer"] == "theirs"
     studio.was_refused(409)
 
@@ -173,3 +175,88 @@ def test_a_breakpoint_is_continued(studio, run, outcome):
     expect(page.get_by_text("Stopped before write")).to_be_visible()
     studio.button("Continue").click()
     assert outcome(thread)["text"] == "tea"
+
+
+def test_a_question_that_went_away_is_not_blamed_on_someone_else(studio, run, client):
+    thread = run("asking", {"question": {"options": ["mine"]}})
+    page = studio.open("inbox")
+
+    def replace_question(route):
+        client.runs.wait(thread, "asking", input={"question": {"options": ["newer"]}})
+        route.continue_()
+
+    page.route("**/runs/answer", replace_question)
+    studio.button("mine").click()
+    expect(page.get_by_text("This question is no longer open")).to_be_visible()
+    expect(studio.button("newer")).to_be_visible()
+    expect(page.get_by_text("Someone else")).to_have_count(0)
+    studio.was_refused(409)
+
+
+def test_a_double_click_answers_one_question(studio, run, client, outcome):
+    thread = run("twice", {"topic": "tea"})
+    page = studio.open("inbox")
+    studio.button("pay").dblclick()
+    expect(page.get_by_role("heading", name="Pay 2?")).to_be_visible()
+    studio.button("pay").hover()
+    expect(studio.button("pay")).to_be_enabled()
+    page.mouse.down(click_count=2)  # As when the first click's answer came back at once.
+    page.mouse.up(click_count=2)
+    page.reload()
+    expect(page.get_by_role("heading", name="Pay 2?")).to_be_visible()
+    assert len(client.runs.list(thread)) == 2
+
+    studio.tab_to(studio.button("pay")).press("Enter")
+    assert outcome(thread)["notes"] == ["pay", "pay", "file"]
+    page.get_by_text("2 answers").click()
+    answers = page.get_by_role("list", name="Answers").get_by_role("listitem")
+    expect(answers).to_have_text(["Pay 1?payjust now", "Pay 2?payjust now"])
+
+
+def test_answers_to_two_questions_both_count(studio, run, folder, outcome):
+    thread = run("desks", {"gate": "gate-both"})
+    page = studio.open("inbox")
+    studio.button("yes first").click()
+    expect(studio.button("Cancel")).to_be_visible()
+    expect(studio.button("yes first")).to_have_count(0)
+    expect(studio.rows("Paused threads")).to_contain_text("Running")
+    studio.button("yes second").click()
+    expect(page.get_by_role("group", name="Question")).to_have_count(0)
+    (folder / "gate-both").touch()
+    assert outcome(thread)["notes"] == ["yes first", "yes second"]
+    expect(page.get_by_text("Someone else")).to_have_count(0)
+
+
+def test_a_thread_with_an_open_question_stays_after_a_failure(studio, run):
+    run("desks", {"topic": "boom"})
+    run("report", {"topic": "boom"}, raise_error=False)
+    page = studio.open("inbox")
+    studio.button("yes first").click()
+    expect(page.get_by_role("alert")).to_contain_text("first failed with ValueError")
+    studio.open("threads")
+    page.reload()
+    page.get_by_role("link", name="Inbox 1").click()
+    expect(studio.rows("Paused threads")).to_contain_text(["Failed"])
+    expect(studio.button("yes second")).to_be_enabled()
+    expect(page.locator(".answers summary")).to_contain_text("yes first just now (its run failed)")
+
+
+def test_a_thread_with_an_open_question_stays_after_cancel(studio, run, folder, outcome):
+    thread = run("desks", {"gate": "gate-desk"})
+    page = studio.open("inbox")
+    studio.button("yes first").click()
+    expect(studio.region("Selected thread").get_by_role("status")).to_contain_text("Running first")
+    studio.button("Cancel").click()
+    expect(page.locator(".answers summary")).to_contain_text("(its run was cancelled)")
+    page.reload()
+    expect(studio.rows("Paused threads")).to_contain_text(["first? (and 1 more)"])
+    (folder / "gate-desk").touch()
+    studio.button("yes second").click()
+    studio.button("yes first").click()
+    assert outcome(thread)["notes"] == ["yes first", "yes second"]
+
+
+def test_the_inner_node_that_asks_is_named(studio, run):
+    run("nested", {"topic": "tea"})
+    card = studio.open("inbox").get_by_role("group", name="Question from review:check")
+    expect(card).to_contain_text("Waiting in review › check")

@@ -2,11 +2,16 @@
 
 import sqlite3
 from contextlib import closing
+from typing import TypedDict
 
 import pytest
 from playwright.sync_api import expect
 
+from stepgraph.checkpoint import open_saver
 from stepgraph.checkpoint.sqlite import SqliteSaver
+from stepgraph.graph import START, StateGraph
+from stepgraph.server.studio.matching import parse
+from stepgraph.types import interrupt
 from tests.server.harness import Server
 from tests.studio.app.counting import counter
 from tests.studio.conftest import visit
@@ -65,6 +70,70 @@ def test_the_store_is_browsed_and_filtered(studio, client):
     expect(studio.region("Item")).to_contain_text("likesmilk")
 
 
+STATE = {"zip": "11233", "vip": True, "price": 20.0, "none": None, "a.b": 1}
+STATE |= {"buyer": {"name": "Ada L", "tags": ["new", {"level": 2}]}, "nan": {"$float": "NaN"}}
+
+
+@pytest.mark.parametrize(
+    ("matching", "other"),
+    [
+        ('zip=11233 zip="11233"', "zip=1123"),
+        ("vip=True vip=true", "vip=1"),
+        ("price=20 price=20.0 nan=nan none=None none=null a.b=1", "price=2"),
+        ('buyer.name="ada l"', "buyer=Ada"),
+        ("buyer.tags=new buyer.tags[0]=new buyer.tags.level=2", "buyer.tags[1]=new"),
+    ],
+)
+def test_a_value_is_found_as_it_is_shown(matching, other):
+    terms, words = parse(f"{matching} {other}")
+    assert words == []
+    assert [term.matches(STATE) for term in terms] == [True] * (len(terms) - 1) + [False]
+
+
+def test_threads_are_found_by_a_part_of_the_id_and_by_values_as_shown(studio, run):
+    wanted = run("asking", {"question": {"zip": "11233"}}, {"vip": True})
+    run("asking", {"question": {"zip": 99}}, {"vip": False})
+    studio.open("threads")
+    rows = studio.rows("Threads")
+    for text in ("state.question.zip=11233", "vip=True", wanted[:8]):
+        expect(rows.nth(1)).to_be_visible()
+        search(studio, text)
+        expect(rows.locator("code")).to_have_text([wanted])
+        studio.page.go_back()
+
+
+def test_memory_is_found_by_key_by_nested_field_and_by_meaning(studio, client):
+    client.store.put_item(["notes"], "favourite", {"note": "green tea"})
+    client.store.put_item(["notes"], "drinks-bill", {"note": "unpaid", "to": {"zip": "11233"}})
+    studio.open("memory?under=notes")
+    keys = studio.rows("Items").locator("strong")
+    expect(keys).to_have_count(2)
+    for text, found in [
+        ("to.zip=11233", ["drinks-bill"]),
+        ("something to drink", ["favourite", "drinks-bill"]),
+        ("drinks", ["drinks-bill", "favourite"]),
+    ]:
+        search(studio, text)
+        expect(keys).to_have_text(found)
+
+
+@pytest.mark.parametrize("name", ["acme/ada", ".."])
+def test_a_thread_with_any_id_is_listed_opened_and_answered(studio, folder, name):
+    twin = StateGraph(TypedDict("Asking", {"question": str})).add_edge(START, "ask")
+    twin.add_node("ask", lambda state: interrupt(state["question"]))
+    with open_saver(str(folder / "studio.db")) as saver:
+        twin.compile(saver).invoke({"question": "Which?"}, {"configurable": {"thread_id": name}})
+    page = studio.open("inbox")
+    expect(studio.rows("Paused threads").filter(has_text=name)).to_be_visible()
+    page.get_by_role("link", name="Threads").click()
+    studio.rows("Threads").filter(has=page.get_by_text(name, exact=True)).click()
+    studio.field("Answer").fill("green")
+    studio.button("Send answer").click()
+    expect(studio.region("State")).to_contain_text("answergreen")
+    page.get_by_role("link", name="History").click()
+    expect(studio.region("Changes")).to_contain_text("green")
+
+
 @pytest.fixture(scope="module")
 def crowded_server(folder):
     """Serves a database that the library filled."""
@@ -98,17 +167,17 @@ def scroll_to(studio, name, row):
 def test_ten_thousand_threads_load_a_page_at_a_time(crowded):
     def pages():
         asked = [each for each in crowded.requests if each.url.endswith("/threads/search")]
-        return {(each.post_data_json["offset"], each.post_data_json["limit"]) for each in asked}
+        return {each.post_data_json.get("cursor", 0) for each in asked}
 
     page = crowded.open("threads")
     rows = crowded.rows("Threads")
     expect(page.get_by_text("10,000 threads")).to_be_visible()
     expect(rows.first).to_contain_text("long")
-    assert pages() == {(0, PAGE)}
+    assert pages() == {0}
     for loaded in (PAGE, 2 * PAGE):
         scroll_to(crowded, "Threads", loaded)
         expect(rows.filter(has_text=f"short-{THREADS - 1 - loaded}")).to_be_attached()
-    assert pages() == {(0, PAGE), (PAGE, PAGE), (2 * PAGE, PAGE)}
+    assert pages() == {0, PAGE, 2 * PAGE}
     assert rows.count() < PAGE / 2
 
 
@@ -127,3 +196,31 @@ def test_five_thousand_checkpoints_load_a_page_at_a_time(crowded):
         expect(steps.filter(has_text=f"{CHECKPOINTS - 2 - loaded}")).to_be_attached()
     assert len(pages()) == 3
     assert steps.count() < PAGE / 2
+
+
+def test_a_scrolled_list_keeps_refreshing_and_back_keeps_its_place(crowded, crowded_server):
+    page = crowded.open("threads")
+    rows = crowded.rows("Threads")
+    expect(rows.first).to_contain_text("long")
+    scroll_to(crowded, "Threads", PAGE)
+    row = rows.filter(has_text=f"short-{THREADS - PAGE - 5}")
+    expect(row).to_be_attached()
+    row.click()
+    expect(crowded.region("State")).to_contain_text("count1")
+    page.go_back()
+    expect(row).to_be_in_viewport()
+
+    with crowded_server.client() as client:
+        client.threads.delete(f"short-{THREADS - PAGE - 5}")
+    expect(row).to_have_count(0)
+    search(crowded, "short-0")  # The oldest thread, which only the last request reaches.
+    expect(rows.locator("code")).to_have_text(["short-0"])
+
+
+def test_a_link_to_an_old_step_selects_its_row(crowded, crowded_server):
+    with crowded_server.client() as client:
+        [old] = client.threads.get_history("long", metadata={"step": CHECKPOINTS - 350}, limit=1)
+    crowded.open(f"history?thread=long&checkpoint={old['checkpoint']['checkpoint_id']}")
+    selected = crowded.region("Checkpoints").locator("[aria-current] .step")
+    expect(selected).to_have_text(f"{CHECKPOINTS - 350}")
+    expect(selected).to_be_in_viewport()

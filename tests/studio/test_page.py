@@ -1,12 +1,8 @@
-"""The page itself: its policy, themes, error states and credentials."""
+"""The page itself: its policy, themes and error states."""
 
 import httpx
 import pytest
-from langgraph_sdk import get_sync_client
 from playwright.sync_api import Error, expect
-
-from tests.server.harness import Server
-from tests.studio.conftest import visit
 
 
 def test_the_policy_stops_markup_even_if_a_view_were_to_insert_it(studio):
@@ -41,7 +37,7 @@ def test_the_theme_follows_the_system_until_one_is_chosen(studio):
 
 def test_wrong_addresses_are_explained(studio, run):
     page = studio.open("run?thread=absent")
-    expect(page.get_by_role("alert")).to_have_text("There is no thread absent.")
+    expect(page.get_by_role("alert")).to_have_text("There is no thread 'absent'.")
     studio.open("elsewhere")
     expect(page.get_by_text("There is no such page")).to_be_visible()
     studio.open(f"history?thread={run('report', {'topic': 'tea'})}&checkpoint=absent")
@@ -57,68 +53,3 @@ def test_a_lost_server_is_reported_and_found_again(studio):
     page.context.set_offline(False)
     expect(page.get_by_text("The server cannot be reached")).to_have_count(0)
     studio.errors[:] = [error for error in studio.errors if "DISCONNECTED" not in error]
-
-
-@pytest.fixture(scope="module")
-def guarded(folder):
-    """A server with an auth handler, where ada has a thread; and that thread's checkpoint."""
-    options = ("--config", "guarded.json", "--db", "guarded.db", "--no-reload")
-    with Server("dev", *options, cwd=folder) as server:
-        headers = {"Authorization": "Bearer ada"}
-        with get_sync_client(url=server.url, api_key=None, headers=headers) as ada:
-            ada.threads.create(thread_id="adas")
-            ada.runs.wait("adas", "counter", input={"count": 0, "until": 2})
-            yield server.url, ada.threads.get_state("adas")["checkpoint"]["checkpoint_id"]
-
-
-@pytest.mark.parametrize(
-    ("route", "for_another"),
-    [
-        ("threads/adas/steps", 404),
-        ("threads/adas/branch", 404),
-        ("threads/adas/diff?before={id}&after={id}", 404),
-        ("threads/adas/blame?checkpoint={id}", 404),
-        ("assistants/counter/outline", 200),
-        ("assistants/counter/check", 200),
-    ],
-)
-def test_the_studios_routes_go_through_the_servers_auth(guarded, route, for_another):
-    url, checkpoint = guarded
-    address = f"{url}/studio/api/{route.format(id=checkpoint)}"
-    statuses = [
-        httpx.get(address, headers={"Authorization": f"Bearer {user}"}, trust_env=False).status_code
-        for user in ("ada", "bo", "nobody")
-    ]
-    assert statuses == [200, for_another, 401]
-
-
-def test_only_its_owner_previews_or_forks_a_thread(guarded):
-    url, checkpoint = guarded
-
-    def post(user, route, body):
-        headers = {"Authorization": f"Bearer {user}"}
-        address = f"{url}/studio/api/threads/{route}"
-        return httpx.post(address, json=body, headers=headers, trust_env=False)
-
-    previews = [post(user, "previews", {"ids": ["adas"]}).json() for user in ("ada", "bo")]
-    assert previews[0]["adas"]["summary"] == "count: 2 · until: 2" and previews[1] == {}
-    edit = {"checkpoint_id": checkpoint, "values": {"count": 2}}
-    statuses = [post(user, "adas/fork", edit).status_code for user in ("ada", "bo", "nobody")]
-    assert statuses == [200, 404, 401]
-
-
-def test_the_page_asks_for_credentials_and_keeps_them_for_the_tab(page, guarded):
-    with visit(page, guarded[0]) as studio:
-        studio.open("threads")
-        studio.field("API key").fill("wrong")
-        studio.button("Sign in").click()
-        expect(page.get_by_role("alert")).to_have_text("Unknown token.")
-        studio.field("Send it in the Authorization header").check()
-        studio.field("Bearer token").fill("ada")
-        studio.button("Sign in").click()
-        expect(studio.rows("Threads")).to_contain_text("adas")
-        page.reload()
-        expect(studio.rows("Threads")).to_contain_text("adas")
-        studio.button("Sign out").click()
-        expect(studio.field("API key")).to_be_visible()
-        studio.was_refused(401)

@@ -1,61 +1,10 @@
 """The graph and the run beside it."""
 
 import json
-from urllib.parse import parse_qs
 
 from playwright.sync_api import expect
 
 HOSTILE = '<script>alert(1)</script><img src="/nowhere" onerror="alert(2)"> 你好，世界 🙂'
-
-
-def thread_of(page):
-    page.wait_for_url("**thread=*")
-    return parse_qs(page.url.partition("?")[2])["thread"][0]
-
-
-def say(studio, text):
-    studio.field("Message").fill(text)
-    expect(studio.button("Send")).to_be_enabled()
-    studio.field("Message").press("Enter")
-
-
-def taken(page):
-    return {each.get_attribute("data-arrow") for each in page.locator(".arrow.taken").all()}
-
-
-def test_a_chat_shows_tool_calls_with_their_results_and_goes_on(studio, client):
-    page = studio.open("run?assistant=chat")
-    say(studio, "refund 7")
-    replies = page.get_by_label("Message from assistant")
-    expect(replies.first.locator(".call")).to_have_text("refundorder7Order 7 is paid back")
-    expect(replies.last).to_contain_text("Heard: Order 7 is paid back")
-    expect(replies.last).to_contain_text("1,234 tokens")
-    expect(studio.node("agent", "visited")).to_contain_text("×2")
-
-    say(studio, "thanks")
-    expect(replies).to_have_count(3)
-    expect(studio.field("Message")).to_have_value("")
-    expect(studio.node("tools", "unvisited")).to_be_visible()  # The path is the last turn's.
-    expect(studio.node("__end__", "visited")).to_be_visible()
-    assert taken(page) == {"__start__ agent", "agent __end__"}
-    assert len(client.threads.get_state(thread_of(page))["values"]["messages"]) == 6
-
-
-def test_tokens_show_while_the_node_runs_and_a_reload_rejoins_them(studio, folder):
-    page = studio.open("run?assistant=chat")
-    say(studio, "one gate-first two gate-second three")
-    reply = page.get_by_label("Message from assistant").locator("p")
-    expect(reply).to_have_text("Heard: one")
-    expect(studio.node("agent", "running")).to_be_visible()
-
-    page.reload()
-    expect(reply).to_have_text("Heard: one")
-    expect(studio.node("agent", "running")).to_be_visible()
-    (folder / "gate-first").touch()
-    expect(reply).to_have_text("Heard: one two")
-    (folder / "gate-second").touch()
-    expect(studio.node("__end__", "visited")).to_be_visible()
-    expect(reply).to_have_text("Heard: one two three")
 
 
 def test_a_run_is_cancelled_and_continued(studio, client, folder):
@@ -70,7 +19,7 @@ def test_a_run_is_cancelled_and_continued(studio, client, folder):
     studio.button("Cancel").click()
     expect(page.get_by_text("Stopped before write")).to_be_visible()
     expect(studio.node("write:draft", "cancelled")).to_be_visible()
-    assert [run["status"] for run in client.runs.list(thread_of(page))] == ["interrupted"]
+    assert [run["status"] for run in client.runs.list(studio.thread)] == ["interrupted"]
     (folder / "gate-cancel").touch()
     studio.button("Continue").click()
     expect(studio.region("State")).to_contain_text("texttea")
@@ -96,7 +45,7 @@ def test_the_form_and_its_json_edit_one_value_and_the_path_is_marked(studio):
     studio.button("write").click()
     expect(studio.node("write:shout", "visited")).to_be_visible()
     every = {each.get_attribute("data-arrow") for each in page.locator(".arrow").all()}
-    assert every - taken(page) == {"write:draft write:__end__"}
+    studio.expect_taken(*every - {"write:draft write:__end__"})
 
 
 def test_refused_input_is_explained_kept_and_leaves_no_thread(studio, client):
@@ -124,14 +73,14 @@ def test_findings_are_shown_on_their_nodes(studio):
     studio.button("1 finding on forgotten").click()
     expect(page.get_by_role("listitem")).to_contain_text("forgotten")
     expect(page.get_by_role("listitem")).to_contain_text("counting.py:")
-    expect(studio.node("tick", "unvisited").get_by_role("button")).to_have_count(0)
+    expect(studio.node("tick", "unvisited").locator(".finding")).to_have_count(0)
 
 
 def test_markup_and_chinese_stay_text_in_every_view(studio, run, client):
     page = studio.open("run?assistant=chat")
-    say(studio, HOSTILE)
+    studio.say(HOSTILE)
     expect(page.get_by_label("Message from assistant")).to_contain_text(f"Heard: {HOSTILE}")
-    chat = thread_of(page)
+    chat = studio.thread
     asking = run("asking", {"question": {"question": HOSTILE, HOSTILE: 1, "options": [HOSTILE]}})
     client.store.put_item(["名字"], HOSTILE, {HOSTILE: HOSTILE})
     for address in (

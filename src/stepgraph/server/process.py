@@ -33,6 +33,7 @@ from stepgraph.server.loopback import sdk
 from stepgraph.server.origins import is_loopback
 from stepgraph.server.project import Project
 from stepgraph.server.settings import Settings
+from stepgraph.server.studio.load_failure import explaining
 
 Role: TypeAlias = Literal["dev", "serve", "worker"]
 
@@ -110,19 +111,30 @@ class Process:
         watcher.start()
         try:
             self.run(open_browser=open_browser and port is None)
-        except Exception:
+        except Exception as error:
             if port is None:
                 raise
             logger.exception("cannot start; waiting for another edit")
-            # In short waits, since on Windows Ctrl-C does not end a wait for a lock.
-            while not (self._is_signalled or self._edited.wait(0.2)):
-                pass
+            with self._explaining(error, int(port)):
+                # In short waits, since on Windows Ctrl-C does not end a wait for a lock.
+                while not (self._is_signalled or self._edited.wait(0.2)):
+                    pass
         finally:
             leave.set()
             watcher.join()
         if self._edited.is_set() and not self._is_signalled:
             environment[_RELOADED_ON] = str(self._settings.port)
             _restart(environment, is_first=port is None)
+
+    def _explaining(self, error: Exception, port: int) -> AbstractContextManager[None]:
+        """Show a failure to start in the studio, unless the config or the port is what failed."""
+        try:
+            project = self._read_project()
+            has_keys = assembly.KEYS_VARIABLE in {*os.environ, *project.environment()}
+            listener = _listen(self._settings.host, port)
+        except Exception:
+            return nullcontext()
+        return explaining(error, listener, project.config, has_keys=has_keys)
 
     def _watch(self, folder: Path, leave: threading.Event) -> None:
         ordinary = watchfiles.DefaultFilter()

@@ -1,9 +1,9 @@
-import { keepPreviousData, useQuery } from "@tanstack/react-query";
+import { keepPreviousData, skipToken, useQuery } from "@tanstack/react-query";
 import { useEffect } from "react";
-import { type Query, withQuery } from "../route";
-import { get, path, post } from "./http";
+import type { Query } from "../route";
+import { api, get } from "./http";
 import { usePages } from "./queries";
-import type { Blame, Change, State, Step } from "./types";
+import type { Blame, Change, Checkpoint, Step, Trail, Versions } from "./types";
 
 /** A thread's own checkpoints, or those of one call of a subgraph. */
 export interface Place {
@@ -11,20 +11,22 @@ export interface Place {
   namespace: string;
 }
 
-const address = ({ thread, namespace }: Place, what: string, query: Query) =>
-  withQuery(path`studio/api/threads/${thread}/${what}`, { namespace, ...query });
+const address = (place: Place, what: string, query: Query) =>
+  api(`threads/${what}`, { ...place, ...query });
 
 const STEPS_PER_PAGE = 100;
 const stepId = (step: Step) => step.id;
 
 /** `version` changes whenever the thread has. */
 export function useSteps(place: Place, version: string) {
-  const pages = usePages<Step>({
+  const pages = usePages<Step, string>({
     key: ["steps", place],
-    size: STEPS_PER_PAGE,
     identify: stepId,
-    fetch: (_offset, last) =>
-      get(address(place, "steps", { before: last?.id, limit: `${STEPS_PER_PAGE}` })),
+    async fetch(before) {
+      const query = { before, limit: `${STEPS_PER_PAGE}` };
+      const rows = await get<Step[]>(address(place, "steps", query), JSON.parse);
+      return { rows, next: rows[STEPS_PER_PAGE - 1]?.id ?? null };
+    },
   });
   const { refetch } = pages.query;
   // biome-ignore lint/correctness/useExhaustiveDependencies: a new version is the reason to reload
@@ -32,52 +34,78 @@ export function useSteps(place: Place, version: string) {
   return pages;
 }
 
-/** A checkpoint (or the latest) and its ancestors, oldest first; with `turn`, since the input. */
-export const branchQuery = (
-  place: Place,
-  checkpoint: string | undefined,
-  turn: boolean,
-  version?: string,
-) => ({
-  queryKey: ["branch", place, checkpoint, turn, version],
-  queryFn: () => get<Step[]>(address(place, "branch", { checkpoint, turn: `${turn}` })),
-  gcTime: 0,
-});
+const briefly = { placeholderData: keepPreviousData, gcTime: 0 };
 
+/** A checkpoint and its ancestors, oldest first; with `turn`, since the input. */
 export function useBranch(place: Place, checkpoint: string, turn: boolean, version?: string) {
   return useQuery({
-    ...branchQuery(place, checkpoint, turn, version),
-    placeholderData: keepPreviousData,
+    ...briefly,
+    queryKey: ["branch", place, checkpoint, turn, version],
+    queryFn: () =>
+      get<Step[]>(address(place, "branch", { checkpoint, turn: `${turn}` }), JSON.parse),
   });
+}
+
+/** A checkpoint, and a text that changes whenever its tasks may have. */
+export interface Position {
+  place: Place;
+  checkpoint: string;
+  version: string;
+}
+
+/** The path to a position, also inside the subgraphs that are `open`. */
+export function useTrail(at: Position | undefined, open: ReadonlySet<string>) {
+  const opened = [...open].join("\n");
+  return useQuery({
+    ...briefly,
+    queryKey: ["thread", at?.place.thread, "trail", at, opened],
+    queryFn: at
+      ? () => get<Trail>(address(at.place, "trail", { checkpoint: at.checkpoint, opened }))
+      : skipToken,
+  }).data;
+}
+
+/** The versions of each message that has several, by its index. */
+export function useVersions(at: Position | undefined) {
+  return useQuery({
+    gcTime: 0,
+    queryKey: ["versions", at],
+    queryFn: at
+      ? () =>
+          get<Record<number, Versions>>(
+            address(at.place, "versions", { checkpoint: at.checkpoint }),
+          )
+      : skipToken,
+  }).data;
 }
 
 // History never changes, so nothing below is asked for twice while it is in the cache.
-const forever = { staleTime: Infinity, gcTime: 30_000 };
-
-export function useStateAt(place: Place, checkpoint: string) {
+function usePast<T>(place: Place, what: string, query: Query, enabled = true) {
   return useQuery({
-    ...forever,
-    queryKey: ["state", place, checkpoint],
-    queryFn: () =>
-      post<State>(path`threads/${place.thread}/state/checkpoint`, {
-        checkpoint: { checkpoint_id: checkpoint, checkpoint_ns: place.namespace },
-      }),
+    enabled,
+    staleTime: Infinity,
+    gcTime: 30_000,
+    queryKey: [what, place, query],
+    queryFn: () => get<T>(address(place, what, query)),
   });
 }
+
+export const useCheckpoint = (place: Place, checkpoint: string) =>
+  usePast<Checkpoint>(place, "checkpoint", { checkpoint });
+
+export const useExists = (place: Place, checkpoint: string | undefined) =>
+  usePast<Checkpoint>(place, "checkpoint", { checkpoint }, !!checkpoint).isSuccess;
 
 /** Without `before`, what a step changed; `null` if the step before it is not stored. */
-export function useDiff(place: Place, after: string, before?: string) {
-  return useQuery({
-    ...forever,
-    queryKey: ["diff", place, before, after],
-    queryFn: () => get<Change[] | null>(address(place, "diff", { before, after })),
-  });
-}
+export const useDiff = (place: Place, after: string, before?: string) =>
+  usePast<Change[] | null>(place, "diff", { before, after });
 
-export function useBlame(place: Place, checkpoint: string) {
-  return useQuery({
-    ...forever,
-    queryKey: ["blame", place, checkpoint],
-    queryFn: () => get<Blame>(address(place, "blame", { checkpoint })),
+export const useBlame = (place: Place, checkpoint: string) =>
+  usePast<Blame>(place, "blame", { checkpoint });
+
+/** The step that added a message: its checkpoint, the one before, and the message's index there. */
+export const useOrigin = (place: Place, checkpoint: string, index: number) =>
+  usePast<{ checkpoint: string; parent: string | null; index: number }>(place, "origin", {
+    checkpoint,
+    index: `${index}`,
   });
-}

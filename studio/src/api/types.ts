@@ -5,39 +5,93 @@ export interface Assistant {
   assistant_id: string;
   graph_id: string;
   name: string;
+  config: JsonObject;
+  context: JsonObject;
 }
 
 export interface Schema {
   $ref?: string;
   $defs?: Record<string, Schema>;
   type?: string | string[];
-  title?: string;
+  format?: string;
   description?: string;
   default?: Json;
   const?: Json;
   enum?: Json[];
   anyOf?: Schema[];
-  oneOf?: Schema[];
+  items?: Schema;
   properties?: Record<string, Schema>;
+  additionalProperties?: Schema | boolean;
   required?: string[];
 }
 
-export interface Schemas {
-  input_schema: Schema | null;
-  context_schema: Schema | null;
+export interface Outline {
+  /** `stops` says that the graph was compiled with a breakpoint before the node. */
+  nodes: { name: string; inner: Outline | null; stops: boolean }[];
+  edges: { source: string; target: string; label: string | null; conditional: boolean }[];
 }
 
-export interface Interrupt {
+export interface Graph {
+  outline: Outline;
+  forms: { input: Schema; state: Schema; context: Schema | null };
+  /** Whether `messages` has no reducer. */
+  replaces_chat: boolean;
+}
+
+export interface Finding {
+  kind: string;
+  message: string;
+  fix: string;
+  location: string | null;
+  /** Paths of nodes: a subgraph's node is `outer:inner`. */
+  nodes: string[];
+}
+
+export type Breakpoints = "*" | string[];
+
+/** What a run is started with, besides its input. */
+export interface Settings {
+  assistant: string;
+  /** The run that they were taken from. */
+  run?: string | null;
+  config: Json;
+  context: Json;
+  before: Breakpoints;
+  after: Breakpoints;
+}
+
+export type Verdict = "approve" | "edit" | "reject" | "respond";
+
+export interface ToolCall {
+  name: string;
+  args: Json;
+  description: string;
+  verdicts: Verdict[];
+  schema: Schema | null;
+}
+
+export interface Question {
   id: string;
-  value: Json;
-  response_schema?: Schema | null;
-}
-
-/** An interrupt's value, as the server splits it. */
-export interface Described {
+  /** The path of the innermost node that asks. */
+  node: string;
   prompt: string | null;
   details: Json;
-  choices: { name: Json; answer: Json; label: string; description: string }[];
+  choices: { name: Json; label: string; description: string }[];
+  schema: Schema;
+  calls: ToolCall[];
+}
+
+export type RunStatus = "pending" | "running" | "error" | "success" | "timeout" | "interrupted";
+
+export interface Answer {
+  question: string;
+  prompt: string | null;
+  value: Json;
+  by: string | null;
+  tab: string | null;
+  at: string;
+  /** That of the run that took it. */
+  status: RunStatus;
 }
 
 export type ThreadStatus = "idle" | "busy" | "interrupted" | "error";
@@ -53,25 +107,60 @@ export interface Thread {
 export interface Preview {
   graph: string | null;
   summary: string;
-  /** The open questions, by interrupt id. */
-  questions: Record<string, Described>;
+  questions: Omit<Question, "node">[];
+  next: string[];
 }
 
-export type ListedThread = Thread & Partial<Preview>;
+export type ListedThread = Thread & { version: string; preview?: Preview | null };
 
-export interface Run {
-  run_id: string;
-  assistant_id: string;
-  status: "pending" | "running" | "error" | "success" | "timeout" | "interrupted";
-  kwargs?: { input?: Json; config?: JsonObject | null; context?: JsonObject | null };
-  error?: { error: string; message: string } | null;
+export interface Failure {
+  nodes: string[];
+  error: string | null;
+  message: string;
+  traceback?: string;
 }
 
-export interface State {
+/** One thread as it stands, or at the end of an earlier branch. */
+export interface Snapshot {
+  thread: Thread;
+  /** Changes whenever the thread or one of its runs has. */
+  version: string;
+  is_head: boolean;
+  checkpoint: string | null;
   values: Json;
   next: string[];
-  checkpoint: { checkpoint_id: string | null } | null;
-  tasks: { id: string; name: string; error: string | null; interrupts: Interrupt[] }[];
+  /** How many tool calls at the end of the conversation have no result. */
+  open_calls: number;
+  questions: Question[];
+  answers: Answer[];
+  failure: Failure | null;
+  active_run: { id: string; status: RunStatus } | null;
+  last_input: Json;
+  was_step: boolean;
+  settings: Settings | null;
+}
+
+export interface Checkpoint {
+  values: Json;
+  next: string[];
+  /** At an input's checkpoint, the input that it has yet to take. */
+  input?: Json;
+  settings: Settings | null;
+}
+
+/** The path since the last input. Nodes go by their paths. */
+export interface Trail {
+  visits: Record<string, number>;
+  arrows: [string, string][];
+  stopped: Record<string, Task["status"]>;
+  due: string[];
+  is_partial: boolean;
+}
+
+/** The versions of a message: the newest checkpoint of each, and which of them is shown. */
+export interface Versions {
+  tips: string[];
+  current: number;
 }
 
 export interface Item {
@@ -80,22 +169,6 @@ export interface Item {
   value: Json;
   updated_at: string;
   score?: number | null;
-}
-
-export interface Outline {
-  nodes: { name: string; inner: Outline | null }[];
-  edges: { source: string; target: string; label: string | null; conditional: boolean }[];
-  /** How each state key that has a reducer takes a write. */
-  merges: Record<string, "messages" | "reducer">;
-}
-
-export interface Finding {
-  kind: string;
-  message: string;
-  fix: string;
-  location: string | null;
-  /** Paths of nodes: a subgraph's node is `outer:inner`. */
-  nodes: string[];
 }
 
 export interface Task {
@@ -116,6 +189,8 @@ export interface Step {
   created_at: string;
   step: number | null;
   source: string;
+  /** The node that an edit was written as, if one was chosen. */
+  edited_as: string | null;
   /** The tasks whose writes made it. */
   tasks: Task[];
   /** The tasks that began from it, if any of them has not finished. */

@@ -1,36 +1,37 @@
-// Every paused thread, oldest first, beside the one being answered.
+// Every thread that waits, oldest first, beside the one being answered.
 import { ArrowRight, CircleCheck, InboxIcon } from "lucide-react";
 import { useEffect } from "react";
-import { useAssistantName, useThreadCount, useThreads } from "../api/queries";
-import { type Snapshot, useSnapshot } from "../api/thread";
-import type { ListedThread, Thread } from "../api/types";
+import { useAssistant, useGraph, useThreadCount, useThreads } from "../api/queries";
+import { useSnapshot } from "../api/thread";
+import type { ListedThread, Settings, Snapshot, Thread } from "../api/types";
+import { messagesIn } from "../chat/messages";
+import { Transcript } from "../chat/Transcript";
 import { asText } from "../json";
 import { to } from "../route";
 import { Activity } from "../run/Activity";
-import { messagesIn, Transcript } from "../run/Chat";
+import { useLauncher } from "../run/launcher";
 import { useLive } from "../run/live";
+import { SettingsPanel } from "../run/SettingsPanel";
 import { Empty, Loaded, Notice, Status, Time } from "../ui/basics";
-import { clip, count, shortId } from "../ui/format";
+import { clip, count, shortId, tally } from "../ui/format";
 import { List } from "../ui/List";
 import { Page } from "../ui/Page";
 import { Value } from "../ui/Value";
-import { Questions } from "./Questions";
-
-export const PAUSED = { status: "interrupted" };
+import { Stop } from "./Stop";
 
 const addressOf = (thread: Thread) => to("inbox", { thread: thread.thread_id });
 
-function summaryOf(thread: ListedThread): string {
-  const [first, ...others] = Object.values(thread.questions ?? {});
-  if (!first) return "Stopped before a step";
+function summaryOf({ preview }: ListedThread): string {
+  const [first, ...others] = preview?.questions ?? [];
+  if (!first) return `Stopped before ${tally(preview?.next ?? []) || "a step"}`;
   const { prompt, details } = first;
   const summary = clip(prompt ?? (asText(details ?? "") || "Waiting for an answer"), 160);
   return others.length ? `${summary} (and ${others.length} more)` : summary;
 }
 
 export function Inbox({ thread }: { thread: string | undefined }) {
-  const pages = useThreads(PAUSED, "asc");
-  const total = useThreadCount(PAUSED).data;
+  const pages = useThreads("inbox");
+  const total = useThreadCount("inbox");
   const snapshot = useSnapshot(thread);
   const next = pages.rows.find((row) => row.thread_id !== thread);
   useEffect(() => {
@@ -65,7 +66,8 @@ export function Inbox({ thread }: { thread: string | undefined }) {
                 <strong className="clipped">{summaryOf(row)}</strong>
                 <small className="spread">
                   <span className="clipped">
-                    {row.graph} <code>{shortId(row.thread_id)}</code>
+                    {row.preview?.graph} <code>{shortId(row.thread_id)}</code>{" "}
+                    {row.status !== "interrupted" && <Status status={row.status} />}
                   </span>
                   <Time at={row.updated_at} />
                 </small>
@@ -75,7 +77,7 @@ export function Inbox({ thread }: { thread: string | undefined }) {
           <section className="scroll" aria-label="Selected thread">
             {thread && (
               <Loaded query={snapshot}>
-                {(loaded) => <Detail key={loaded.id} snapshot={loaded} next={next} />}
+                {(loaded) => <Detail key={thread} snapshot={loaded} next={next} />}
               </Loaded>
             )}
           </section>
@@ -86,11 +88,12 @@ export function Inbox({ thread }: { thread: string | undefined }) {
 }
 
 function Detail({ snapshot, next }: { snapshot: Snapshot; next: Thread | undefined }) {
-  const { id, thread, state, activeRun } = snapshot;
-  const live = useLive(id, activeRun?.run_id);
-  const name = useAssistantName(snapshot.assistant);
-  const values = live?.values ?? state.values;
-  const messages = messagesIn(values);
+  const { thread, settings, active_run: run } = snapshot;
+  const id = thread.thread_id;
+  const live = useLive(id, run?.id);
+  const name = useAssistant(settings?.assistant)?.name;
+  const { values } = snapshot;
+  const messages = messagesIn(live?.values ?? values);
   return (
     <div className="stack roomy column">
       <header className="actions">
@@ -102,8 +105,8 @@ function Detail({ snapshot, next }: { snapshot: Snapshot; next: Thread | undefin
         </a>
       </header>
       <Activity snapshot={snapshot} live={live} />
-      <Questions snapshot={snapshot} />
-      {thread.status === "idle" && !activeRun && (
+      {settings && <Controls snapshot={snapshot} base={settings} />}
+      {!run && !snapshot.next.length && !snapshot.failure && (
         <Notice
           tone="success"
           title="This thread has finished"
@@ -125,5 +128,17 @@ function Detail({ snapshot, next }: { snapshot: Snapshot; next: Thread | undefin
         )}
       </section>
     </div>
+  );
+}
+
+function Controls({ snapshot, base }: { snapshot: Snapshot; base: Settings }) {
+  const thread = snapshot.thread.thread_id;
+  const launcher = useLauncher(`thread ${thread}`, base);
+  const forms = useGraph(base, thread).data?.forms;
+  return (
+    <>
+      <Stop snapshot={snapshot} launcher={launcher} />
+      {snapshot.next.length > 0 && <SettingsPanel launcher={launcher} forms={forms} />}
+    </>
   );
 }

@@ -1,11 +1,23 @@
 import { Check, MessageSquare, Pencil, Wrench, X } from "lucide-react";
-import { useState } from "react";
-import type { Json } from "../json";
+import type { ToolCall, Verdict } from "../api/types";
+import { useDraft } from "../drafts";
+import { changeBetween } from "../forms/changes";
+import { literal } from "../forms/controls";
+import { Editor } from "../forms/Editor";
+import { Form } from "../forms/Form";
+import { fieldsOf } from "../forms/schema";
+import { isObject, type Json, unfinishedIn } from "../json";
 import { Button } from "../ui/basics";
-import { Editor, Form } from "../ui/Editor";
-import { guess } from "../ui/schema";
-import { Text, Value } from "../ui/Value";
-import type { Action, Decision, Verdict } from "./kinds";
+import { WholeValue } from "../ui/Value";
+import type { Answering } from "./answering";
+
+/** A reviewer's work on one call. `verdict` without `isDecided` is a form that is open. */
+interface Review {
+  verdict?: Verdict;
+  isDecided?: boolean;
+  args: Json;
+  message: string;
+}
 
 const VERDICTS = {
   approve: { icon: Check, name: "Approve", confirm: "Approve", done: "Approved" },
@@ -24,43 +36,44 @@ const VERDICTS = {
   },
 };
 
+// The server's name for the form of a call's arguments.
+const formOf = (index: number) => `call ${index + 1}`;
+
 /** One call is answered at once. Several are decided one by one, and sent together. */
-export function ToolApproval({
-  actions,
-  onAnswer,
-}: {
-  actions: Action[];
-  onAnswer: (answers: Json[]) => void;
-}) {
-  const [decisions, setDecisions] = useState<(Decision | undefined)[]>(() =>
-    actions.map(() => undefined),
-  );
-  const isBatch = actions.length > 1;
-  const send = (all: typeof decisions) =>
-    onAnswer(actions.map((action, index) => action.encode(all[index] as Decision)));
+export function ToolApproval({ question: { id, calls }, error, onAnswer }: Answering) {
+  const untouched = calls.map(({ args }) => ({ args, message: "" }));
+  const [reviews, setReviews] = useDraft<Review[]>(`reviews ${id}`, untouched);
+  const isBatch = calls.length > 1;
+  const decided = reviews.filter(({ isDecided }) => isDecided).length;
+
+  const send = (all: Review[]) =>
+    onAnswer(() => ({
+      reviews: all.map(({ verdict, args, message }, index) => {
+        if (verdict === "approve") return { verdict };
+        if (verdict !== "edit") return { verdict, message };
+        return { verdict, change: changeBetween(calls[index]?.args, args) };
+      }),
+    }));
   return (
     <>
-      {actions.map((action, index) => (
-        <Review
+      {calls.map((call, index) => (
+        <CallReview
           key={index}
-          action={action}
-          decision={decisions[index]}
-          onDecide={(decision) =>
-            isBatch ? setDecisions(decisions.with(index, decision)) : send([decision])
+          {...{ call, error }}
+          form={formOf(index)}
+          review={reviews[index] as Review}
+          onChange={(review) =>
+            review.isDecided && !isBatch ? send([review]) : setReviews(reviews.with(index, review))
           }
         />
       ))}
       {isBatch && (
         <div className="actions">
-          <Button
-            look="primary"
-            disabled={decisions.includes(undefined)}
-            onClick={() => send(decisions)}
-          >
+          <Button look="primary" disabled={decided < calls.length} onClick={() => send(reviews)}>
             Send decisions
           </Button>
           <small>
-            {decisions.filter(Boolean).length} of {actions.length} decided
+            {decided} of {calls.length} decided
           </small>
         </div>
       )}
@@ -68,100 +81,106 @@ export function ToolApproval({
   );
 }
 
-// What LangChain says of a call when given no description, which only repeats the call.
-const STOCK_DESCRIPTION = /(^Tool execution requires approval)?\s*Tool: .*\nArgs: .*$/s;
+interface Props {
+  call: ToolCall;
+  form: string;
+  review: Review;
+  error: Error | null;
+  onChange: (review: Review) => void;
+}
 
-function Review(props: {
-  action: Action;
-  decision: Decision | undefined;
-  onDecide: (decision: Decision | undefined) => void;
-}) {
-  const { action, decision, onDecide } = props;
-  const [verdict, setVerdict] = useState<Verdict>();
-  const [args, setArgs] = useState<Json | undefined>(action.args);
-  const [message, setMessage] = useState("");
-  const description = action.description.replace(STOCK_DESCRIPTION, "");
-
-  function choices() {
-    if (decision) {
-      return (
-        <div className="actions">
-          <strong>{VERDICTS[decision.verdict].done}</strong>
-          <Button look="quiet" onClick={() => onDecide(undefined)}>
-            Change
-          </Button>
-        </div>
-      );
-    }
-    if (!verdict) {
-      return (
-        <div className="actions">
-          {action.verdicts.map((each) => (
-            <Button
-              key={each}
-              icon={VERDICTS[each].icon}
-              look={each === "approve" ? "primary" : "plain"}
-              onClick={() => (each === "approve" ? onDecide({ verdict: each }) : setVerdict(each))}
-            >
-              {VERDICTS[each].name}
-            </Button>
-          ))}
-        </div>
-      );
-    }
-    return (
-      <Form
-        onSubmit={() =>
-          onDecide(
-            verdict === "edit" ? { verdict, args } : { verdict, message: message || undefined },
-          )
-        }
-      >
-        {verdict === "edit" ? (
-          <Editor
-            name="Arguments"
-            schema={action.schema ?? guess(action.args)}
-            value={args}
-            onChange={setArgs}
-          />
-        ) : (
-          <label className="field">
-            {verdict === "reject" ? "Reason (optional)" : "Response"}
-            <textarea
-              rows={2}
-              required={verdict === "respond"}
-              value={message}
-              onChange={(event) => setMessage(event.target.value)}
-            />
-          </label>
-        )}
-        <div className="actions">
-          <Button type="submit" look={verdict === "reject" ? "danger" : "primary"}>
-            {VERDICTS[verdict].confirm}
-          </Button>
-          <Button look="quiet" onClick={() => setVerdict(undefined)}>
-            Back
-          </Button>
-        </div>
-      </Form>
-    );
-  }
-
+function CallReview(props: Props) {
+  const { call, review } = props;
+  // The card always shows the arguments that the tool would get.
+  const args = review.verdict === "edit" ? review.args : call.args;
+  const defaults = fieldsOf(call.schema).filter(
+    ([key, field]) => field.default !== undefined && isObject(args) && !Object.hasOwn(args, key),
+  );
   return (
-    <section className="stack" aria-label={action.name}>
-      {description && (
-        <p className="text muted">
-          <Text>{description}</Text>
-        </p>
-      )}
+    <section className="stack" aria-label={call.name}>
+      {call.description && <p className="text muted">{call.description}</p>}
       <div className="call">
         <header>
           <Wrench />
-          <code>{action.name}</code>
+          <code>{call.name}</code>
         </header>
-        <Value value={decision?.args ?? action.args} />
+        {!unfinishedIn(args).length && <WholeValue value={args} />}
+        {defaults.map(([key, field]) => (
+          <div key={key} className="value muted">
+            {key} is not set, so {literal(field.default as Json)}
+          </div>
+        ))}
       </div>
-      {choices()}
+      <Verdicts {...props} />
     </section>
+  );
+}
+
+function Verdicts({ call, form, review, error, onChange }: Props) {
+  const { verdict, isDecided, args, message } = review;
+  const change = (changes: Partial<Review>) => onChange({ ...review, ...changes });
+  if (!verdict) {
+    return (
+      <div className="actions">
+        {call.verdicts.map((each) => (
+          <Button
+            key={each}
+            icon={VERDICTS[each].icon}
+            look={each === "approve" ? "primary" : "plain"}
+            onClick={() => change({ verdict: each, isDecided: each === "approve" })}
+          >
+            {VERDICTS[each].name}
+          </Button>
+        ))}
+      </div>
+    );
+  }
+  if (isDecided) {
+    const reopened = { isDecided: false, verdict: verdict === "approve" ? undefined : verdict };
+    return (
+      <div className="actions">
+        <strong>{VERDICTS[verdict].done}</strong>
+        {verdict !== "edit" && verdict !== "approve" && <span className="text">{message}</span>}
+        <Button look="quiet" onClick={() => change(reopened)}>
+          Change
+        </Button>
+      </div>
+    );
+  }
+  const isFinished = verdict !== "edit" || !unfinishedIn(args).length;
+  return (
+    <Form error={error} onSubmit={() => change({ isDecided: true })}>
+      {verdict === "edit" ? (
+        <Editor
+          name="Arguments"
+          at={form}
+          schema={call.schema}
+          value={args}
+          onChange={(next = {}) => change({ args: next })}
+        />
+      ) : (
+        <label className="field">
+          {verdict === "reject" ? "Reason (optional)" : "Response"}
+          <textarea
+            rows={2}
+            required={verdict === "respond"}
+            value={message}
+            onChange={(event) => change({ message: event.target.value })}
+          />
+        </label>
+      )}
+      <div className="actions">
+        <Button
+          type="submit"
+          look={verdict === "reject" ? "danger" : "primary"}
+          disabled={!isFinished}
+        >
+          {VERDICTS[verdict].confirm}
+        </Button>
+        <Button look="quiet" onClick={() => change({ verdict: undefined })}>
+          Back
+        </Button>
+      </div>
+    </Form>
   );
 }

@@ -1,6 +1,6 @@
 // A surface that pans and zooms, by pointer or keyboard, and fits its content when that changes.
 import { select } from "d3-selection";
-import { zoom, zoomIdentity } from "d3-zoom";
+import { zoom, zoomIdentity, zoomTransform } from "d3-zoom";
 import { Maximize, Minus, Plus } from "lucide-react";
 import {
   type KeyboardEvent,
@@ -24,7 +24,13 @@ function offset(room: number, size: number, focus: number): number {
   return Math.min(Math.max(room / 2 - focus, room - size - MARGIN), MARGIN);
 }
 
-export function Canvas({ drawing, children }: { drawing: Drawing; children: ReactNode }) {
+/** `focus` is the path of a node to keep in view. */
+export function Canvas(props: {
+  drawing: Drawing;
+  focus: string | undefined;
+  children: ReactNode;
+}) {
+  const { drawing, focus, children } = props;
   const { width, height, boxes } = drawing;
   const start = boxes.find(({ name }) => name === "__start__");
   const [x, y] = start ? [start.x + start.width / 2, start.y] : [0, 0];
@@ -42,6 +48,24 @@ export function Canvas({ drawing, children }: { drawing: Drawing; children: Reac
   );
   const surface = useCallback(() => select(frame.current as HTMLDivElement), []);
 
+  const reveal = useCallback(
+    (node: Element | null | undefined) => {
+      if (!node || !frame.current) return;
+      const [box, view] = [node.getBoundingClientRect(), frame.current.getBoundingClientRect()];
+      const isInView =
+        box.left >= view.left &&
+        box.right <= view.right &&
+        box.top >= view.top &&
+        box.bottom <= view.bottom;
+      if (isInView) return;
+      const { k } = zoomTransform(frame.current);
+      const across = view.left + view.right - box.left - box.right;
+      const down = view.top + view.bottom - box.top - box.bottom;
+      behaviour.translateBy(surface(), across / 2 / k, down / 2 / k);
+    },
+    [behaviour, surface],
+  );
+
   const fit = useCallback(() => {
     if (!frame.current) return;
     const { clientWidth: across, clientHeight: down } = frame.current;
@@ -52,7 +76,8 @@ export function Canvas({ drawing, children }: { drawing: Drawing; children: Reac
       offset(down, height * k, y * k),
     );
     behaviour.transform(surface(), moved.scale(k));
-  }, [behaviour, surface, width, height, x, y]);
+    if (focus) reveal(frame.current.querySelector(`[data-path="${CSS.escape(focus)}"]`));
+  }, [behaviour, surface, reveal, focus, width, height, x, y]);
 
   useLayoutEffect(() => {
     surface().call(behaviour).on("dblclick.zoom", null);
@@ -80,7 +105,12 @@ export function Canvas({ drawing, children }: { drawing: Drawing; children: Reac
   }
 
   return (
-    <section className="canvas" aria-label="Graph" onKeyDown={press}>
+    <section
+      className="canvas"
+      aria-label="Graph"
+      onKeyDown={press}
+      onFocus={({ target }) => target.matches(".node :focus-visible") && reveal(target)}
+    >
       <div className="frame" ref={frame}>
         <div className="sheet" ref={sheet}>
           {children}

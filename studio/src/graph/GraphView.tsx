@@ -1,28 +1,34 @@
+import type { UseQueryResult } from "@tanstack/react-query";
 import { ChevronRight, TriangleAlert, Workflow } from "lucide-react";
 import { useMemo, useState } from "react";
-import { useFindings, useOutline } from "../api/queries";
-import type { Finding, Outline } from "../api/types";
-import type { Live } from "../run/live";
-import { Empty, Loaded, Problem } from "../ui/basics";
+import { type Position, useTrail } from "../api/history";
+import { useFindings } from "../api/queries";
+import type { Breakpoints, Finding, Graph, Outline, Trail } from "../api/types";
+import { Empty, Loaded } from "../ui/basics";
 import { count, number } from "../ui/format";
 import { Canvas } from "./Canvas";
 import { type Box, type Drawing, draw, TERMINALS } from "./layout";
-import { emptyTrail, isTaken, type Position, prefixOf, type Trail, useTrail } from "./trail";
+import { prefixOf } from "./paths";
 
 interface Props {
+  graph: UseQueryResult<Graph>;
   assistant: string | undefined;
-  /** Where a thread stands, and a text that changes whenever its tasks there may have. */
+  /** Where a thread stands. */
   at?: Position;
-  version?: string;
-  live?: Live;
+  /** The nodes that are running. `"due"` stands for all that are due, when a run does not say. */
+  running?: Iterable<string> | "due";
+  /** The path of a node that failed, which is brought into view. */
+  failed?: string;
+  breakpoints?: { nodes: Breakpoints; onChange: (nodes: string[]) => void };
 }
 
 export function GraphView(props: Props) {
-  const outline = useOutline(props.assistant);
   return (
     <div className="graph">
       {props.assistant ? (
-        <Loaded query={outline}>{(loaded) => <Graph {...props} outline={loaded} />}</Loaded>
+        <Loaded query={props.graph}>
+          {({ outline }) => <Picture {...props} outline={outline} />}
+        </Loaded>
       ) : (
         <Empty icon={Workflow} title="No graph to show">
           <p>This thread belongs to none of the graphs on this server.</p>
@@ -33,48 +39,69 @@ export function GraphView(props: Props) {
 }
 
 interface Marks {
-  trail: Trail;
-  running: ReadonlySet<string>;
+  visits: Map<string, number>;
+  stopped: Map<string, string>;
+  /** The source and target of each arrow that was taken, with a line break between them. */
+  taken: Set<string>;
+  running: Set<string>;
+  due: Set<string>;
+  isPartial: boolean;
   findings: Finding[];
-  toggle: (path: string) => void;
+  breakpoints: Set<string>;
+  toggleBreakpoint: ((name: string) => void) | undefined;
+  toggleOpen: (path: string) => void;
   showFindings: () => void;
 }
 
-function withLive(saved: Trail | undefined, live: Live | undefined): Trail {
-  const trail = saved ?? emptyTrail();
-  if (!live) return trail;
-  const after = new Map(trail.after);
-  for (const [node, before] of live.started) {
-    after.set(node, new Set([...(after.get(node) ?? []), ...before]));
-    // The start of a graph is no task, so the stream does not report it.
-    for (const name of before) if (!after.has(name)) after.set(name, new Set());
-  }
-  return { ...trail, after, stopped: new Map() };
+const NO_TRAIL: Trail = { visits: {}, arrows: [], stopped: {}, due: [], is_partial: false };
+
+/** `a:b:c` gives `a` and `a:b`. */
+const pathsAbove = (path: string) =>
+  [...path.matchAll(/:/g)].map(({ index }) => path.slice(0, index));
+
+function toggled<T>(set: ReadonlySet<T>, member: T) {
+  const next = new Set(set);
+  if (!next.delete(member)) next.add(member);
+  return next;
 }
 
-/** `a:b:` gives `a` and `a:b`. */
-const pathsDownTo = (prefix: string) =>
-  [...prefix.matchAll(/:/g)].map(({ index }) => prefix.slice(0, index));
-
-function Graph({ assistant, at, version, live, outline }: Props & { outline: Outline }) {
-  const [open, setOpen] = useState(() => new Set(pathsDownTo(prefixOf(at?.place.namespace ?? ""))));
+function Picture({
+  assistant,
+  at,
+  running,
+  failed,
+  breakpoints,
+  outline,
+}: Props & { outline: Outline }) {
+  const [open, setOpen] = useState(() => new Set(pathsAbove(prefixOf(at?.place.namespace ?? ""))));
+  const [revealed, setRevealed] = useState<string>();
+  if (failed !== revealed) {
+    setRevealed(failed);
+    setOpen(new Set([...open, ...pathsAbove(failed ?? "")]));
+  }
   const [areFindingsOpen, setFindingsOpen] = useState(false);
   const drawing = useMemo(() => draw(outline, open), [outline, open]);
-  const { data: findings = [], error } = useFindings(assistant);
+  const findings = useFindings(assistant).data ?? [];
+  const trail = useTrail(at, open) ?? NO_TRAIL;
+  const names = outline.nodes.map(({ name }) => name).filter((name) => !TERMINALS.has(name));
+  const chosen = new Set(breakpoints?.nodes === "*" ? names : breakpoints?.nodes);
   const marks: Marks = {
-    trail: withLive(useTrail(at, outline, open, version), live),
-    running: new Set(live?.running.values()),
+    visits: new Map(Object.entries(trail.visits)),
+    stopped: new Map(running ? [] : Object.entries(trail.stopped)),
+    taken: new Set(trail.arrows.map((arrow) => arrow.join("\n"))),
+    running: new Set(running === "due" ? trail.due : running),
+    // In the history, the nodes after a step have usually run since.
+    due: new Set(breakpoints && !running ? trail.due : []),
+    isPartial: trail.is_partial,
     findings,
-    toggle(path) {
-      const next = new Set(open);
-      if (!next.delete(path)) next.add(path);
-      setOpen(next);
-    },
+    breakpoints: chosen,
+    toggleBreakpoint: breakpoints && ((name) => breakpoints.onChange([...toggled(chosen, name)])),
+    toggleOpen: (path) => setOpen(toggled(open, path)),
     showFindings: () => setFindingsOpen(true),
   };
   return (
     <>
-      <Canvas drawing={drawing}>
+      <Canvas drawing={drawing} focus={failed}>
         <svg className="markers" aria-hidden>
           {["plain", "taken"].map((kind) => (
             <marker
@@ -95,7 +122,6 @@ function Graph({ assistant, at, version, live, outline }: Props & { outline: Out
         </svg>
         <Level drawing={drawing} marks={marks} />
       </Canvas>
-      <Problem error={error} />
       {findings.length > 0 && (
         <details
           className="findings"
@@ -127,7 +153,7 @@ function Level({ drawing, marks }: { drawing: Drawing; marks: Marks }) {
     <div className="level" style={{ width, height }}>
       <svg width={width} height={height} aria-hidden>
         {arrows.map((arrow, index) => {
-          const kind = isTaken(arrow, marks.trail) ? "taken" : "plain";
+          const kind = marks.taken.has(`${arrow.source}\n${arrow.target}`) ? "taken" : "plain";
           return (
             <g
               key={index}
@@ -155,19 +181,16 @@ function Level({ drawing, marks }: { drawing: Drawing; marks: Marks }) {
   );
 }
 
-function stateOf(path: string, { running, trail }: Marks) {
+function stateOf(path: string, { running, stopped, due, visits }: Marks) {
   if (running.has(path)) return "running";
-  return (
-    trail.stopped.get(path) ??
-    (trail.visits.has(path) || trail.after.has(path) ? "visited" : "unvisited")
-  );
+  return stopped.get(path) ?? (due.has(path) ? "next" : visits.get(path) ? "visited" : "unvisited");
 }
 
 function Node({ box, marks }: { box: Box; marks: Marks }) {
   const { path, name, x, y, width, height, inner } = box;
   const state = stateOf(path, marks);
   const terminal = TERMINALS.get(name);
-  const visits = marks.trail.visits.get(path) ?? 0;
+  const visits = marks.visits.get(path) ?? 0;
   const findings = marks.findings.filter(({ nodes }) =>
     nodes.some((node) => node === path || (!inner && node.startsWith(`${path}:`))),
   );
@@ -176,13 +199,14 @@ function Node({ box, marks }: { box: Box; marks: Marks }) {
       className={`node ${state} ${terminal ? "terminal" : ""} ${inner ? "open" : ""}`}
       style={{ left: x, top: y, width, height }}
       aria-label={`${path}: ${state}`}
+      data-path={path}
     >
       {box.hasInner ? (
         <button
           type="button"
           className="name"
           aria-expanded={!!inner}
-          onClick={() => marks.toggle(path)}
+          onClick={() => marks.toggleOpen(path)}
         >
           <ChevronRight />
           <span className="clipped">{name}</span>
@@ -192,11 +216,23 @@ function Node({ box, marks }: { box: Box; marks: Marks }) {
           <span className="clipped">{terminal ?? name}</span>
         </div>
       )}
+      {/* A run's breakpoints apply to the root graph alone. */}
+      {(box.stops || (marks.toggleBreakpoint && path === name)) && !terminal && (
+        <button
+          type="button"
+          className={box.hasInner ? "breakpoint" : "breakpoint whole"}
+          aria-label={`Breakpoint before ${path}`}
+          aria-pressed={box.stops || marks.breakpoints.has(name)}
+          title={box.stops ? "The graph was compiled to stop here" : `Stop before ${name}`}
+          disabled={box.stops}
+          onClick={() => marks.toggleBreakpoint?.(name)}
+        />
+      )}
       {inner && <Level drawing={inner} marks={marks} />}
       {visits > 1 && !terminal && (
         <span className="visits">
           ×{number(visits)}
-          {marks.trail.isPartial && "+"}
+          {marks.isPartial && "+"}
         </span>
       )}
       {findings.length > 0 && (

@@ -12,6 +12,8 @@ export interface Box {
   width: number;
   height: number;
   hasInner: boolean;
+  /** Whether the graph was compiled with a breakpoint before it. */
+  stops: boolean;
   inner?: Drawing;
 }
 
@@ -97,11 +99,11 @@ function place(
   // Nodes go by number: dagre keeps them in plain objects, where `constructor` is taken.
   const ids = new Map(outline.nodes.map(({ name }, index) => [name, `n${index}`]));
   const idOf = (name: string) => ids.get(name) as string;
-  const nodes = outline.nodes.map(({ name, inner: innerOutline }) => {
+  const nodes = outline.nodes.map(({ name, stops, inner: innerOutline }) => {
     const path = prefix + name;
     const inner = inners.get(name);
     graph.setNode(idOf(name), sizeOf(name, !!innerOutline, inner));
-    return { path, name, hasInner: !!innerOutline, inner };
+    return { path, name, stops, hasInner: !!innerOutline, inner };
   });
   const edges = outline.edges.map((edge, index) => {
     const key = { v: idOf(edge.source), w: idOf(edge.target), name: `e${index}` };

@@ -1,74 +1,70 @@
-// Edits a checkpoint's state into a new branch, and runs on from it.
-import { Play } from "lucide-react";
-import { useRef, useState } from "react";
-import { continueThread, editState, type Snapshot, useAction } from "../api/thread";
-import type { Outline, Step } from "../api/types";
-import { isObject, type Json } from "../json";
+// Branches from a checkpoint: as it is, or with its state or its input edited.
+import { useState } from "react";
+import type { Place } from "../api/history";
+import type { Checkpoint, Graph, Step } from "../api/types";
+import { useDraft } from "../drafts";
+import { changeBetween } from "../forms/changes";
+import { Editor } from "../forms/Editor";
+import type { Json } from "../json";
 import { go, type Query, to } from "../route";
-import { messagesIn } from "../run/Chat";
-import { Button, Problem } from "../ui/basics";
-import { Editor, Form } from "../ui/Editor";
-import { guess } from "../ui/schema";
-import { MessageFields } from "./MessageFields";
-import { updateFor } from "./update";
+import { ForkForm } from "./ForkForm";
 
 interface Props {
-  snapshot: Snapshot;
+  place: Place;
   step: Step;
-  values: Json;
-  outline: Outline;
+  stored: Checkpoint;
+  graph: Graph;
+  isEdit: boolean;
   address: (change: Query) => string;
 }
 
-export function EditView({ snapshot, step, values, outline, address }: Props) {
-  const nodes = outline.nodes.map(({ name }) => name).filter((name) => name !== "__end__");
-  const [edited, setEdited] = useState<Json | undefined>(values);
+export function EditView({ place, step, stored, graph, isEdit, address }: Props) {
+  const nodes = graph.outline.nodes.map(({ name }) => name).filter((name) => name !== "__end__");
+  const isInput = stored.input !== undefined;
+  const [form, before] = isInput
+    ? (["input", stored.input] as const)
+    : (["state", stored.values] as const);
+  const [edited, setEdited] = useDraft<Json | undefined>(`edit ${step.id}`, before);
   const [asNode, setAsNode] = useState("");
-  const shouldRun = useRef(true);
 
-  const save = useAction(async () => {
-    const update = updateFor(values, edited ?? {}, outline.merges);
-    const checkpoint = await editState(snapshot.id, step.id, update, asNode || undefined);
-    if (!shouldRun.current) return go(address({ checkpoint }));
-    await continueThread(snapshot, { checkpoint_id: checkpoint });
-    go(to("run", { thread: snapshot.id }));
-  });
-  const submit = (runs: boolean) => ({
-    type: "submit" as const,
-    disabled: save.isPending,
-    onClick: () => {
-      shouldRun.current = runs;
-    },
-  });
-
-  // Lists and objects are edited in the JSON, which has the room for them.
-  const simple = Object.entries(isObject(values) ? values : {}).filter(
-    ([, value]) => typeof value !== "object",
-  );
+  function leave(next: string) {
+    setEdited(undefined);
+    go(next);
+  }
+  const edit = isInput ? "Edit the input" : `Edit the state after step ${step.step}`;
   return (
-    <Form className="stack roomy edit" onSubmit={() => save.mutate()}>
+    <ForkForm
+      className="stack roomy edit"
+      thread={place.thread}
+      checkpoint={step.id}
+      settings={stored.settings}
+      graph={graph}
+      change={isEdit && edited !== undefined ? changeBetween(before, edited) : undefined}
+      forms={isEdit ? { [form]: edited } : {}}
+      asNode={asNode}
+      action="Fork and run"
+      canSave={isEdit}
+      onDone={(checkpoint, hasRun) =>
+        leave(hasRun ? to("run", { thread: place.thread }) : address({ checkpoint }))
+      }
+      onCancel={() => leave(address({}))}
+    >
       <header>
-        <h2 className="title">Edit the state after step {step.step}</h2>
-        <p className="muted">The edit starts a new branch. The history stays as it was.</p>
+        <h2 className="title">{isEdit ? edit : `Run again from step ${step.step}`}</h2>
+        <p className="muted">This starts a new branch. The history stays as it was.</p>
       </header>
-      <Editor
-        name="State"
-        schema={guess(Object.fromEntries(simple))}
-        value={edited}
-        onChange={setEdited}
-      >
-        {messagesIn(values).length > 0 && <MessageFields state={edited} onChange={setEdited} />}
-      </Editor>
-      <Problem error={save.error} />
-      <div className="actions">
-        <Button {...submit(true)} look="primary" icon={Play}>
-          Fork and run
-        </Button>
-        <Button {...submit(false)}>Fork only</Button>
-        <a className="button quiet" href={address({})}>
-          Cancel
-        </a>
-        <label className="check last">
+      {isEdit && (
+        <Editor
+          name={isInput ? "Input" : "State"}
+          schema={graph.forms[form]}
+          value={edited}
+          onChange={setEdited}
+          foldsMessages
+          keepsKeys={!isInput}
+        />
+      )}
+      {isEdit && !isInput && (
+        <label className="check">
           Go on as if after
           <select value={asNode} onChange={(event) => setAsNode(event.target.value)}>
             <option value="">this step</option>
@@ -77,7 +73,7 @@ export function EditView({ snapshot, step, values, outline, address }: Props) {
             ))}
           </select>
         </label>
-      </div>
-    </Form>
+      )}
+    </ForkForm>
   );
 }

@@ -1,11 +1,10 @@
 // Time travel: the tree of checkpoints, and beside it the one that is selected.
 import { ArrowLeft } from "lucide-react";
-import { type Place, useBranch, useStateAt, useSteps } from "../api/history";
-import { useOutline } from "../api/queries";
-import type { Snapshot } from "../api/thread";
-import type { Step } from "../api/types";
+import { type Place, useBranch, useCheckpoint, useExists, useSteps } from "../api/history";
+import { useGraph } from "../api/queries";
+import type { Snapshot, Step } from "../api/types";
 import { GraphView } from "../graph/GraphView";
-import { outlineAt, prefixOf } from "../graph/trail";
+import { outlineAt, prefixOf } from "../graph/paths";
 import { type Query, to } from "../route";
 import { Loaded } from "../ui/basics";
 import { Compare } from "./Compare";
@@ -22,25 +21,27 @@ export function HistoryView({
   query: Record<string, string>;
 }) {
   const { namespace = "", compare, mode } = query;
-  const place = { thread: snapshot.id, namespace };
-  const pages = useSteps(
-    place,
-    `${snapshot.state.checkpoint?.checkpoint_id} ${snapshot.thread.updated_at}`,
-  );
+  const place = { thread: snapshot.thread.thread_id, namespace };
+  const pages = useSteps(place, snapshot.version);
   const checkpoint = query.checkpoint ?? pages.rows[0]?.id;
   const address = (change: Query) => to("history", { ...place, checkpoint, ...change });
+  const exists = useExists(place, query.checkpoint);
   const outer = namespace.split("|").slice(0, -1).join("|");
   return (
     <div className="master history">
       <div className="tree">
         {namespace && (
-          <a className="back" href={to("history", { thread: snapshot.id, namespace: outer })}>
+          <a
+            className="back"
+            href={to("history", { thread: snapshot.thread.thread_id, namespace: outer })}
+          >
             <ArrowLeft /> Leave <code className="clipped">{prefixOf(namespace).slice(0, -1)}</code>
           </a>
         )}
         <Tree
           pages={pages}
           selected={checkpoint}
+          seeks={exists}
           compared={compare}
           href={({ id }) => address({ checkpoint: id, compare })}
         />
@@ -51,11 +52,7 @@ export function HistoryView({
             <Compare place={place} left={compare} right={checkpoint} address={address} />
           </div>
         ) : (
-          <Selected
-            {...{ snapshot, place, checkpoint, address }}
-            listed={pages.rows}
-            isEditing={mode === "edit"}
-          />
+          <Selected {...{ snapshot, place, checkpoint, address }} listed={pages.rows} mode={mode} />
         ))}
     </div>
   );
@@ -79,44 +76,56 @@ interface Props {
   place: Place;
   checkpoint: string;
   listed: Step[];
-  isEditing: boolean;
+  /** `edit` or `rerun` while a fork is being prepared. */
+  mode: string | undefined;
   address: (change: Query) => string;
 }
 
-function Selected({ snapshot, place, checkpoint, listed, isEditing, address }: Props) {
-  const version = snapshot.thread.updated_at;
-  const outline = useOutline(snapshot.assistant);
-  const state = useStateAt(place, checkpoint);
+function Selected({ snapshot, place, checkpoint, listed, mode, address }: Props) {
+  const { version, settings } = snapshot;
+  const graph = useGraph(settings, place.thread);
+  const state = useCheckpoint(place, checkpoint);
   const turn = useBranch(place, endOfTurn(listed, checkpoint), true, version);
   const step = [...listed, ...(turn.data ?? [])].find(({ id }) => id === checkpoint);
   if (!step) return <Loaded query={turn}>{() => null}</Loaded>;
 
-  const shared = { snapshot, step, address };
-  if (isEditing) {
+  const shared = { place, step, address };
+  if (mode) {
     return (
       <div className="scroll">
         <Loaded query={state}>
-          {({ values }) => (
-            <Loaded query={outline}>
-              {(loaded) => <EditView key={step.id} {...shared} values={values} outline={loaded} />}
+          {(stored) => (
+            <Loaded query={graph}>
+              {(loaded) => (
+                <EditView
+                  key={step.id}
+                  {...shared}
+                  stored={stored}
+                  graph={loaded}
+                  isEdit={mode === "edit"}
+                />
+              )}
             </Loaded>
           )}
         </Loaded>
       </div>
     );
   }
-  const at = { place, checkpoint, isEnd: state.data?.next.length === 0 };
   return (
     <div className="step-view">
       <section className="scroll" aria-label="Checkpoint">
         <StepView
           key={step.id}
           {...shared}
-          place={place}
-          outline={outlineAt(outline.data, place.namespace)}
+          snapshot={snapshot}
+          outline={outlineAt(graph.data?.outline, place.namespace)}
         />
       </section>
-      <GraphView assistant={snapshot.assistant} at={at} version={version} />
+      <GraphView
+        graph={graph}
+        assistant={settings?.assistant}
+        at={{ place, checkpoint, version }}
+      />
       <Timeline
         steps={turn.data ?? []}
         selected={checkpoint}

@@ -1,12 +1,11 @@
 // One checkpoint: who made it, what it changed, and the state with each part's author.
 import { Columns2, Pencil, Play } from "lucide-react";
 import type { ReactNode } from "react";
-import { type Place, useBlame, useDiff, useStateAt } from "../api/history";
-import { continueThread, type Snapshot, useAction } from "../api/thread";
-import type { Outline, Step } from "../api/types";
-import { innerOf, namespaceOf } from "../graph/trail";
+import { type Place, useBlame, useCheckpoint, useDiff } from "../api/history";
+import type { Outline, Snapshot, Step } from "../api/types";
+import { usageIn } from "../chat/messages";
+import { innerOf, namespaceOf } from "../graph/paths";
 import { go, type Query, to } from "../route";
-import { usageIn } from "../run/messages";
 import { Button, Loaded, Notice, Problem, Some, Time } from "../ui/basics";
 import { duration, number } from "../ui/format";
 import { Value } from "../ui/Value";
@@ -34,19 +33,16 @@ function Fact({ name, children }: { name: string; children: ReactNode }) {
 }
 
 export function StepView({ snapshot, place, step, outline, address }: Props) {
-  const state = useStateAt(place, step.id);
+  const state = useCheckpoint(place, step.id);
   const changes = useDiff(place, step.id);
   const blame = useBlame(place, step.id);
-  const rerun = useAction(async () => {
-    await continueThread(snapshot, { checkpoint_id: step.id });
-    go(to("run", { thread: place.thread }));
-  });
 
   const ran = timed(step.tasks);
   const added = changes.data?.filter(({ kind }) => kind === "added").map(({ after }) => after);
   const { input, output } = usageIn(ran.length && added ? added : []);
   const next = [...new Set(state.data?.next)];
-  const isLocked = !!snapshot.activeRun || rerun.isPending;
+  const isLocked = !!snapshot.active_run;
+  const given = state.data?.input;
   const subgraphs = [...step.tasks, ...step.stopped].filter((task) => innerOf(outline, task.node));
 
   function author([key = "", index, deeper]: string[]) {
@@ -71,7 +67,9 @@ export function StepView({ snapshot, place, step, outline, address }: Props) {
           <Fact name="Tokens">
             {input + output > 0 && `${number(input)} in, ${number(output)} out`}
           </Fact>
-          <Fact name="Written as">{step.source === "update" && namesOf(step.tasks)}</Fact>
+          <Fact name="Written as">
+            {step.source === "update" && (step.edited_as || namesOf(step.tasks))}
+          </Fact>
           <Fact name="Next">
             {state.data && (next.join(", ").replace("__start__", "Start") || "End")}
           </Fact>
@@ -80,19 +78,19 @@ export function StepView({ snapshot, place, step, outline, address }: Props) {
           </Fact>
         </dl>
         <div className="actions">
-          {!place.namespace && snapshot.assistant && (
+          {!place.namespace && snapshot.settings && (
             <>
               <Button
                 icon={Pencil}
                 disabled={isLocked}
                 onClick={() => go(address({ mode: "edit" }))}
               >
-                Edit state
+                {step.source === "input" ? "Edit input" : "Edit state"}
               </Button>
               <Button
                 icon={Play}
                 disabled={isLocked || !next.length}
-                onClick={() => rerun.mutate()}
+                onClick={() => go(address({ mode: "rerun" }))}
               >
                 Run from here
               </Button>
@@ -102,10 +100,16 @@ export function StepView({ snapshot, place, step, outline, address }: Props) {
             Compare
           </Button>
         </div>
-        <Problem error={rerun.error} />
-        <Some of={step.stopped.filter((task) => task.error)} helping={5}>
+        <Some of={step.stopped.filter((task) => task.status === "failed")} helping={5}>
           {(task) => (
             <Notice key={task.id} tone="error" title={`Then ${task.node} failed`}>
+              {task.error}
+            </Notice>
+          )}
+        </Some>
+        <Some of={step.tasks.filter((task) => task.was_handled)} helping={5}>
+          {(task) => (
+            <Notice key={task.id} tone="warning" title={`${task.node} failed, and its handler ran`}>
               {task.error}
             </Notice>
           )}
@@ -125,10 +129,17 @@ export function StepView({ snapshot, place, step, outline, address }: Props) {
           )}
         </Some>
       </header>
-      <section className="stack" aria-label="Changes">
-        <h2>Changes</h2>
-        <Loaded query={changes}>{(loaded) => <Changes changes={loaded} />}</Loaded>
-      </section>
+      {given === undefined ? (
+        <section className="stack" aria-label="Changes">
+          <h2>Changes</h2>
+          <Loaded query={changes}>{(loaded) => <Changes changes={loaded} />}</Loaded>
+        </section>
+      ) : (
+        <section className="stack" aria-label="Input">
+          <h2>Input</h2>
+          <Value value={given} />
+        </section>
+      )}
       <section className="stack" aria-label="State">
         <div className="spread">
           <h2>State</h2>

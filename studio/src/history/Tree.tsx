@@ -51,11 +51,13 @@ function Rails({
 interface Props {
   pages: Pages<Step>;
   selected: string | undefined;
+  /** Whether the selected checkpoint is known to exist, so that loading more will find it. */
+  seeks: boolean;
   compared: string | undefined;
   href: (step: Step) => string;
 }
 
-export function Tree({ pages, selected, compared, href }: Props) {
+export function Tree({ pages, selected, seeks, compared, href }: Props) {
   const lanes = useMemo(() => lanesOf(pages.rows), [pages.rows]);
   const lastLane = lanes.reduce((most, { own }) => Math.max(most, own), 0);
   const gap = Math.min(14, 100 / lastLane); // Many branches crowd together, and leave room for the names.
@@ -71,6 +73,7 @@ export function Tree({ pages, selected, compared, href }: Props) {
       rowHeight={ROW}
       href={href}
       selected={selected ?? null}
+      seeks={seeks}
       empty={empty}
     >
       {(step, index) => {

@@ -1,8 +1,8 @@
 // The store: its namespaces one level at a time, their items, and one item's value.
 import { useQuery } from "@tanstack/react-query";
 import { Database, Folder, SearchX } from "lucide-react";
-import { get, post } from "../api/http";
-import { usePages } from "../api/queries";
+import { api, get, post } from "../api/http";
+import { POLL_MS, type Slice, usePages } from "../api/queries";
 import type { Item } from "../api/types";
 import { asText } from "../json";
 import { go, type Query, to, withQuery } from "../route";
@@ -10,7 +10,7 @@ import { Empty, Loaded, Time } from "../ui/basics";
 import { clip } from "../ui/format";
 import { List } from "../ui/List";
 import { Page } from "../ui/Page";
-import { readSearch, Search } from "../ui/Search";
+import { Search } from "../ui/Search";
 import { Value } from "../ui/Value";
 
 const PAGE = 100;
@@ -22,34 +22,31 @@ const itemId = (item: Item) => idOf(join(item.namespace), item.key);
 function useFolders(prefix: string[]) {
   const pages = usePages<string[]>({
     key: ["namespaces", prefix],
-    size: PAGE,
     identify: join,
-    fetch: async (offset) => {
+    isPolled: true,
+    async fetch(offset = 0) {
       const body = { prefix, max_depth: prefix.length + 1, limit: PAGE, offset };
-      return (await post<{ namespaces: string[][] }>("store/namespaces", body)).namespaces;
+      const { namespaces } = await post<{ namespaces: string[][] }>("store/namespaces", body);
+      return { rows: namespaces, next: namespaces.length < PAGE ? null : offset + PAGE };
     },
   });
   return { ...pages, rows: pages.rows.filter((folder) => folder.length > prefix.length) };
 }
 
-// Neither read refreshes an item's time to live: looking must not put off its expiry.
-function useItems(prefix: string[], search: string) {
-  const { pairs, words } = readSearch(search);
-  const wanted = { filter: Object.fromEntries(pairs), query: words.join(" ") || undefined };
+function useItems(prefix: string[], text: string) {
   return usePages<Item>({
-    key: ["items", prefix, search],
-    size: PAGE,
+    key: ["items", prefix, text],
     identify: itemId,
-    fetch: async (offset) => {
-      const body = { namespace_prefix: prefix, ...wanted, limit: PAGE, offset, refresh_ttl: false };
-      return (await post<{ items: Item[] }>("store/items/search", body)).items;
-    },
+    isPolled: !text, // A search may have to embed its words, and reads many items.
+    fetch: (cursor) => post<Slice<Item, number>>(api("store/search"), { prefix, text, cursor }),
   });
 }
 
+// Looking at an item must not put off its expiry.
 function ItemView({ namespace, name }: { namespace: string; name: string }) {
   const item = useQuery({
     queryKey: ["item", namespace, name],
+    refetchInterval: POLL_MS,
     queryFn: () =>
       get<Item | null>(withQuery("store/items", { namespace, key: name, refresh_ttl: "false" })),
   });
@@ -80,7 +77,6 @@ export function Memory({ query }: { query: Record<string, string> }) {
   const address = (change: Query) => to("memory", { under, search, ...change });
   const folders = useFolders(prefix);
   const items = useItems(prefix, search);
-  const isUnranked = readSearch(search).words.length > 0 && items.rows[0]?.score === null;
 
   if (!under && !search && items.query.isSuccess && !items.rows.length) {
     return (
@@ -108,13 +104,10 @@ export function Memory({ query }: { query: Record<string, string> }) {
       <div className="toolbar">
         <Search
           label="Search the store"
-          hint="field=value, or words to rank by meaning"
+          hint="A key, field=value, or words"
           text={search}
           onSearch={(search) => go(address({ search }))}
         />
-        {isUnranked && (
-          <small>These items are not indexed, so words do not rank them. Try field=value.</small>
-        )}
       </div>
       <div className="memory" key={address({})}>
         <List

@@ -1,5 +1,7 @@
 import { CircleStop } from "lucide-react";
-import { cancelRun, type Snapshot, useAction } from "../api/thread";
+import { api, post } from "../api/http";
+import { useAction } from "../api/thread";
+import type { Snapshot } from "../api/types";
 import { asText } from "../json";
 import { Button, Problem, Spinner } from "../ui/basics";
 import { clip } from "../ui/format";
@@ -7,10 +9,14 @@ import type { Live } from "./live";
 
 /** What the thread's run is doing, while it has one. */
 export function Activity({ snapshot, live }: { snapshot: Snapshot; live: Live | undefined }) {
-  const run = snapshot.activeRun;
-  const cancel = useAction((id: string) => cancelRun(snapshot.id, id));
+  const run = snapshot.active_run;
+  const cancel = useAction(() =>
+    post(api("threads/runs/cancel"), { thread: snapshot.thread.thread_id, run: run?.id }),
+  );
   if (!run) return null;
-  const paths = [...new Set(live?.running.values())];
+  const paths = [
+    ...new Set(live?.running?.values() ?? (run.status === "running" ? snapshot.next : [])),
+  ];
   const nodes = paths
     .filter((path) => !paths.some((each) => each.startsWith(`${path}:`)))
     .join(", ");
@@ -22,11 +28,7 @@ export function Activity({ snapshot, live }: { snapshot: Snapshot; live: Live | 
           {run.status === "pending" && !nodes ? "Queued" : "Running"} <code>{nodes}</code>{" "}
           {live?.progress !== undefined && <small>{clip(asText(live.progress), 200)}</small>}
         </span>
-        <Button
-          icon={CircleStop}
-          disabled={cancel.isPending}
-          onClick={() => cancel.mutate(run.run_id)}
-        >
+        <Button icon={CircleStop} disabled={cancel.isPending} onClick={() => cancel.start()}>
           Cancel
         </Button>
       </div>

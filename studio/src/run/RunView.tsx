@@ -1,173 +1,166 @@
 // The graph beside its run: a chat for a graph of messages, and a form and the state for any.
-import { MessageSquare, Play } from "lucide-react";
-import { type ReactNode, useState } from "react";
-import { useSchemas } from "../api/queries";
-import {
-  continueThread,
-  type RunRequest,
-  type Snapshot,
-  startThread,
-  useAction,
-} from "../api/thread";
-import type { Schemas } from "../api/types";
-import { Questions } from "../approvals/Questions";
+import { Play, StepForward } from "lucide-react";
+import { type ReactNode, useRef } from "react";
+import { useGraph } from "../api/queries";
+import { useAction } from "../api/thread";
+import type { Settings, Snapshot } from "../api/types";
+import { Stop } from "../approvals/Stop";
+import { Chat } from "../chat/Chat";
+import { useDraft } from "../drafts";
+import { Editor } from "../forms/Editor";
+import { Form, requireFinished } from "../forms/Form";
+import { fieldsOf, initial } from "../forms/schema";
 import { GraphView } from "../graph/GraphView";
 import { isObject, type Json } from "../json";
 import { go, to } from "../route";
-import { Button, Empty, Loaded, Problem, Tabs } from "../ui/basics";
-import { Editor, Form } from "../ui/Editor";
-import { fieldsOf, initial } from "../ui/schema";
+import { Button, Problem, Tabs } from "../ui/basics";
 import { Value } from "../ui/Value";
 import { Activity } from "./Activity";
-import { Composer, messagesIn, Transcript } from "./Chat";
-import { type Live, useLive } from "./live";
+import { useLauncher } from "./launcher";
+import { useLive } from "./live";
+import type { PanelProps, Turn } from "./panel";
+import { SettingsPanel } from "./SettingsPanel";
 
 interface Props {
-  assistant: string | undefined;
+  /** The settings of the thread's last run, or else the assistant's own. */
+  base: Settings;
   /** Absent until the first run has made a thread. */
   snapshot?: Snapshot;
   tab: string | undefined;
 }
 
-export function RunView(props: Props) {
-  const { assistant, snapshot } = props;
-  const live = useLive(snapshot?.id, snapshot?.activeRun?.run_id);
-  const schemas = useSchemas(assistant);
-  const at = snapshot && {
-    place: { thread: snapshot.id, namespace: "" },
-    checkpoint: snapshot.state.checkpoint?.checkpoint_id ?? undefined,
-    isEnd: !snapshot.state.next.length && !snapshot.activeRun,
-  };
+export function RunView({ base, snapshot, tab }: Props) {
+  const thread = snapshot?.thread.thread_id;
+  const scope = thread ? `thread ${thread}` : `assistant ${base.assistant}`;
+  const launcher = useLauncher(scope, base);
+  const { settings } = launcher;
+  const graph = useGraph(settings, snapshot?.checkpoint ? thread : undefined);
+  const run = snapshot?.active_run;
+  const live = useLive(thread, run?.id);
+  const at =
+    thread && snapshot.checkpoint
+      ? {
+          place: { thread, namespace: "" },
+          checkpoint: snapshot.checkpoint,
+          version: snapshot.version,
+        }
+      : undefined;
+
+  const canChat = fieldsOf(graph.data?.forms.input).some(([key]) => key === "messages");
+  const isChat = canChat && tab !== "state";
+  const branch = snapshot?.is_head === false ? snapshot.checkpoint : undefined;
+  const here = (tab?: string) =>
+    to("run", thread ? { thread, branch, tab } : { assistant: base.assistant, tab });
+
+  async function startTurn(turn: Turn) {
+    requireFinished({ input: turn.input });
+    const started = await launcher.send<{ thread: string }>("runs", {
+      ...turn,
+      thread,
+      checkpoint: branch,
+    });
+    go(to("run", { thread: started.thread, tab }));
+    return started.thread;
+  }
+  const shared = { snapshot, scope, launcher, live, startTurn };
   return (
     <div className="split">
-      <GraphView assistant={assistant} at={at} version={snapshot?.thread.updated_at} live={live} />
+      <GraphView
+        {...{ graph, at }}
+        assistant={settings.assistant}
+        running={
+          run
+            ? live?.running
+              ? [...live.running.values()]
+              : run.status === "running"
+                ? "due"
+                : []
+            : undefined
+        }
+        failed={snapshot?.failure?.nodes[0]}
+        breakpoints={{ nodes: settings.before, onChange: (before) => launcher.change({ before }) }}
+      />
       <section className="panel" aria-label="Run">
-        {assistant ? (
-          <Loaded query={schemas}>
-            {(loaded) => <Panel {...props} assistant={assistant} schemas={loaded} live={live} />}
-          </Loaded>
+        {canChat && (
+          <Tabs
+            label="Run"
+            tabs={[
+              { name: "Chat", href: here(), isCurrent: isChat },
+              { name: "Input and state", href: here("state"), isCurrent: !isChat },
+            ]}
+          />
+        )}
+        {graph.data ? (
+          isChat ? (
+            <Chat {...shared} graph={graph.data} at={at} />
+          ) : (
+            <StatePanel {...shared} graph={graph.data} isChat={canChat} />
+          )
         ) : (
-          <div className="scroll stack">
-            <Value value={snapshot?.state.values ?? {}} />
-          </div>
+          // A factory may need a config before it gives a graph.
+          graph.isError && (
+            <div className="scroll">
+              <SettingsPanel launcher={launcher} forms={undefined} />
+            </div>
+          )
         )}
       </section>
     </div>
   );
 }
 
-function Panel(props: Props & { assistant: string; schemas: Schemas; live: Live | undefined }) {
-  const { assistant, snapshot, schemas, live, tab } = props;
-  const canChat = fieldsOf(schemas.input_schema).some(([key]) => key === "messages");
-  const isChat = canChat && tab !== "state";
-  const here = (tab?: string) =>
-    to("run", snapshot ? { thread: snapshot.id, tab } : { assistant, tab });
-
-  const [input, setInput] = useState<Json | undefined>(
-    () => (canChat ? undefined : snapshot?.lastRun?.kwargs?.input) ?? initial(schemas.input_schema),
+function StatePanel(props: PanelProps & { isChat: boolean }) {
+  const { snapshot, graph, launcher, live } = props;
+  const schema = graph.forms.input;
+  const earlier = props.isChat ? undefined : snapshot?.last_input;
+  const [input, setInput] = useDraft<Json | undefined>(
+    `input ${props.scope}`,
+    earlier ?? initial(schema),
   );
-  const [context, setContext] = useState<Json | undefined>(
-    () => snapshot?.lastRun?.kwargs?.context ?? initial(schemas.context_schema),
-  );
-  const hasContext = fieldsOf(schemas.context_schema).length > 0;
-  const start = useAction(async (input: Json) => {
-    const request: RunRequest = hasContext ? { input, context } : { input };
-    if (snapshot) return continueThread(snapshot, request);
-    go(to("run", { thread: await startThread(assistant, request), tab }));
+  const isStep = useRef(false);
+  const start = useAction(() => props.startTurn({ input, step: isStep.current }));
+  const submit = (step: boolean) => ({
+    type: "submit" as const,
+    disabled: start.isPending || !!snapshot?.active_run,
+    onClick: () => {
+      isStep.current = step;
+    },
   });
-  const isBusy = start.isPending || !!snapshot?.activeRun;
-
-  const values = live?.values ?? snapshot?.state.values;
-  const contextEditor = hasContext && (
-    <details>
-      <summary>Context</summary>
-      <Editor
-        name="Context"
-        schema={schemas.context_schema}
-        value={context}
-        onChange={setContext}
-      />
-    </details>
-  );
-  const questions = snapshot && <Questions snapshot={snapshot} />;
-  const activity = snapshot && <Activity snapshot={snapshot} live={live} />;
   return (
-    <>
-      {canChat && (
-        <Tabs
-          label="Run"
-          tabs={[
-            { name: "Chat", href: here(), isCurrent: isChat },
-            { name: "Input and state", href: here("state"), isCurrent: !isChat },
-          ]}
-        />
-      )}
-      {isChat ? (
+    <div className="scroll stack roomy">
+      {snapshot && (
         <>
-          <div className="scroll from-end">
-            <div className="stack">
-              {snapshot ? (
-                <Transcript saved={messagesIn(values)} drafts={live?.drafts.values()} />
-              ) : (
-                <Empty icon={MessageSquare} title="Start a conversation">
-                  <p>Each step is saved, so you can pause it, rewind it and branch off.</p>
-                </Empty>
-              )}
-              {questions}
-            </div>
-          </div>
-          <footer className="stack">
-            {activity}
-            <Problem error={start.error} />
-            {contextEditor}
-            <Composer
-              isDisabled={isBusy}
-              onSend={(content, onSuccess) =>
-                start.mutate({ messages: [{ type: "human", content }] }, { onSuccess })
-              }
-            />
-          </footer>
+          <Activity snapshot={snapshot} live={live} />
+          <Stop snapshot={snapshot} launcher={launcher} />
         </>
-      ) : (
-        <div className="scroll stack roomy">
-          {activity}
-          {questions}
-          {isFilled(values) && (
-            <Section title="State">
-              <Value value={values} />
-            </Section>
-          )}
-          <Section title={snapshot ? "Run again on this thread" : "Input"}>
-            <Form onSubmit={() => start.mutate(input ?? {})}>
-              <Editor
-                name="Input"
-                schema={schemas.input_schema}
-                value={input}
-                onChange={setInput}
-              />
-              {contextEditor}
-              <Problem error={start.error} />
-              <div className="actions">
-                <Button
-                  type="submit"
-                  look={snapshot ? "plain" : "primary"}
-                  icon={Play}
-                  disabled={isBusy}
-                >
-                  Run
-                </Button>
-                <small>Ctrl+Enter</small>
-              </div>
-            </Form>
-          </Section>
-        </div>
       )}
-    </>
+      <SettingsPanel launcher={launcher} forms={graph.forms} />
+      {snapshot && isFilled(snapshot.values) && (
+        <Section title="State">
+          <Value value={snapshot.values} />
+        </Section>
+      )}
+      <Section title={snapshot ? "Run again on this thread" : "Input"}>
+        <Form error={start.error} onSubmit={() => start.start()}>
+          <Editor name="Input" schema={schema} value={input} onChange={setInput} foldsMessages />
+          <Problem error={start.error} />
+          <div className="actions">
+            <Button {...submit(false)} look={snapshot ? "plain" : "primary"} icon={Play}>
+              Run
+            </Button>
+            <Button {...submit(true)} icon={StepForward}>
+              Run step by step
+            </Button>
+            <small>Ctrl+Enter</small>
+          </div>
+        </Form>
+      </Section>
+    </div>
   );
 }
 
-const isFilled = (values: Json | undefined): values is Json =>
-  isObject(values) ? Object.keys(values).length > 0 : values !== undefined && values !== null;
+const isFilled = (values: Json) =>
+  isObject(values) ? Object.keys(values).length > 0 : values !== null;
 
 function Section({ title, children }: { title: string; children: ReactNode }) {
   return (

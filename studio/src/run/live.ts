@@ -2,69 +2,60 @@
 // the server replays the run's events from the first.
 import { useQueryClient } from "@tanstack/react-query";
 import { useEffect, useState } from "react";
-import { events, path } from "../api/http";
+import { api, events } from "../api/http";
 import { POLL_MS } from "../api/queries";
+import { asMessage, type Message, withChunk } from "../chat/messages";
+import { prefixOf } from "../graph/paths";
 import { isObject, type Json } from "../json";
-import { asMessage, type Message, withChunk } from "./messages";
 
 export interface Live {
   run: string;
+  /** The root graph's latest values. They are plain JSON, so only the chat shows them. */
   values?: Json;
   /** Messages streamed since the last `values`. */
   drafts: Map<string, Message>;
-  /** The path of each running task's node, by the task's id. */
-  running: Map<string, string>;
-  /** The paths of the nodes that have started, and for each those that ran just before it. */
-  started: Map<string, Set<string>>;
+  /** The path of each running task's node, by the task's id. Absent if the run streams no tasks. */
+  running?: Map<string, string>;
   /** What a node last sent to the stream writer. */
   progress?: Json;
 }
 
-class Follower {
-  readonly live: Live;
-  /** For each call of a graph, the nodes of its last step and of the one under way. */
-  private readonly steps = new Map<string, { last: string[]; now: string[]; hasResult: boolean }>();
-
-  constructor(run: string) {
-    this.live = { run, drafts: new Map(), running: new Map(), started: new Map() };
-  }
-
-  take(event: string, data: Json) {
-    const [mode, ...namespace] = event.split("|");
-    if (mode === "values" && !namespace.length) {
-      if (isObject(data) && "__interrupt__" in data) return;
-      this.live.values = data;
-      this.live.drafts.clear();
-    } else if (mode === "messages" && Array.isArray(data)) {
-      const chunk = asMessage(data[0]);
-      if (chunk?.id)
-        this.live.drafts.set(chunk.id, withChunk(this.live.drafts.get(chunk.id), chunk));
-    } else if (mode === "tasks" && isObject(data)) {
-      this.task(namespace, `${data.id}`, `${data.name}`, "triggers" in data);
-    } else if (mode === "custom") {
-      this.live.progress = data;
-    }
-  }
-
-  private task(namespace: string[], id: string, name: string, isStart: boolean) {
-    const prefix = namespace.map((part) => `${part.split(":")[0]}:`).join("");
-    const call = namespace.join("|");
-    let step = this.steps.get(call) ?? { last: [], now: [`${prefix}__start__`], hasResult: true };
-    if (isStart) {
-      if (step.hasResult) step = { last: step.now, now: [], hasResult: false };
-      const node = prefix + name;
-      if (!step.now.includes(node)) step.now.push(node);
-      this.live.running.set(id, node);
-      this.live.started.set(node, new Set([...(this.live.started.get(node) ?? []), ...step.last]));
-    } else {
-      step.hasResult = true;
-      this.live.running.delete(id);
-    }
-    this.steps.set(call, step);
+function take(live: Live, mode: string, namespace: string[], data: Json) {
+  if (mode === "values" && !namespace.length) {
+    if (isObject(data) && "__interrupt__" in data) return;
+    live.values = data;
+    live.drafts.clear();
+  } else if (mode.startsWith("messages") && Array.isArray(data)) {
+    const chunk = asMessage(data[0]);
+    if (chunk?.id) live.drafts.set(chunk.id, withChunk(live.drafts.get(chunk.id), chunk));
+  } else if (mode === "tasks" && isObject(data)) {
+    live.running ??= new Map();
+    const path = prefixOf(namespace.join("|")) + data.name;
+    if ("triggers" in data) live.running.set(`${data.id}`, path);
+    else live.running.delete(`${data.id}`);
+  } else if (mode === "custom") {
+    live.progress = data;
   }
 }
 
+const REFRESH_MS = 250;
 const PAINT_MS = 40;
+
+// After an event of these modes, the thread has stored something new.
+const STORED_MODES = ["values", "updates", "tasks", "checkpoints", "debug"];
+
+/** Returns a function that has `action` called soon, once however often it is called meanwhile. */
+function throttled(delay: number, signal: AbortSignal, action: () => void) {
+  let isDue = false;
+  return () => {
+    if (isDue) return;
+    isDue = true;
+    setTimeout(() => {
+      isDue = false;
+      if (!signal.aborted) action();
+    }, delay);
+  };
+}
 
 export function useLive(thread: string | undefined, run: string | undefined): Live | undefined {
   const client = useQueryClient();
@@ -72,26 +63,22 @@ export function useLive(thread: string | undefined, run: string | undefined): Li
 
   useEffect(() => {
     if (!thread || !run) return;
-    const address = path`threads/${thread}/runs/${run}/stream`;
+    const address = api("threads/runs/stream", { thread, run });
     const stop = new AbortController();
-    const follower = new Follower(run);
-    const refresh = () => client.invalidateQueries({ queryKey: ["thread", thread] });
+    const current: Live = { run, drafts: new Map() };
+    const refresh = (cancelRefetch = true) =>
+      client.invalidateQueries({ queryKey: ["thread", thread] }, { cancelRefetch });
+    const paint = throttled(PAINT_MS, stop.signal, () => setLive({ ...current }));
+    const refreshSoon = throttled(REFRESH_MS, stop.signal, () => refresh(false));
     let lastId: string | undefined;
-    let isPaintDue = false;
-
-    function paint() {
-      isPaintDue = false;
-      if (!stop.signal.aborted) setLive({ ...follower.live });
-    }
 
     async function listen() {
       for await (const { id, event, data } of events(address, lastId, stop.signal)) {
-        const hadValues = follower.live.values !== undefined;
+        const [mode = "", ...namespace] = event.split("|");
         lastId = id ?? lastId;
-        follower.take(event, data);
-        if (!isPaintDue) setTimeout(paint, PAINT_MS);
-        isPaintDue = true;
-        if (!hadValues && event === "values") void refresh(); // The input has been saved.
+        take(current, mode, namespace, data);
+        paint();
+        if (STORED_MODES.includes(mode)) refreshSoon();
       }
     }
 

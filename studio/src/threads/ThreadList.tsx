@@ -1,32 +1,20 @@
 import { MessagesSquare, SearchX } from "lucide-react";
 import { useThreadCount, useThreads } from "../api/queries";
 import type { ListedThread, ThreadStatus } from "../api/types";
-import { asText, type JsonObject } from "../json";
+import { asText } from "../json";
 import { go, type Query, to } from "../route";
 import { Empty, STATUS_NAMES, Status, Tabs, Time } from "../ui/basics";
 import { clip, count } from "../ui/format";
 import { List } from "../ui/List";
 import { Page } from "../ui/Page";
-import { readSearch, Search } from "../ui/Search";
-
-/** Reads a search: `key=value` is metadata, `state.key=value` is state, and a word is an id. */
-function filterOf(text: string) {
-  const filter: { ids?: string[]; metadata?: JsonObject; values?: JsonObject } = {};
-  const { pairs, words } = readSearch(text);
-  if (words.length) filter.ids = words;
-  for (const [key, value] of pairs) {
-    if (key.startsWith("state.")) filter.values = { ...filter.values, [key.slice(6)]: value };
-    else filter.metadata = { ...filter.metadata, [key]: value };
-  }
-  return filter;
-}
+import { Search } from "../ui/Search";
 
 function Summary({ thread }: { thread: ListedThread }) {
   const { graph_id, assistant_id, ...own } = thread.metadata;
   const pairs = Object.entries(own).slice(0, 2);
   return (
     <span className="summary">
-      <span className="clipped">{thread.summary}</span>
+      <span className="clipped">{thread.preview?.summary}</span>
       {pairs.map(([key, value]) => (
         <span key={key} className="tag clipped">
           {clip(`${key}=${asText(value)}`, 60)}
@@ -37,12 +25,10 @@ function Summary({ thread }: { thread: ListedThread }) {
 }
 
 export function ThreadList({ status, search = "" }: { status?: string; search?: string }) {
-  const filter = { ...filterOf(search), status };
-  const pages = useThreads(filter, "desc");
-  const { ids, ...countable } = filter;
-  const counted = useThreadCount(countable).data;
+  const pages = useThreads(status, search);
+  const counted = useThreadCount(status);
   const isWhole = pages.query.isSuccess && !pages.query.hasNextPage;
-  const total = isWhole ? pages.rows.length : ids ? undefined : counted;
+  const total = isWhole ? pages.rows.length : search ? undefined : counted;
   const address = (change: Query) => to("threads", { status, search, ...change });
   const statuses = [undefined, ...(Object.keys(STATUS_NAMES) as ThreadStatus[])];
   return (
@@ -50,7 +36,7 @@ export function ThreadList({ status, search = "" }: { status?: string; search?: 
       <div className="toolbar">
         <Search
           label="Search threads"
-          hint="Thread id, key=value or state.key=value"
+          hint="Part of an id, key=value or state.key=value"
           text={search}
           onSearch={(search) => go(address({ search }))}
         />
@@ -80,7 +66,7 @@ export function ThreadList({ status, search = "" }: { status?: string; search?: 
           search || status ? (
             <Empty icon={SearchX} title="No thread matches">
               <p>
-                Search by a whole thread id, by metadata (<code>graph_id=agent</code>) or by state (
+                Search by a part of an id, by metadata (<code>graph_id=agent</code>) or by state (
                 <code>state.topic="late parcel"</code>).
               </p>
             </Empty>
@@ -94,7 +80,7 @@ export function ThreadList({ status, search = "" }: { status?: string; search?: 
         {(thread) => (
           <div className="thread-columns">
             <Status status={thread.status} />
-            <strong className="clipped">{thread.graph}</strong>
+            <strong className="clipped">{thread.preview?.graph}</strong>
             <Summary thread={thread} />
             <code className="clipped muted">{thread.thread_id}</code>
             <Time at={thread.updated_at} />

@@ -1,25 +1,27 @@
 // A graph with no thread yet, or one thread: its run and its history.
-import { Plus } from "lucide-react";
-import { useAssistantName } from "../api/queries";
+import { Plus, Workflow } from "lucide-react";
+import { useAssistant } from "../api/queries";
 import { useSnapshot } from "../api/thread";
 import { HistoryView } from "../history/HistoryView";
 import { to } from "../route";
+import { defaultsOf } from "../run/launcher";
 import { RunView } from "../run/RunView";
-import { Loaded, Status, Tabs } from "../ui/basics";
+import { Empty, Loaded, Status, Tabs } from "../ui/basics";
 import { Page } from "../ui/Page";
 
 export function NewThreadPage({ assistant, tab }: { assistant: string; tab?: string }) {
+  const known = useAssistant(assistant);
   return (
-    <Page title={useAssistantName(assistant) ?? ""} note="New thread">
-      <RunView assistant={assistant} tab={tab} />
+    <Page title={known?.name ?? assistant} note="New thread">
+      <RunView base={defaultsOf(assistant, known)} tab={tab} />
     </Page>
   );
 }
 
 export function ThreadPage(props: { thread: string; view: string; query: Record<string, string> }) {
   const { thread, view, query } = props;
-  const snapshot = useSnapshot(thread);
-  const assistant = snapshot.data?.assistant;
+  const snapshot = useSnapshot(thread, query.branch);
+  const assistant = useAssistant(snapshot.data?.settings?.assistant);
   const note = (
     <>
       <code className="clipped">{thread}</code>
@@ -36,20 +38,24 @@ export function ThreadPage(props: { thread: string; view: string; query: Record<
         ]}
       />
       {assistant && (
-        <a className="button plain" href={to("run", { assistant })}>
+        <a className="button plain" href={to("run", { assistant: assistant.assistant_id })}>
           <Plus /> New thread
         </a>
       )}
     </>
   );
   return (
-    <Page title={useAssistantName(assistant) ?? "Thread"} note={note} tools={tools}>
+    <Page title={assistant?.name ?? "Thread"} note={note} tools={tools}>
       <Loaded query={snapshot}>
         {(loaded) =>
-          view === "run" ? (
-            <RunView assistant={assistant} snapshot={loaded} tab={query.tab} />
-          ) : (
+          view === "history" ? (
             <HistoryView key={query.namespace} snapshot={loaded} query={query} />
+          ) : loaded.settings ? (
+            <RunView base={loaded.settings} snapshot={loaded} tab={query.tab} />
+          ) : (
+            <Empty icon={Workflow} title="No graph to show">
+              <p>Nothing has run on this thread, and it names none of this server's graphs.</p>
+            </Empty>
           )
         }
       </Loaded>

@@ -1,6 +1,14 @@
 // A list of links of any length: it renders the rows in view, and loads pages as they near.
 import { defaultRangeExtractor, useVirtualizer } from "@tanstack/react-virtual";
-import { type KeyboardEvent, type ReactNode, useEffect, useRef, useState } from "react";
+import {
+  type KeyboardEvent,
+  type ReactNode,
+  type RefObject,
+  useEffect,
+  useLayoutEffect,
+  useRef,
+  useState,
+} from "react";
 import type { Pages } from "../api/queries";
 import { Button, Notice, Spinner } from "./basics";
 
@@ -11,6 +19,8 @@ interface Props<T> {
   href: (row: T) => string;
   /** The id of the row shown beside the list. If given, the arrow keys also open rows. */
   selected?: string | null;
+  /** Whether to load pages until the selected row is among them. */
+  seeks?: boolean;
   empty: ReactNode;
   children: (row: T, index: number) => ReactNode;
 }
@@ -27,10 +37,34 @@ const MOVES: Record<string, number> = {
 };
 const LOAD_AHEAD = 30;
 
-export function List<T>({ label, pages, rowHeight, href, selected, empty, children }: Props<T>) {
+const REMEMBER_MS = 150;
+
+/** Keeps how far a list is scrolled in the browser's history entry, so that Back finds it. */
+function usePlace(label: string, scroller: RefObject<HTMLElement | null>) {
+  const [place] = useState<{ offset?: number; row?: string }>(() => history.state?.[label] ?? {});
+  const timer = useRef(0);
+  function remember(row = place.row) {
+    clearTimeout(timer.current);
+    const offset = scroller.current?.scrollTop;
+    history.replaceState({ ...history.state, [label]: { offset, row } }, "");
+  }
+  function rememberSoon() {
+    clearTimeout(timer.current);
+    timer.current = setTimeout(() => remember(), REMEMBER_MS);
+  }
+  useLayoutEffect(() => {
+    scroller.current?.scrollTo(0, place.offset ?? 0);
+    return () => clearTimeout(timer.current);
+  }, [scroller, place]);
+  return { ...place, remember, rememberSoon };
+}
+
+export function List<T>(props: Props<T>) {
+  const { label, pages, rowHeight, href, selected, empty, children } = props;
   const { rows, query, identify } = pages;
   const scroller = useRef<HTMLElement>(null);
-  const [focused, setFocused] = useState<string>();
+  const place = usePlace(label, scroller);
+  const [focused, setFocused] = useState(place.row);
   const cursorId = selected ?? focused;
   const cursor = Math.max(
     rows.findIndex((row) => identify(row) === cursorId),
@@ -40,6 +74,7 @@ export function List<T>({ label, pages, rowHeight, href, selected, empty, childr
     count: rows.length,
     getScrollElement: () => scroller.current,
     estimateSize: () => rowHeight,
+    initialOffset: place.offset,
     overscan: 8,
     // The cursor's row stays rendered out of view, or it would lose the keyboard's focus.
     rangeExtractor: (range) =>
@@ -47,7 +82,10 @@ export function List<T>({ label, pages, rowHeight, href, selected, empty, childr
   });
 
   const isNearEnd = (virtualizer.range?.endIndex ?? 0) >= rows.length - LOAD_AHEAD;
-  const wantsMore = isNearEnd && query.hasNextPage && !query.isFetching && !query.isError;
+  const isListed = !!selected && !!rows[cursor] && identify(rows[cursor]) === selected;
+  const isSought = !!props.seeks && !!selected && !isListed;
+  const wantsMore =
+    (isNearEnd || isSought) && query.hasNextPage && !query.isFetching && !query.isError;
   useEffect(() => {
     if (wantsMore) void query.fetchNextPage();
   });
@@ -60,7 +98,6 @@ export function List<T>({ label, pages, rowHeight, href, selected, empty, childr
   }, [cursorId]);
 
   // An address may select a row that is out of view.
-  const isListed = !!selected && !!rows[cursor] && identify(rows[cursor]) === selected;
   // biome-ignore lint/correctness/useExhaustiveDependencies: rows that arrive above it do not scroll
   useEffect(() => {
     if (isListed) virtualizer.scrollToIndex(cursor);
@@ -78,8 +115,14 @@ export function List<T>({ label, pages, rowHeight, href, selected, empty, childr
   }
 
   return (
-    <section className="list" ref={scroller} aria-label={label} onKeyDown={move}>
-      {query.isSuccess && !rows.length && empty}
+    <section
+      className="list"
+      ref={scroller}
+      aria-label={label}
+      onKeyDown={move}
+      onScroll={place.rememberSoon}
+    >
+      {query.isSuccess && !query.hasNextPage && !rows.length && empty}
       <div style={{ height: virtualizer.getTotalSize() }}>
         {virtualizer.getVirtualItems().map(({ index, start }) => {
           const row = rows[index] as T;
@@ -90,6 +133,7 @@ export function List<T>({ label, pages, rowHeight, href, selected, empty, childr
               className="row"
               href={href(row)}
               style={{ top: start, height: rowHeight }}
+              onClick={() => place.remember(id)}
               tabIndex={index === cursor ? 0 : -1}
               aria-current={id === selected || undefined}
             >

@@ -1,17 +1,5 @@
 import { SearchIcon } from "lucide-react";
 import { useEffect, useState } from "react";
-import { type Json, typed } from "../json";
-
-/** Splits a search into its `key=value` pairs, where a value may be quoted, and its other words. */
-export function readSearch(text: string) {
-  const pairs: [string, Json][] = [];
-  const words: string[] = [];
-  for (const [word, key, value] of text.matchAll(/([^\s=]+)=("(?:[^"\\]|\\.)*"|\S*)|\S+/g)) {
-    if (key) pairs.push([key, typed(value ?? "")]);
-    else words.push(word);
-  }
-  return { pairs, words };
-}
 
 interface Props {
   label: string;

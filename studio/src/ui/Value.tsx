@@ -1,8 +1,8 @@
 // Any JSON value as a tree. Only what is open is rendered, so its size does not matter.
 import { ChevronRight } from "lucide-react";
 import { type ReactNode, useState } from "react";
+import { asMessage, essentials, roleOf, textOf } from "../chat/messages";
 import { asText, isObject, type Json } from "../json";
-import { asMessage, essentials, roleOf, textOf } from "../run/messages";
 import { Some } from "./basics";
 import { clip, count, number } from "./format";
 
@@ -95,6 +95,28 @@ function Entries(props: { path: string[]; value: Json; depth: number; note?: Not
     <Some of={entriesOf(props.value)} helping={isConversation ? 20 : 50} fromEnd={isConversation}>
       {([key, value]) => <Entry key={key} {...props} path={[...props.path, key]} value={value} />}
     </Some>
+  );
+}
+
+/** All of a value, with nothing folded, cut or left out: what a reviewer decides about. */
+export function WholeValue({ value }: { value: Json }) {
+  const entries = Array.isArray(value) || isObject(value) ? Object.entries(value) : [];
+  return (
+    <div className="value">
+      {entries.length ? (
+        entries.map(([key, part]) => {
+          const hasParts = (Array.isArray(part) || isObject(part)) && Object.keys(part).length > 0;
+          return (
+            <div key={key} className={hasParts ? "whole" : "whole leaf"}>
+              <span className="key">{key}</span>
+              <WholeValue value={part} />
+            </div>
+          );
+        })
+      ) : (
+        <span className={typeof value === "string" ? "string" : "literal"}>{asText(value)}</span>
+      )}
+    </div>
   );
 }
 

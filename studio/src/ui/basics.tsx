@@ -7,7 +7,7 @@ import {
   type LucideIcon,
   TriangleAlert,
 } from "lucide-react";
-import { type ComponentProps, type ReactNode, useState } from "react";
+import { type ComponentProps, type MouseEvent, type ReactNode, useState } from "react";
 import type { ThreadStatus } from "../api/types";
 import { ago, moment, number } from "./format";
 
@@ -16,13 +16,21 @@ interface ButtonProps extends ComponentProps<"button"> {
   look?: "primary" | "plain" | "quiet" | "danger";
 }
 
-/** With no children it is an icon alone, named by its `title`. */
+/** The second click of a double click may land on a button that the first one brought up. */
+function ignoreRepeat(event: MouseEvent) {
+  if (event.detail < 2) return;
+  event.preventDefault();
+  event.stopPropagation();
+}
+
+/** With no children it is an icon alone, named by its `title`. Only a quiet one takes rapid clicks. */
 export function Button({ icon: Icon, look = "plain", children, ...rest }: ButtonProps) {
   return (
     <button
       type="button"
       className={`button ${look} ${children ? "" : "square"}`}
       aria-label={children ? undefined : rest.title}
+      onClickCapture={look === "quiet" ? undefined : ignoreRepeat}
       {...rest}
     >
       {Icon && <Icon />}
@@ -70,6 +78,19 @@ export function Notice(props: {
       </div>
       {props.action}
     </div>
+  );
+}
+
+const showEnd = (box: HTMLElement | null) => void box?.scrollTo(0, box.scrollHeight);
+
+export function Traceback({ text }: { text: string | undefined }) {
+  return (
+    text && (
+      // biome-ignore lint/a11y/noNoninteractiveTabindex: the keyboard must be able to scroll it
+      <pre className="traceback" tabIndex={0} ref={showEnd}>
+        {text}
+      </pre>
+    )
   );
 }
 

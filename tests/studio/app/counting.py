@@ -25,3 +25,8 @@ counter = (
 )
 
 faulty = StateGraph(Counter).add_node(tick).add_node("forgotten", tick).add_edge(START, "tick")
+
+
+def embed(texts):
+    """Puts texts about drinks in one direction, and all others in the other."""
+    return [[1.0, 0.0] if "tea" in text or "drink" in text else [0.0, 1.0] for text in texts]

@@ -12,7 +12,7 @@ from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain_core.language_models import BaseChatModel
 from langchain_core.language_models.chat_models import agenerate_from_stream
-from langchain_core.messages import AIMessageChunk
+from langchain_core.messages import AIMessage, AIMessageChunk, AnyMessage
 from langchain_core.outputs import ChatGenerationChunk
 from langchain_core.tools import tool
 from pydantic import BaseModel, Field
@@ -20,7 +20,7 @@ from pydantic import BaseModel, Field
 from stepgraph.graph import END, START, MessagesState, StateGraph
 from stepgraph.prebuilt import ToolNode, tools_condition
 from stepgraph.runtime import Runtime
-from stepgraph.types import Send, interrupt
+from stepgraph.types import interrupt
 
 
 async def gate(name):
@@ -52,6 +52,10 @@ class Parrot(BaseChatModel):
             opening = {"name": "refund", "args": args[:5], "id": f"call-{order}", "index": index}
             for part in (opening, {"name": None, "args": args[5:], "id": None, "index": index}):
                 yield ChatGenerationChunk(message=AIMessageChunk("", tool_call_chunks=[part]))
+        if last.type == "human" and last.text.startswith("email "):
+            call = {"name": "email", "args": last.text[6:], "id": "call-email", "index": 0}
+            yield ChatGenerationChunk(message=AIMessageChunk("", tool_call_chunks=[call]))
+            return
         for word in [] if orders else f"Heard: {last.text}".split():
             if word.startswith("gate-"):
                 await gate(word)
@@ -82,9 +86,33 @@ chat = (
 )
 
 
+@tool
+def email(to: str, cc: str | None = "all-staff@example.com", role: str = "", content: str = ""):
+    """Send an email."""
+    return f"cc={cc!r}"
+
+
+class Added(TypedDict):
+    messages: Annotated[list, operator.add]
+
+
+class Replaced(TypedDict):
+    messages: list[AnyMessage]
+
+
+def count_messages(state):
+    return {"messages": [AIMessage(f"{len(state['messages'])}: {state['messages'][-1].text}")]}
+
+
+added = StateGraph(Added).add_node("count", count_messages).add_edge(START, "count")
+replaced = StateGraph(Replaced).add_node("count", count_messages).add_edge(START, "count")
+
+
 def reviewed(**options):
-    review = HumanInTheLoopMiddleware({"refund": True}, **options)
-    return create_agent(Parrot(), [refund], middleware=[review])
+    warning = "Check this.\n\nTool: email\nArgs: none\nIt cannot be recalled."
+    emails = {"allowed_decisions": ["approve", "edit"], "description": warning}
+    review = HumanInTheLoopMiddleware({"refund": True, "email": emails}, **options)
+    return create_agent(Parrot(), [refund, email], middleware=[review])
 
 
 batched = reviewed()
@@ -94,6 +122,7 @@ per_call = reviewed(interrupt_mode="per_call")
 class Asking(TypedDict, total=False):
     question: Any
     as_form: bool
+    schema: dict
     answer: Any
     desk: str
 
@@ -112,7 +141,8 @@ class Desk:
 def ask(state: Asking, runtime: Runtime[Desk]):
     if state.get("as_form"):
         return {"answer": interrupt(state["question"], response_schema=Payment).model_dump()}
-    return {"answer": interrupt(state["question"]), "desk": (runtime.context or Desk()).desk}
+    answer = interrupt(state["question"], response_schema=state.get("schema"))
+    return {"answer": answer, "desk": (runtime.context or Desk()).desk}
 
 
 asking = StateGraph(Asking, Desk).add_node(ask).add_edge(START, "ask").compile()
@@ -182,15 +212,3 @@ report = (
     .add_edge(["search", "read"], "write")
     .compile()
 )
-
-
-def noting(name):
-    return name, lambda state: {"notes": [name]}
-
-
-forking = StateGraph(Report).add_sequence([noting("left"), noting("after left")])
-forking.add_sequence([noting("sent"), noting("after sent")]).add_edge(START, "left")
-forking.add_conditional_edges(START, lambda state: [Send("sent", state)], ["sent"])
-
-sending = StateGraph(Report).add_sequence([noting("sent"), noting("after sent")])
-sending.add_conditional_edges(START, lambda state: [Send("sent", state)], ["sent"])

@@ -79,7 +79,8 @@ def check_update(graph: Graph, values: Any, at: Path) -> None:
 
 def _run_faults(graph: Graph, kwargs: dict[str, Any]) -> Faults:
     given, command = kwargs["input"], kwargs["command"]
-    if given is not None:
+    # An input with Python values was read through the schema already, by the studio.
+    if given is not None and "typed" not in kwargs:
         yield from _input_faults(graph, given)
     named = [(key, kwargs[key]) for key in ("interrupt_before", "interrupt_after")]
     if command is not None:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any, Final
 
-from stepgraph.channels.binop import Reduced
-from stepgraph.graph.message import add_messages
+from langchain_core.runnables.graph import Edge
+
 from stepgraph.pregel import Pregel
 from stepgraph.server.graphs import Graph
 
@@ -13,7 +13,7 @@ _MAX_DEPTH: Final = 8
 
 
 def outline_of(graph: Graph, outer: tuple[Graph, ...] = ()) -> dict[str, Any]:
-    """Describe nodes and edges, and how the keys that have a reducer take a write."""
+    """Describe nodes and edges. `outer` holds the graphs around this one."""
     drawn, outer = graph.get_graph(), (*outer, graph)
     inner = {
         name: outline_of(subgraph, outer)
@@ -21,24 +21,29 @@ def outline_of(graph: Graph, outer: tuple[Graph, ...] = ()) -> dict[str, Any]:
         # A remote graph would have to be asked over the network, and a graph may call itself.
         if isinstance(subgraph, Pregel) and subgraph not in outer and len(outer) < _MAX_DEPTH
     }
+    stops = graph.interrupt_before_nodes
     return {
-        "nodes": [{"name": name, "inner": inner.get(name)} for name in drawn.nodes],
+        "nodes": [
+            {"name": name, "inner": inner.get(name), "stops": stops == "*" or name in stops}
+            for name in drawn.nodes
+        ],
         "edges": [
             {
                 "source": edge.source,
                 "target": edge.target,
-                "label": None if edge.data is None else str(edge.data),
+                "label": _label(graph, edge),
                 "conditional": edge.conditional,
             }
             for edge in drawn.edges
         ],
-        "merges": {
-            key: "messages" if _adds_messages(channel) else "reducer"
-            for key, channel in graph.channels.items()
-            if isinstance(channel, Reduced)
-        },
     }
 
 
-def _adds_messages(channel: Reduced[Any]) -> bool:
-    return getattr(channel.reducer, "func", channel.reducer) is add_messages
+def _label(graph: Graph, edge: Edge) -> str | None:
+    """Name every result of a router that leads along an edge. A run stores only the target."""
+    routers = graph.nodes[edge.source].routers if edge.source in graph.nodes else ()
+    ends = (pair for router in routers for pair in (router.ends or {}).items())
+    results = list(dict.fromkeys(str(result) for result, target in ends if target == edge.target))
+    if len(results) > 1:
+        return " / ".join(results)
+    return None if edge.data is None else str(edge.data)

@@ -13,7 +13,7 @@ _POLICY: Final = (
     "default-src 'none'",
     "script-src 'self'",
     "style-src 'self'",
-    "img-src 'self'",
+    "img-src 'self' data:",  # A message may hold a picture. Nothing is loaded from elsewhere.
     "font-src 'self'",
     "connect-src 'self'",
     "base-uri 'none'",

@@ -1,5 +1,5 @@
 // LangChain's messages, as they look in JSON.
-import { isObject, type Json, type JsonObject } from "../json";
+import { asText, isObject, type Json, type JsonObject } from "../json";
 
 export interface ToolCall {
   id?: string | null;
@@ -23,7 +23,14 @@ export interface Message {
     args: string | null;
     index: number | null;
   }[];
-  usage_metadata?: { input_tokens: number; output_tokens: number } | null;
+  invalid_tool_calls?: Json[];
+  additional_kwargs?: { reasoning_content?: Json };
+  usage_metadata?: {
+    input_tokens: number;
+    output_tokens: number;
+    input_token_details?: { cache_read?: number };
+    output_token_details?: { reasoning?: number };
+  } | null;
 }
 
 const ROLES = new Map(
@@ -57,7 +64,44 @@ export const blocksOf = ({ content }: Message): Json[] =>
 
 export function textOfBlock(block: Json): string | undefined {
   if (typeof block === "string") return block;
-  return isObject(block) && typeof block.text === "string" ? block.text : undefined;
+  const isText = isObject(block) && reasoningOf(block) === undefined;
+  return isText && typeof block.text === "string" ? block.text : undefined;
+}
+
+/** The text of a block of reasoning, as LangChain, Anthropic or OpenAI writes it. */
+export function reasoningOf(block: Json): string | undefined {
+  if (!isObject(block) || !["thinking", "reasoning"].includes(asText(block.type))) return undefined;
+  const summary = Array.isArray(block.summary) ? block.summary.map(textOfBlock).join("\n\n") : "";
+  return asText(block.thinking ?? block.reasoning ?? block.text ?? summary);
+}
+
+export function messagesIn(values: Json | undefined): Json[] {
+  const messages = isObject(values) ? values.messages : values;
+  return Array.isArray(messages) ? messages : [];
+}
+
+/** A message's blocks, with the reasoning that some providers put beside them. */
+export function allBlocksOf(message: Message): Json[] {
+  const reasoning = message.additional_kwargs?.reasoning_content;
+  return reasoning ? [{ type: "reasoning", reasoning }, ...blocksOf(message)] : blocksOf(message);
+}
+
+/** Joins streamed text, and streamed reasoning, to the block of the same kind before it. */
+function joinBlocks(before: Json[], more: Json[]): Json[] {
+  const blocks = [...before];
+  for (const block of more) {
+    const last = blocks.at(-1) ?? null;
+    const [text, reasoning] = [textOfBlock(block), reasoningOf(block)];
+    if (text !== undefined) {
+      const start = textOfBlock(last);
+      blocks.splice(start === undefined ? blocks.length : -1, 1, (start ?? "") + text);
+    } else if (reasoning !== undefined) {
+      const start = reasoningOf(last);
+      const joined = { type: "reasoning", reasoning: (start ?? "") + reasoning };
+      blocks.splice(start === undefined ? blocks.length : -1, 1, joined);
+    }
+  }
+  return blocks;
 }
 
 export const textOf = (message: Message) => blocksOf(message).map(textOfBlock).join("");
@@ -79,7 +123,7 @@ export function withChunk(before: Message | undefined, chunk: Message): Message 
     const { id = part.id, name = "", args = "" } = calls[at] ?? {};
     calls[at] = { id, name: name + (part.name ?? ""), args: `${args}${part.args ?? ""}` };
   }
-  const content = (before ? textOf(before) : "") + textOf(chunk);
+  const content = joinBlocks(before ? blocksOf(before) : [], allBlocksOf(chunk));
   return { id: chunk.id, type: "ai", content, tool_calls: calls, tool_call_chunks: parts };
 }
 

@@ -1,0 +1,116 @@
+"""A thread's open questions, the answers that it was given, and reading a new answer."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from pydantic import PydanticUserError
+
+from stepgraph._questions import Question, describe_question
+from stepgraph._questions.tool_calls import Decision, ToolCall, answer_of
+from stepgraph.checkpoint import TaskInfo
+from stepgraph.constants import INTERRUPT
+from stepgraph.engine.answers import is_id_map
+from stepgraph.pregel import Pregel
+from stepgraph.server.graphs import Graph
+from stepgraph.server.records.runs import RunRecord
+from stepgraph.server.records.table import as_time
+from stepgraph.server.studio.forms.changes import apply
+from stepgraph.server.studio.forms.reading import Misfit, gather
+from stepgraph.server.studio.forms.schemas import check
+from stepgraph.server.studio.forms.showing import entered, shown
+from stepgraph.server.studio.launching import NOTES
+from stepgraph.server.studio.requests import Answer, Review
+from stepgraph.types import Interrupt
+
+
+def question_of(graph: Graph, interrupt: Interrupt) -> Question:
+    """Describe a question. A tool call that came without a schema gets its tool's."""
+    question = describe_question(interrupt.value, interrupt.response_schema)
+    calls = [
+        call._replace(schema=call.schema or _tool_schema(graph, call)) for call in question.calls
+    ]
+    return question._replace(calls=calls)
+
+
+def _tool_schema(graph: Graph, call: ToolCall) -> dict[str, Any] | None:
+    inner = (each for _, each in graph.get_subgraphs(recurse=True) if isinstance(each, Pregel))
+    for node in (node for each in (graph, *inner) for node in each.nodes.values()):
+        if tool := getattr(node.bound, "tools_by_name", {}).get(call.name):
+            with suppress(PydanticUserError):
+                declared = tool.tool_call_schema
+                schema = declared if isinstance(declared, dict) else declared.model_json_schema()
+                # An action of the same name that has other arguments is not this tool's call.
+                if isinstance(call.args, dict) and call.args.keys() <= schema["properties"].keys():
+                    return dict(schema)
+    return None
+
+
+def askers(stops: Sequence[tuple[str, TaskInfo]]) -> dict[str, str]:
+    """Return the path of the innermost node or `@task` that asked each question."""
+    # Every task around the one that asked has the question too, and has a shorter path.
+    inner_last = sorted(stops, key=lambda stop: (stop[0].count(":"), len(stop[1].path)))
+    return {
+        interrupt.id: path
+        for path, task in inner_last
+        for channel, asked in task.writes
+        if channel == INTERRUPT
+        for interrupt in (asked if isinstance(asked, list | tuple) else [asked])
+    }
+
+
+def answers_in(runs: Sequence[RunRecord]) -> Iterator[dict[str, Any]]:
+    """Describe each answer that some runs gave, in the order of the runs."""
+    for run in runs:
+        resume, notes = (run.kwargs["command"] or {}).get("resume"), run.kwargs.get(NOTES, {})
+        if resume is None:
+            continue
+        by_id = resume if resume and is_id_map(resume) else {next(iter(run.answers), ""): resume}
+        for question, value in by_id.items():
+            yield {
+                "question": question,
+                "prompt": notes.get("prompt"),
+                "value": value,
+                "by": (run.caller or {}).get("identity"),
+                "tab": notes.get("tab"),
+                "at": as_time(run.created),
+                "status": run.status,
+            }
+
+
+def read_answer(interrupt: Interrupt, question: Question, answer: Answer) -> Any:
+    """Return the value to resume with, or raise `Misfit`."""
+    if answer.choice is not None:
+        if answer.choice >= len(question.choices):
+            raise Misfit([(("choice",), "The question has no such choice.")])
+        return question.choices[answer.choice].answer
+    if answer.reviews is None:
+        value = entered(answer.value)
+        check(value, question.schema, ("answer",))
+        return value
+    if not question.calls or len(answer.reviews) != len(question.calls):
+        raise Misfit([(("reviews",), f"The question holds {len(question.calls)} tool calls.")])
+    pairs = enumerate(zip(question.calls, answer.reviews, strict=True))
+    decisions = gather({index: partial(_decision, index, *pair) for index, pair in pairs})
+    return answer_of(interrupt.value, question.calls, list(decisions.values()))
+
+
+def _decision(index: int, call: ToolCall, review: Review) -> Decision:
+    at = (f"call {index + 1}",)
+    if review.verdict not in call.verdicts:
+        raise Misfit([(at, f"This call allows only: {', '.join(call.verdicts)}.")])
+    if review.verdict == "respond" and not review.message:
+        raise Misfit([(at, "A response needs a message.")])
+    if review.verdict != "edit":
+        return Decision(review.verdict, message=review.message)
+    args = apply(review.change, call.args, Any, at)
+    check(args, call.schema or {}, at)
+    return Decision("edit", args)
+
+
+def shown_question(interrupt: Interrupt, question: Question) -> dict[str, Any]:
+    """Return a question as the page gets it."""
+    return {"id": interrupt.id, **shown(question)}
