@@ -44,6 +44,8 @@ WRITE_LOG: Final = "__write_log__"
 VERSION: Final = "__version__"
 FIRST_NAMES: Final = "__first_names__"
 TRACEPARENT: Final = "__traceparent__"
+BRANCHES: Final = "__branches__"
+EARLY_WORK: Final = "__early_work__"
 
 # In the metadata of the checkpoint that a migration made.
 UPGRADED_FROM: Final = "upgraded_from"
@@ -55,6 +57,8 @@ PUSH: Final = "__pregel_push"
 # Writes that belong to the caller rather than to a node: a `Command`'s, and a claim's.
 NULL_TASK_ID: Final = "00000000-0000-0000-0000-000000000000"
 CLAIM_TASK_ID: Final = "ffffffff-ffff-ffff-ffff-ffffffffffff"
+# The ids of the records that hold the work of tasks that ran ahead of their step begin with this.
+EARLY_RECORD_PREFIX: Final = "ffffffff-ffff-0001-"
 
 # A namespace is `node:task_id` segments joined by `|`. See `_namespace`.
 NS_SEP: Final = "|"

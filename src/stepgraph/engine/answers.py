@@ -54,6 +54,11 @@ class Answers:
         self._loose: dict[str | None, Any] = {}
         self._given_to: dict[str, str | None] = {}
 
+    @property
+    def has_loose(self) -> bool:
+        """Whether an answer that was given without an id has not been taken yet."""
+        return bool(self._loose)
+
     def as_claim(self) -> dict[str, Any]:
         """Return the record to store."""
         return {

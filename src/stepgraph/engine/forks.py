@@ -86,6 +86,20 @@ async def checkpoint_before(run: Run, checkpoint_id: str) -> str | None:
     return found[0].checkpoint["id"] if found else None
 
 
+async def checkpoint_of_call(run: Run, named: str | None, target_ns: str) -> str | None:
+    """Return the checkpoint whose task leads to the subgraph `target_ns`.
+
+    The subgraph names the checkpoint at which its task started, which is an earlier one if the task
+    ran ahead.
+    """
+    if run.settings.run_ahead and named and len(target_ns) > len(run.settings.ns):
+        for saved in await _history(run):
+            scopes = saved.checkpoint["channel_values"].get(TASK_SCOPES, {}).values()
+            if any(scope[3:] and scope[0] in target_ns for scope in scopes):
+                return saved.checkpoint["id"]
+    return named
+
+
 async def checkpoint_that_asked(run: Run, interrupt_ids: Collection[str]) -> str | None:
     """Return the last checkpoint of the run's namespace that paused on one of the questions."""
     for saved in await _history(run):

@@ -10,6 +10,7 @@ from typing import Any
 from stepgraph.channels import NamedBarrierValue
 from stepgraph.constants import INTERRUPT, JOIN_PREFIX
 from stepgraph.engine import live
+from stepgraph.engine.ahead.region import Region, is_in_region
 from stepgraph.engine.breakpoints import Breakpoint, hits
 from stepgraph.engine.budget import take_budget_answer
 from stepgraph.engine.execute import perform, settle
@@ -54,6 +55,7 @@ async def _execute(run: Run, input: Any) -> None:
     is_inline = not (is_live or (is_async and settings.saver)) and settings.step_timeout is None
     is_plain = is_inline and observer is None and not run.instruments
     tasks = await start(run, input)
+    region = Region(run, tasks) if recorder and tasks and is_in_region(position) else None
     try:
         await _publish(run, tasks)
         if position.is_held:
@@ -63,7 +65,7 @@ async def _execute(run: Run, input: Any) -> None:
         while tasks:
             if position.step > position.stop or settings.interrupt_before or settings.control:
                 _check_before(run, tasks)
-            if is_plain and len(tasks) == 1 and not position.outcomes:
+            if is_plain and len(tasks) == 1 and not position.outcomes and region is None:
                 task = tasks[0]  # what `run_step` would do, with less overhead
                 await perform(run, task)
                 if recorder is not None:
@@ -71,10 +73,15 @@ async def _execute(run: Run, input: Any) -> None:
                 if task.error is not None:
                     raise task.error
             else:
+                if region is None and settings.run_ahead and len(tasks) > 1:
+                    region = Region(run, tasks)
                 step = partial(run_step, run, tasks, is_inline)
+                step = step if region is None else partial(region.run_step, tasks)
                 await wrapped(run.instruments, "step", step, tasks)
             ran, tasks = tasks, ()  # if the merge fails, no task is pending
-            tasks = _end_step(run, ran, shown)
+            tasks = _end_step(run, ran, shown, region)
+            if region is not None and region.has_ended:
+                region = None
             if recorder is not None or observer is not None:
                 await _publish(run, tasks)
             if settings.interrupt_after and hits(settings.interrupt_after, ran):
@@ -86,9 +93,9 @@ async def _execute(run: Run, input: Any) -> None:
         if position.state.objects:
             _check_joins(run)
     except GraphInterrupt as pause:
-        await _pause(run, tasks, pause)
+        await _pause(run, tasks, pause, region)
     except BaseException as error:
-        await _fail(run, tasks, error)
+        await _fail(run, tasks, error, region)
         raise
     else:
         if recorder is not None:
@@ -125,10 +132,12 @@ def _out_of_steps(run: Run) -> GraphRecursionError:
     )
 
 
-def _end_step(run: Run, ran: Sequence[Task], shown: set[str]) -> list[Task]:
+def _end_step(run: Run, ran: Sequence[Task], shown: set[str], region: Region | None) -> list[Task]:
     """Merge the step's writes, make the checkpoint, and return the next tasks."""
     position, state = run.position, run.position.state
-    if run.recorder is None:
+    if region is not None:
+        region.end_step(ran)
+    elif run.recorder is None:
         state.advance(ran)
         position.step += 1
         if position.outcomes:
@@ -140,7 +149,7 @@ def _end_step(run: Run, ran: Sequence[Task], shown: set[str]) -> list[Task]:
         run.root.answers = None
     if not shown.isdisjoint(state.updated):
         run.note_output()
-    return plan_tasks(position, state.woken())
+    return plan_tasks(position, state.woken()) if region is None else region.next_tasks
 
 
 async def _publish(run: Run, tasks: Sequence[Task]) -> None:
@@ -173,7 +182,15 @@ def _check_joins(run: Run) -> None:
             )
 
 
-async def _pause(run: Run, tasks: Sequence[Task], pause: GraphInterrupt) -> None:
+async def _pause(
+    run: Run, tasks: Sequence[Task], pause: GraphInterrupt, region: Region | None
+) -> None:
+    if region is not None:
+        try:
+            await region.finish_early_tasks()
+        except BaseException as error:
+            await _fail(run, tasks, error, region)
+            raise
     if run.recorder is not None:
         await run.recorder.close("paused")
     run.interrupts, observer = pause.args[0], run.observer
@@ -207,8 +224,12 @@ def _show_finished_siblings(run: Run, tasks: Sequence[Task]) -> None:
         run.has_output, run.output = True, state.read(keys)
 
 
-async def _fail(run: Run, tasks: Sequence[Task], error: BaseException) -> None:
+async def _fail(
+    run: Run, tasks: Sequence[Task], error: BaseException, region: Region | None
+) -> None:
     """Save what finished. The run's own error matters more than a failure to do so."""
+    if region is not None:
+        await region.stop(error)
     is_root, is_cancel = run.parent is None, not isinstance(error, Exception)
     run.root.has_ended |= is_root
     # asyncio closes a stream that was left only later, when the caller's next turn may have begun.

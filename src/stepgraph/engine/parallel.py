@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from functools import partial
 
 from stepgraph.constants import NO_WRITES
@@ -91,8 +91,8 @@ class Pool:
     own coroutine, one task at a time.
     """
 
-    def __init__(self, run: Run) -> None:
-        self._run = run
+    def __init__(self, run: Run, on_settled: Callable[[Task], None] | None = None) -> None:
+        self._run, self._on_settled = run, on_settled
         self._lane = run.driver.lane(run.settings.config.get("max_concurrency"), 0)
         self._ended: deque[Task] = deque()
         self._running: set[Task] = set()
@@ -120,18 +120,31 @@ class Pool:
         settled = [self._ended.popleft() for _ in range(len(self._ended))]
         for task in settled:
             settle(self._run, task)
+            if self._on_settled is not None:
+                self._on_settled(task)
         return settled
 
-    async def finish(self, tasks: Sequence[Task]) -> None:
+    def raise_failure(self, ended: Iterable[Task]) -> None:
+        """Raise the error of the first task that failed, which stops the others."""
+        self._failure = next((task.error for task in ended if stops_siblings(task.error)), None)
+        if self._failure is not None:
+            raise self._failure
+
+    async def finish(
+        self,
+        tasks: Iterable[Task],
+        after_saving: Callable[[], Awaitable[None]] | None = None,
+        *,
+        raises: bool = True,
+    ) -> None:
         """Wait for `tasks`. Each is saved as it ends, and the last with the step's checkpoint."""
         run, left, limit = self._run, set(tasks), self._run.settings.step_timeout
         deadline = None if limit is None else time.monotonic() + limit
         while True:
             await run.driver.wait(None if deadline is None else max(0, deadline - time.monotonic()))
             settled = self._settle_ended()
-            self._failure = next((t.error for t in settled if stops_siblings(t.error)), None)
-            if self._failure is not None:
-                raise self._failure
+            if raises:
+                self.raise_failure(task for task in settled if task in left)
             left.difference_update(settled)
             if not left:
                 return
@@ -139,6 +152,8 @@ class Pool:
                 raise TimeoutError(f"Step {run.position.step} passed step_timeout={limit}.")
             if settled and run.recorder is not None:
                 await run.recorder.save()
+            if settled and after_saving is not None:
+                await after_saving()
             if run.observer is not None:
                 await run.observer.deliver(until=self._ended)  # saving must not wait for a reader
 

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from xxhash import xxh3_64_hexdigest
 
 from stepgraph.checkpoint.base import CheckpointTuple
 from stepgraph.checkpoint.base.id import new_checkpoint_id
-from stepgraph.constants import FIRST_NAMES, NULL_TASK_ID
+from stepgraph.constants import BRANCHES, EARLY_WORK, FIRST_NAMES, NULL_TASK_ID
 from stepgraph.engine.outcomes import Outcome, read_outcomes
+from stepgraph.engine.plan import Write
 from stepgraph.engine.settings import Settings
 from stepgraph.engine.state import State, Versions
 
@@ -25,9 +26,11 @@ class Position:
         first_names: For each node that a migration renamed, its first name in this thread.
         is_passing: Whether the next step goes through its breakpoints, as a continued one does.
         is_held: Whether a recovered run must stop at once, at an `interrupt_after` breakpoint.
+        before_command: The state as it was before a caller's `Command` wrote to it, if one did.
     """
 
     state: State
+    before_command: State | None = None
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
@@ -49,9 +52,22 @@ class Position:
             self.step = saved.metadata.get("step", -1) + 1
             self.first_names = saved.checkpoint["channel_values"].get(FIRST_NAMES)
             self.outcomes = read_outcomes(saved.pending_writes)
-            if NULL_TASK_ID in self.outcomes:  # the writes of a caller's `Command`
-                self.state.write(self.outcomes[NULL_TASK_ID].writes)
+            self.before_command = None
+            if NULL_TASK_ID in self.outcomes:
+                self.apply_command(self.outcomes[NULL_TASK_ID].writes)
         self.stop = self.step + settings.recursion_limit + 1
+
+    def apply_command(self, writes: Sequence[Write]) -> None:
+        """Apply the writes of a caller's `Command`."""
+        self.before_command = self.before_command or self.state.isolated()
+        self.state.write(writes)
+
+    def drop_early_work(self, *, is_copy: bool) -> None:
+        """Forget the tasks that ran ahead. An exact copy still knows what each branch has seen."""
+        self.state.put_hidden(EARLY_WORK, None)
+        if not is_copy or NULL_TASK_ID in self.outcomes:
+            self.state.put_hidden(BRANCHES, None)
+        self.before_command = None
 
     def unsaved_checkpoint_id(self, step: int) -> str:
         """Name a checkpoint that is not stored. A subgraph gets the same names when it reruns."""

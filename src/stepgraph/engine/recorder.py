@@ -45,7 +45,10 @@ class Recorder:
         metadata: That of the current checkpoint.
         parent_id: The checkpoint before the current one.
         parents: The enclosing graphs' checkpoints, which an edit takes from the one it loads.
+        divert: Takes the records of tasks while branches run ahead.
     """
+
+    divert: Callable[[Task, TaskRecord], None] | None = None
 
     def __init__(self, position: Position, driver: Driver, journal: Journal) -> None:
         self.journal = journal
@@ -87,11 +90,13 @@ class Recorder:
         if self._stored_id is not None:
             self.journal, self._stored_id = self.journal.child(self._settings.ns), None
 
-    def end_step(self, tasks: Sequence[Task]) -> None:
-        """Apply the writes of `tasks`, and make the result a checkpoint."""
+    def end_step(self, tasks: Sequence[Task], amend: Callable[[], None] | None = None) -> None:
+        """Apply the writes of `tasks`, and make the result a checkpoint, which `amend` adds to."""
         try:
             self._position.state.advance(tasks)
             self.next_checkpoint("loop")
+            if amend is not None:
+                amend()
         except BaseException:
             if not self.saves_each_step:  # a half-merged state must not be stored on exit
                 self._position.checkpoint_id, self._held = self._stored_id, []
@@ -103,6 +108,8 @@ class Recorder:
         """Give the run's present state a checkpoint id. `store_checkpoint` stores it."""
         position, parents = self._position, dict(self.parents)
         position.state.put_hidden(TASK_SCOPES, None)
+        if source != "loop":
+            position.drop_early_work(is_copy=source == "fork")
         if as_sibling:
             self._stored_id = self.parent_id
         elif self.saves_each_step:
@@ -110,7 +117,9 @@ class Recorder:
         position.checkpoint_id = new_checkpoint_id(position.step, position.checkpoint_id)
         self.metadata = {"source": source, "step": position.step, "parents": parents}
         position.step += 1
-        position.outcomes, self._held, self._held_subgraphs = {}, [], {}
+        position.outcomes, self._held = {}, []
+        if self.divert is None:  # else some are those of tasks that ran ahead
+            self._held_subgraphs = {}
 
     def store_checkpoint(self) -> None:
         """Capture the state as the run's current checkpoint, unless that has been done."""
@@ -170,10 +179,17 @@ class Recorder:
             record = TaskRecord(
                 task.id, task.node.name, path_text(task.path), writes, task.duration, task.gotos
             )
-            if self.saves_each_step:
-                self.journal.add_task(task.checkpoint_id, record)
+            if self.divert is None:
+                self.add_record(task.checkpoint_id, record)
             else:
-                self._held.append(record)
+                self.divert(task, record)
+
+    def add_record(self, checkpoint_id: str, record: TaskRecord) -> None:
+        """Capture a record, or hold it until its checkpoint is captured."""
+        if self.saves_each_step:
+            self.journal.add_task(checkpoint_id, record)
+        else:
+            self._held.append(record)
 
     def add_writes(
         self, task_id: str, writes: Sequence[Write], node: str = "", path: Iterable[Any] = ()

@@ -100,7 +100,7 @@ class Run(Struct, eq=False, weakref=True):
         if self.recorder is not None:
             self.recorder.add_task(task)
         if task.caller is not None and task.error is None:
-            self.position.outcomes[task.id] = Outcome([*task.writes] or [(NO_WRITES, None)])
+            task.position.outcomes[task.id] = Outcome([*task.writes] or [(NO_WRITES, None)])
 
     def note_output(self) -> None:
         """The output has a new value."""

@@ -45,6 +45,7 @@ class Settings(Struct, frozen=True):
     is_stateful: bool = False
     logs_writes: bool = False
     strict: bool = False
+    run_ahead: bool = False
     interrupt_before: Collection[str] = ()
     interrupt_after: Collection[str] = ()
     retry_policy: Sequence[RetryPolicy] = ()

@@ -16,7 +16,13 @@ from stepgraph.engine.answers import Answers, is_id_map
 from stepgraph.engine.breakpoints import restore_breakpoints
 from stepgraph.engine.commands import jumps, mixed_engines, targets_of, update_of
 from stepgraph.engine.decision import Call, Start, Stored, decide
-from stepgraph.engine.forks import checkpoint_before, checkpoint_that_asked, fork, fork_as_paused
+from stepgraph.engine.forks import (
+    checkpoint_before,
+    checkpoint_of_call,
+    checkpoint_that_asked,
+    fork,
+    fork_as_paused,
+)
 from stepgraph.engine.outcomes import Outcome
 from stepgraph.engine.plan import Write
 from stepgraph.engine.recorder import Recorder
@@ -63,6 +69,7 @@ async def _start_root(
 ) -> Sequence[Task]:
     root, thread_id = run.root, run.settings.thread_id
     named, target_ns = _named_checkpoint(run)
+    named = await checkpoint_of_call(run, named, target_ns) if target_ns else named
     resume = None if command is None else command.resume
     kind: Any = "input" if input is not None and command is None else "continue"
     call = Call(kind if resume is None else "answer", named is not None)
@@ -171,6 +178,8 @@ async def _start_subgraph(
             run.outer.recorder.store_subgraph(parent.task, ns)
         await recorder.flush()  # an earlier attempt's checkpoints may still be queued
         saved = await recorder.load()
+    if target is not None:
+        target = await checkpoint_of_call(run, target, max(root.targets, key=len))
     latest_id = saved and saved.checkpoint["id"]
     if saved is not None and target is None and root.reasked and parent.is_resumed:
         target = await checkpoint_that_asked(run, root.reasked)
@@ -300,7 +309,7 @@ async def _continue(
     outcome.writes += writes
     # An answer is stored before any node runs, and the update that came with it must be too.
     recorder.add_command(outcome.writes, is_urgent=command.resume is not None)
-    position.state.write(writes)
+    position.apply_command(writes)
     return due_tasks(position)
 
 

@@ -184,6 +184,43 @@ class State:
         if versions is not None:
             versions.bump(touched, self.signals, self.updated)
 
+    def isolated(self) -> State:
+        """Return a copy of the keys of the state, which no later write to this one can change."""
+        twin = self.branched((), ends_step=False)
+        for name in list(twin.objects):
+            twin._install(name, protected(twin.objects[name]))
+        return twin
+
+    def branched(self, writes: Iterable[Write], *, ends_step: bool = True) -> State:
+        """Return the state after a step's writes, or a caller's, and leave this one as it is."""
+        twin = copy(self)
+        twin.versions, twin.signals, twin.sends, twin.log = None, set(), [], None
+        twin.values, twin.objects = dict(self.values), dict(self.objects)
+        twin._expiring, twin._waiting, twin.updated = set(self._expiring), set(), set()
+        batches: dict[str, list[Any]] = {name: [] for name in self._expiring if ends_step}
+        for key, value in writes:
+            batches.setdefault(key, []).append(copied(value))
+        for name, batch in batches.items():
+            if name in twin.objects:
+                twin.objects[name] = protected(twin.objects[name])
+            if ends_step and self.plan.kinds.get(name) is OBJECT:
+                twin._reduce({name: batch}, set(), None)
+            elif ends_step and len(batch) > 1:
+                raise too_many_writes(name, [])
+            else:
+                twin.write((name, value) for value in batch)
+        return twin
+
+    def reset(self, name: str, stored: Any) -> None:
+        """Give a key the value that a checkpoint held for it, which may be `MISSING`."""
+        kind = self.plan.kinds.get(name)
+        if kind is OBJECT:
+            self._install(name, self.plan.channels[name].from_checkpoint(stored))
+        elif stored is MISSING:
+            self.values.pop(name, None)
+        elif kind is PLAIN:
+            self.values[name] = stored
+
     def keep_log(self, log: list[Write] | None) -> None:
         """Replace the log. It is stored with each checkpoint, so that it outlasts a pause."""
         self.log = log

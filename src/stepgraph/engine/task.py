@@ -188,6 +188,12 @@ class Task(Struct, eq=False):
             self._input = self.read_state()
         return self._input
 
+    def carry(self, stored: Sequence[Any]) -> None:
+        """Take a stored scope. A fourth item says that the task itself has the scope's id."""
+        self.carried = Scope(*stored[:3])
+        if stored[3:]:
+            self._id = self.carried.task_id
+
     def read_state(self) -> Any:
         """Return the state as the node would have received it along an edge."""
         node = self.node
@@ -314,7 +320,7 @@ def due_tasks(position: Position) -> list[Task]:
     for task in tasks:
         task.is_resumed = True
         if scopes and task.id in scopes:
-            task.carried = Scope(*scopes[task.id])
+            task.carry(scopes[task.id])
     return tasks
 
 

@@ -31,7 +31,7 @@ from stepgraph.engine.plan import Write
 from stepgraph.engine.renaming import Renaming
 from stepgraph.engine.run import Run
 from stepgraph.engine.stored import is_state_key, started_by, state_in
-from stepgraph.engine.task import Scope, Task, due_tasks, new_task
+from stepgraph.engine.task import Task, due_tasks, new_task
 from stepgraph.errors import MigrationError, suggest
 
 
@@ -120,11 +120,12 @@ class Upgrade:
             return found
 
         former = triggered_by(map(undo.channel, task.node.triggers))
+        scopes = self._stored.get(TASK_SCOPES, {})
         if former.id not in self._writes and task.index is None:
             other = triggered_by(each for each in versions if started_by(each) == name)
-            former = other if other.id in self._writes else former
-        if (scope := self._stored.get(TASK_SCOPES, {}).get(former.id)) is not None:
-            former.carried = Scope(*scope)
+            former = other if other.id in self._writes or other.id in scopes else former
+        if (scope := scopes.get(former.id)) is not None:
+            former.carry(scope)
         task.carried = former.scope
         former._ns = task.ns
         return former

@@ -286,6 +286,7 @@ class StateGraph(GraphSpec, Generic[StateT, ContextT, InputT, OutputT]):
         name: str | None = None,
         transformers: Sequence[Any] | None = None,
         strict: bool = False,
+        run_ahead: bool = False,
         version: int = 1,
         migrations: Migrations | None = None,
     ) -> CompiledStateGraph[StateT, ContextT, InputT, OutputT]:
@@ -299,6 +300,8 @@ class StateGraph(GraphSpec, Generic[StateT, ContextT, InputT, OutputT]):
             transformers: Accepted for libraries that pass it, and unused.
             strict: Whether to check each write against the schema, and to raise on the likely
                 mistakes that otherwise warn.
+            run_ahead: Whether a node starts as soon as its own predecessors have ended. It then
+                sees the state at the fork and its own branch's writes, and not its siblings'.
             version: Saved with each thread. One of an older version is upgraded when it is loaded.
             migrations: For each version that needs one, a `Migration` to it or a function of the
                 state.
@@ -308,6 +311,7 @@ class StateGraph(GraphSpec, Generic[StateT, ContextT, InputT, OutputT]):
         return CompiledStateGraph(
             builder=self,
             strict=strict,
+            run_ahead=run_ahead,
             version=version,
             migrations=migrations,
             checkpointer=checkpointer,
@@ -329,12 +333,14 @@ class CompiledStateGraph(Pregel[StateT, ContextT, InputT, OutputT]):
         *,
         builder: StateGraph[StateT, ContextT, InputT, OutputT],
         strict: bool = False,
+        run_ahead: bool = False,
         version: int = 1,
         migrations: Migrations | None = None,
         **kwargs: Any,
     ) -> None:
         self.builder = builder
         self.strict = strict
+        self.run_ahead = run_ahead
         self.version = version
         self._migrations = checked_migrations(version, migrations, builder.nodes)
         declared: Channels = {**builder.channels, **builder.managed}
@@ -355,6 +361,10 @@ class CompiledStateGraph(Pregel[StateT, ContextT, InputT, OutputT]):
             context_schema=builder.context_schema,
             **kwargs,
         )
+
+    def with_run_ahead(self, enabled: bool = True) -> Self:
+        """Return a graph like this one, as if it had been compiled with `run_ahead=enabled`."""
+        return self.copy({"run_ahead": enabled})
 
     def _make_plan(self) -> Plan:
         plan = super()._make_plan()

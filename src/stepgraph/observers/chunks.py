@@ -99,7 +99,9 @@ class ChunkObserver:
 
     def task_planned(self, task: Task) -> None:
         """A task is about to start."""
-        if self._own is not None and self._own.held and task.caller is None:
+        # A task that runs ahead has a position of its own, and may start while a sibling pauses.
+        is_next_step = task.caller is None and task.position is self._run.position
+        if self._own is not None and self._own.held and is_next_step:
             self._own.release()  # a node caught its subgraph's pause, and the run went on
         if self._shows_tasks and not task.node.is_hidden:
             self._report("tasks", "task", task.step, payloads.task_start(task))

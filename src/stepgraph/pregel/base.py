@@ -49,6 +49,7 @@ class GraphBase(PregelProtocol[StateT, ContextT, InputT, OutputT]):
 
     name: str
     strict = False
+    run_ahead = False
     _output_mapper: Mapper | None = None
     _state_mapper: Mapper | None = None
 

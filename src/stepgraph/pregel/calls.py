@@ -200,6 +200,7 @@ def new_run(
         durability=durability or (caller.run.settings.durability if caller else "sync"),
         logs_writes=options.logs_writes,
         strict=graph.strict or bool(caller and caller.run.settings.strict),
+        run_ahead=graph.run_ahead,
         interrupt_before=options.interrupt_before or graph.interrupt_before_nodes,
         interrupt_after=options.interrupt_after or graph.interrupt_after_nodes,
         retry_policy=graph.retry_policy,

@@ -22,8 +22,11 @@ from stepgraph.checkpoint.interchange.threads import Saved, Thread
 from stepgraph.checkpoint.journal import TaskRecord
 from stepgraph.constants import (
     BRANCH_PREFIX,
+    BRANCHES,
     CALLER,
     CLAIM_TASK_ID,
+    EARLY_RECORD_PREFIX,
+    EARLY_WORK,
     ERROR,
     FIRST_NAMES,
     INTERRUPT,
@@ -40,7 +43,7 @@ from stepgraph.constants import (
 from stepgraph.types.values import Interrupt, interrupt_id
 
 # A graph's version stays: LangGraph ignores it, and a later import needs it.
-_HIDDEN = (TASK_SCOPES, CALLER, WRITE_LOG, FIRST_NAMES, TRACEPARENT)
+_HIDDEN = (TASK_SCOPES, CALLER, WRITE_LOG, FIRST_NAMES, TRACEPARENT, BRANCHES, EARLY_WORK)
 
 
 def without_additions(saved: Saved) -> Saved:
@@ -53,7 +56,7 @@ def without_additions(saved: Saved) -> Saved:
             task, writes=[w for w in task.writes if w[0] not in (ERROR, INTERRUPT) or w[1]]
         )
         for task in saved.tasks
-        if task.id != CLAIM_TASK_ID
+        if task.id != CLAIM_TASK_ID and not task.id.startswith(EARLY_RECORD_PREFIX)
     ]
     return replace(saved, checkpoint=checkpoint, tasks=tasks)
 
@@ -100,8 +103,11 @@ class Pause:
         """Take a namespace's latest checkpoint to `home`, and then those of its tasks."""
         saved = self._thread.latest(namespace)
         scopes = saved.values.get(TASK_SCOPES) or {}
-        nodes = {task.id: task.node for task in saved.tasks}
         owners = {scope[0]: task_id for task_id, scope in scopes.items()}
+        # A task of a branch that runs ahead has its scope's id, which LangGraph would not derive.
+        ordinary = [structs.replace(task, id=owners.get(task.id, task.id)) for task in saved.tasks]
+        saved = replace(saved, tasks=ordinary)
+        nodes = {task.id: task.node for task in saved.tasks}
         children = list(self._children(namespace))
         first_names: dict[str, str] = saved.values.get(FIRST_NAMES) or {}
         names = {first: node for node, first in first_names.items()}
