@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from stepgraph.analysis import _check_branches as branches
 from stepgraph.analysis import _check_flow as flow
 from stepgraph.analysis import _check_state as state
 from stepgraph.analysis._findings import Finding
@@ -18,19 +19,26 @@ from stepgraph.graph.state import StateGraph
 from stepgraph.pregel import Pregel
 
 
-def check(graph: Pregel[Any, Any, Any, Any] | StateGraph[Any, Any, Any, Any]) -> list[Finding]:
+def check(
+    graph: Pregel[Any, Any, Any, Any] | StateGraph[Any, Any, Any, Any], *, advice: bool = False
+) -> list[Finding]:
     """Return the mistakes that a graph's edges, annotations and source show. No node runs.
 
     Only certain mistakes are reported. An `@entrypoint` has no edges to check, so it has none.
+
+    Args:
+        advice: Whether to say also where the graph could be faster.
     """
     if isinstance(graph, StateGraph):
         check_structure(graph)
     elif not isinstance(graph, Pregel):
         raise TypeError(f"check takes a graph, not a {type(graph).__name__}.{mixed_engines(graph)}")
-    return list(_findings(Outlines().of(graph), "", set()))
+    return list(_findings(Outlines().of(graph), "", set(), advice))
 
 
-def _findings(outline: Outline | None, prefix: str, done: set[Outline]) -> Iterator[Finding]:
+def _findings(
+    outline: Outline | None, prefix: str, done: set[Outline], advice: bool
+) -> Iterator[Finding]:
     if outline is None or outline in done:
         return
     done.add(outline)
@@ -45,10 +53,14 @@ def _findings(outline: Outline | None, prefix: str, done: set[Outline]) -> Itera
         *state.parallel_writes(outline, timing),
         *state.unknown_keys(outline),
         *state.duplicating_subgraphs(outline),
+        *branches.reads_of_siblings(outline),
+        *(branches.advice(outline) if advice else ()),
     ):
         within = prefix and f"In subgraph {prefix[:-1]!r}: "
         nodes = tuple(prefix + name for name in finding.nodes)
         yield replace(finding, message=within + finding.message, nodes=nodes)
     for node in outline.nodes.values():
         for graph in node.subgraphs:
-            yield from _findings(outline.outlines.of(graph), prefix + node.name + NS_END, done)
+            yield from _findings(
+                outline.outlines.of(graph), prefix + node.name + NS_END, done, advice
+            )

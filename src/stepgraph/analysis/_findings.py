@@ -18,12 +18,14 @@ Kind = Literal[
     "parallel-writes",
     "unknown-key",
     "subgraph-duplicates",
+    "reads-sibling-write",
+    "could-run-ahead",
 ]
 
 
 @dataclass(frozen=True, slots=True)
 class Finding:
-    """A mistake in a graph.
+    """A mistake in a graph, or advice on it.
 
     Attributes:
         location: `file:line`.
@@ -35,6 +37,11 @@ class Finding:
     fix: str
     location: str | None
     nodes: tuple[str, ...]
+
+    @property
+    def is_advice(self) -> bool:
+        """Whether the graph is right as it is, and could only be faster."""
+        return self.kind == "could-run-ahead"
 
 
 def listed(names: Sequence[object]) -> str:

@@ -132,7 +132,7 @@ class Outline:
 
     def __init__(self, graph: CompiledStateGraph | StateGraph, outlines: Outlines) -> None:
         self.builder = builder = graph.builder if isinstance(graph, CompiledStateGraph) else graph
-        self.outlines = outlines
+        self.outlines, self.runs_ahead = outlines, getattr(graph, "run_ahead", False)
         self._reader = ResultReader(outlines.sources, builder.schemas)
         specs = {name: spec for name, spec in builder.nodes.items() if not spec.is_error_handler}
         self.nodes = {START: Node(START, None, decisions=[Decision([NOTHING])])}
@@ -282,6 +282,13 @@ class Outline:
             present = present.union(*(result.named_keys for result in node.results))
             name = node.sure_next[0]
         return None
+
+    def read_keys(self, name: str) -> dict[str, str]:
+        """Return the keys that a node's code or its routers read by name, each with its place."""
+        spec, routers = self.nodes[name].spec, self.builder.branches.get(name, {}).values()
+        code = [spec and spec.runnable, *(router.path for router in routers)]
+        found = (self._reader.read_keys(each) for one in code for each in _functions(one))
+        return {key: place for keys in found for key, place in keys.items()}
 
     def live_nodes(self) -> Iterator[Node]:
         """Yield the nodes that a run can reach."""

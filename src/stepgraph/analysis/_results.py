@@ -98,6 +98,23 @@ class ResultReader:
         keys = [found.value_of(each.slice) for each in reads]
         return [key for key in keys if isinstance(key, str)]
 
+    def read_keys(self, function: Any) -> dict[str, str]:
+        """Return the keys in a function's `state[key]`, `state.get(key)` and `state.key`."""
+        found, keys = self._function(function, 0), dict[str, str]()
+        if found is None:
+            return keys
+        for node in ast.walk(found.syntax.definition):
+            match node:
+                case ast.Subscript(state, key) | ast.Call(ast.Attribute(state, "get"), [key, *_]):
+                    name = found.value_of(key)
+                case ast.Attribute(state, name):
+                    pass
+                case _:
+                    continue
+            if isinstance(name, str) and found.is_state(state):
+                keys.setdefault(name, found.place_of(node))
+        return keys
+
     def _function(self, thing: Any, depth: int) -> Function | None:
         by_engine = depth == 0
         while type(thing) is partial:

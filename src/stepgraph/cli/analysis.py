@@ -53,7 +53,8 @@ def check(
         raise Failure("--metadata picks threads, so it needs --db.")
     with redirect_stdout(sys.stderr):
         compiled = load_graph(graph)
-        findings, stranded = analysis.check(compiled), []
+        findings, stranded = analysis.check(compiled, advice=True), []
+        mistakes = [finding for finding in findings if not finding.is_advice]
         if db is not None:
             with open_db(db) as saver:
                 wanted = dict(map(metadata_pair, metadata or ()))
@@ -68,8 +69,8 @@ def check(
             within = thread.subgraph and f", in {thread.subgraph}"
             _print_problem(f"thread {thread.thread_id}{within}", thread)
         threads = count(len({each.thread_id for each in stranded}), "thread")
-        say(count(len(findings), "finding"), "." if db is None else f"; {threads} cannot resume.")
-    raise typer.Exit(1 if findings or stranded else 0)
+        say(count(len(mistakes), "finding"), "." if db is None else f"; {threads} cannot resume.")
+    raise typer.Exit(1 if mistakes or stranded else 0)
 
 
 def _relative(location: str) -> str:
@@ -77,7 +78,8 @@ def _relative(location: str) -> str:
 
 
 def _print_problem(place: str, problem: Any) -> None:
-    say((f"{place}: ", "bold"), (f"{problem.kind}: ", "red"), problem.message)
+    colour = "cyan" if getattr(problem, "is_advice", False) else "red"
+    say((f"{place}: ", "bold"), (f"{problem.kind}: ", colour), problem.message)
     say(("  fix: ", "dim"), problem.fix)
 
 
