@@ -10,6 +10,7 @@ import warnings
 from collections import Counter
 from pathlib import Path
 
+from tests.differential.ahead import generate_ahead
 from tests.differential.checks import CHECKS
 from tests.differential.generate import generate
 from tests.differential.shrink import shrink
@@ -22,6 +23,7 @@ def main(arguments=None):
     parser = argparse.ArgumentParser("python -m tests.differential", description=__doc__)
     parser.add_argument("check", choices=CHECKS)
     parser.add_argument("--wide", action="store_true", help="add messages, tools, caches and more")
+    parser.add_argument("--run-ahead", action="store_true", help="let branches run ahead")
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--seeds", type=int, default=1000, help="how many seeds")
     parser.add_argument("--log", type=Path, help="keeps each batch's counts, so a run can go on")
@@ -34,6 +36,7 @@ def main(arguments=None):
     for first in range(options.first, end, BATCH):
         span = first, min(first + BATCH, end)
         batch = {"check": options.check, "wide": options.wide, "seeds": span, "counts": {}}
+        batch["run_ahead"] = options.run_ahead
         batch = done.get(_key(batch), batch)
         if seeds := batch.get("failed", range(*span)):
             batch = run(batch, seeds, options.shrink)
@@ -49,7 +52,7 @@ def main(arguments=None):
 
 
 def _key(batch):
-    return batch["check"], batch.get("wide", False), *batch["seeds"]
+    return batch["check"], batch.get("wide", False), batch.get("run_ahead", False), *batch["seeds"]
 
 
 def run(batch, seeds, shrinks):
@@ -63,7 +66,10 @@ def run(batch, seeds, shrinks):
             return {}, traceback.format_exc()
 
     for seed in seeds:
-        case = (generate_wide if batch.get("wide") else generate)(seed)
+        if batch.get("run_ahead"):
+            case = generate_ahead(seed, wide=batch["wide"])
+        else:
+            case = (generate_wide if batch.get("wide") else generate)(seed)
         found, fault = check(case, seed)
         if not fault:
             counts.update(found)

@@ -40,7 +40,8 @@ class Scene:
     @property
     def is_a_race(self):
         """Whether a node failed beside others in threads, which may or may not have finished."""
-        return not self.is_ordered and self.ours.error and self.theirs.error
+        is_ordered = self.is_ordered and not self.case.graph.run_ahead
+        return not is_ordered and self.ours.error and self.theirs.error
 
     @property
     def graphs(self):

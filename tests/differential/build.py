@@ -33,6 +33,7 @@ class Visit:
     started: float
     place: tuple = ()
     has_siblings: bool = False
+    is_early: bool = False
     ended: float | None = None
     ending: str | None = None
 
@@ -43,6 +44,7 @@ class World:
 
     clock: object = time.perf_counter
     position: int = 0
+    is_editing: bool = False
     visits: list = field(default_factory=list)
     streams: list = field(default_factory=list)  # The chunks of each graph that a node streamed.
 
@@ -53,14 +55,28 @@ def _lineage():
 
 
 def _has_siblings(task):
+    if task.position.settings.run_ahead:
+        return True
     if task.caller is not None or task.index is not None or task.position.state.sends:
         return True
     return len(task.position.state.due()) > 1
 
 
+def _is_sent(state):
+    return state.keys() == {"log"} and len(state["log"]) == 1 and SEND in state["log"][0]
+
+
 class Builder:
-    def __init__(self, lib, world, is_async):
-        self.lib, self.world, self.is_async = lib, world, is_async
+    def __init__(self, lib, world, case):
+        self.lib, self.world, self.case, self.is_async = lib, world, case, case.driver == "async"
+
+    def seen(self, state):
+        """Return what a node or a router goes by."""
+        if not self.case.is_blind:
+            return items(state)
+        metadata = {} if self.world.is_editing else self.lib.get_config()["metadata"]
+        step = metadata.get("langgraph_step")  # LangGraph gives none to the routers of an edit
+        return [step, [*state["log"]] if type(state) is dict and _is_sent(state) else None]
 
     def compile(self, graph, checkpointer, outer=(), prefix=""):
         names = [node.name for node in graph.nodes]
@@ -72,7 +88,11 @@ class Builder:
         for node in graph.nodes[:: -1 if graph.added_backwards else 1]:
             label = prefix + node.name
             action = self.action(node, graph, outer, label)
-            builder.add_node(node.name, action, **self.policies(node, names, label))
+            options = self.policies(node, names, label)
+            if graph.run_ahead and node.has_path_map and not node.hands_off:
+                gotos = sorted({each.lstrip(SEND) for goto in node.gotos for each in goto})
+                options["destinations"] = tuple(known(gotos))
+            builder.add_node(node.name, action, **options)
         mapped = [node.name for node in graph.nodes if node.has_path_map]
         leaving = [(node.name, node.edges, node.routes) for node in graph.nodes]
         for source, edges, routes in [
@@ -93,6 +113,7 @@ class Builder:
             cache=None if prefix else self.lib.InMemoryCache(),
             interrupt_before=known(graph.before),
             interrupt_after=known(graph.after),
+            **({"run_ahead": True} if graph.run_ahead and self.lib.is_ours else {}),
         )
 
     def policies(self, node, names, label):
@@ -154,7 +175,7 @@ class Builder:
         return self.lib.ToolNode([agents.tool(aact if self.is_async else act, self.is_async)])
 
     def choose(self, source, choices, names, state):
-        number = digest(source, items(state))
+        number = digest(source, self.seen(state))
         word = f"{source}{number % 97}"
         chosen = destinations(self.lib, choices[number % len(choices)], names, word)
         return chosen[0] if len(chosen) == 1 else chosen
@@ -225,15 +246,18 @@ class Builder:
         return self.lib.task(awork if self.is_async else work, name="work")
 
     def pause(self, label, state):
-        return asyncio.sleep(1 + digest(label, items(state)) % 65536 / 1024)
+        return asyncio.sleep(
+            1 + digest(label, self.seen(state), *[0] * self.case.pace) % 65536 / 1024
+        )
 
     @contextmanager
     def visit(self, name, state):
-        visit = Visit(name, repr(items(state)), self.world.clock())
+        visit = Visit(name, repr(self.seen(state)), self.world.clock())
         if self.lib.is_ours:
             tasks = list(_lineage())[::-1]
             visit.place = tuple((task.step, task.node.name, task.path) for task in tasks)
             visit.has_siblings = any(map(_has_siblings, tasks))
+            visit.is_early = tasks[-1].step > current_task("A generated node").run.position.step
         self.world.visits.append(visit)
         try:
             yield
@@ -249,7 +273,7 @@ class Builder:
             metadata = self.lib.get_config()["metadata"]
             keys = ("step", "node", "triggers", "path", "checkpoint_ns")
             self.lib.get_stream_writer()({key: metadata[f"langgraph_{key}"] for key in keys})
-        return f"{label}{digest(items(state)) % 97}"
+        return f"{label}{digest(self.seen(state)) % 97}"
 
     def inner_call(self, node, word):
         """Return the arguments with which a node calls the graph that it wraps."""

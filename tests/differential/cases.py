@@ -93,6 +93,7 @@ class Graph(Record):
     checkpointer: bool | None = None
     added_backwards: bool = False
     schema: str = "plain"
+    run_ahead: bool = False
 
 
 @record
@@ -123,13 +124,20 @@ class Call(Record):
 
 @record
 class Case(Record):
-    """`driver` is `sync`, `async`, or `mixed` for sync nodes under the async methods."""
+    """`driver` is `sync`, `async`, or `mixed` for sync nodes under the async methods.
+
+    Attributes:
+        is_blind: Whether nodes go by their step and their `Send`, and not by the state.
+        pace: Each gives the async nodes other durations.
+    """
 
     graph: Graph
     script: tuple[Call, ...] = (Call(),)
     driver: str = "async"
     saves: bool = True
     limit: int = 8
+    is_blind: bool = False
+    pace: int = 0
 
 
 def labelled(graph, prefix=""):

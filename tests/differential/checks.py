@@ -1,12 +1,13 @@
-"""The three checks. Each takes a case and its seed, and returns counts and a fault, if any."""
+"""The checks. Each takes a case and its seed, and returns counts and a fault, if any."""
 
+from tests.differential.ahead import blind, timings
 from tests.differential.compare import compare
 from tests.differential.crash import SAVERS, crash_everywhere
 from tests.differential.replay import replay_everywhere
 
 
 def against_langgraph(case, seed):
-    verdict = compare(case)
+    verdict = compare(blind(case) if case.graph.run_ahead else case)
     counts = {"cases": 1, "calls compared": verdict.calls}
     counts["cases compared to the end"] = int(verdict.is_whole and not verdict.difference)
     counts["cases with no difference"] = int(not verdict.notes and not verdict.difference)
@@ -26,4 +27,4 @@ def replays(case, seed):
     return {"cases that finish": int(report.points > 0), "replays": report.points}, report.fault
 
 
-CHECKS = {"compare": against_langgraph, "crash": crashes, "replay": replays}
+CHECKS = {"compare": against_langgraph, "crash": crashes, "replay": replays, "timing": timings}

@@ -64,7 +64,10 @@ def compare(case, rules=RULES):
                 return verdict
             verdict.calls += 1
             seen = [
-                observe.turn(call, each, scene.is_ordered) for each in (scene.ours, scene.theirs)
+                observe.steps(call, each)
+                if case.graph.run_ahead
+                else observe.turn(call, each, scene.is_ordered)
+                for each in (scene.ours, scene.theirs)
             ]
             if not _judge(verdict, scene, differences(*seen), rules):
                 return verdict

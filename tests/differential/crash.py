@@ -142,6 +142,8 @@ def _was_over(case, visit, life):
         return False  # a documented limit: a handoff is stored only when its whole step has ended
     if case.driver == "async":  # on its clock, storing takes no time
         return visit.ended < life.died_at
+    if case.graph.run_ahead:  # a later step of another branch proves nothing
+        return False
     # In threads, only the start of a later step proves it.
     return any(_is_later(v.place, visit.place) for v in life.before if v.started < life.died_at)
 

@@ -9,7 +9,6 @@ FEATURES = (
     *("failure", "interrupt", "breakpoint", "channels", "task", "retry", "edit", "fork"),
 )
 MODES = ("values", "updates", "custom", "tasks", "checkpoints", "debug")
-NAMES = ("abcde", "pqr", "xy")  # at each depth
 
 
 def generate(seed):
@@ -18,6 +17,8 @@ def generate(seed):
 
 class Generator:
     """Each case has about half of the features, so that none is always hidden behind another."""
+
+    names = ("abcde", "pqr", "xy")  # at each depth
 
     def __init__(self, seed):
         self.random = Random(seed)
@@ -40,7 +41,7 @@ class Generator:
         return Case(graph, script, driver, self.saves, self.random.randint(4, 8))
 
     def graph(self, depth, outer):
-        names = NAMES[depth][: self.random.randint(1 if depth else 2, len(NAMES[depth]))]
+        names = self.names[depth][: self.random.randint(1 if depth else 2, len(self.names[depth]))]
         joins = []
         while len(names) > 2 and len(joins) < 2 and self.chance(0.5, "join"):
             *sources, target = sorted(self.random.sample(names, 3))

@@ -63,6 +63,12 @@ def turn(call, turn, is_ordered):
     }
 
 
+def steps(call, made):
+    """Describe a call by its steps alone: tasks that run ahead may belong to a later call."""
+    described = turn(call, made, is_ordered=True)
+    return {key: described[key] for key in ("error", "result", "state", "chunks")}
+
+
 def _by_namespace(listed, is_ordered):
     """Group chunks by graph. Those that report a pause come last, as they do in stepgraph."""
     streams = {(): {"ns": (), "chunks": [], "pauses": []}}

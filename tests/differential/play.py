@@ -56,7 +56,7 @@ class Player:
             self.loop = VirtualLoop() if case.driver == "async" else asyncio.new_event_loop()
             self.world.clock = self.loop.time
         self.saver = saver or (self.lib.InMemorySaver() if case.saves else None)
-        builder = Builder(self.lib, self.world, case.driver == "async")
+        builder = Builder(self.lib, self.world, case)
         self.graph = builder.compile(case.graph, self.saver)
         self.state = self.method("get_state", THREAD) if case.saves else None
 
@@ -124,6 +124,7 @@ class Player:
         elif len(asked := questions(target)) > 1 or call.by_id:
             turn.answered = [each.value for each in asked[: call.by_id or None]]
         self.world.visits, self.world.streams = turn.visits, turn.streams
+        self.world.is_editing = kind == "edit"
         try:
             with warnings.catch_warnings(action="ignore"):
                 self.make(call, turn)

@@ -6,7 +6,9 @@ from collections import Counter
 import pytest
 
 from stepgraph.engine import parallel, state
+from stepgraph.engine.ahead.forecast import Forecast
 from tests.differential.__main__ import main
+from tests.differential.ahead import generate_ahead
 from tests.differential.cases import Node, nodes_of
 from tests.differential.checks import CHECKS
 from tests.differential.compare import compare
@@ -18,7 +20,7 @@ from tests.differential.shrink import shrink
 pytestmark = pytest.mark.filterwarnings("ignore::stepgraph.warnings.GraphWarning")
 
 
-def run(check, seeds):
+def run(check, seeds, generate=generate):
     total = Counter()
     for seed in seeds:
         counts, fault = CHECKS[check](generate(seed), seed)
@@ -39,6 +41,24 @@ def test_a_crash_at_any_write_changes_no_result_and_repeats_no_finished_node(fir
 
 def test_a_replay_from_any_checkpoint_ends_the_same():
     assert run("replay", range(40))["replays"] >= 100
+
+
+@pytest.mark.parametrize(
+    ("check", "seeds", "count", "least"),
+    [
+        ("compare", 40, "cases compared to the end", 15),
+        ("timing", 40, "early starts", 40),
+        ("crash", 5, "crash points", 40),
+        ("replay", 10, "replays", 20),
+    ],
+)
+def test_each_check_passes_when_branches_run_ahead(check, seeds, count, least):
+    assert run(check, range(seeds), generate_ahead)[count] >= least
+
+
+def test_a_node_that_starts_before_all_its_predecessors_are_known_is_found(monkeypatch):
+    monkeypatch.setattr(Forecast, "is_settled", lambda *_: True)
+    assert any(CHECKS["timing"](generate_ahead(seed), seed)[1] for seed in range(100))
 
 
 def test_a_wrong_order_of_writes_is_found_and_shrunk(monkeypatch):

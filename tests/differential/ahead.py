@@ -1,0 +1,92 @@
+"""Cases whose branches run ahead, and the check that their results do not depend on timing."""
+
+from dataclasses import replace
+from unittest.mock import patch
+
+from stepgraph.engine.ahead import region
+from tests.differential import observe
+from tests.differential.compare import differences
+from tests.differential.generate import Generator
+from tests.differential.play import Player
+from tests.differential.widen import Widener
+
+# The other modes report tasks as they start and end, and so in an order that timing decides.
+STEP_MODES = ("values", "checkpoints")
+
+
+def generate_ahead(seed, *, wide=False):
+    case = Branching(seed).case()
+    if wide:
+        case = Widener(seed).case(case)
+    script = [replace(call, modes=tuple(set(call.modes) & {*STEP_MODES})) for call in case.script]
+    script = [replace(call, modes=tuple(sorted(call.modes)), subgraphs=False) for call in script]
+    return replace(case, graph=_changed(case.graph, _timeless), script=tuple(script))
+
+
+class Branching(Generator):
+    """Makes graphs of two or three long branches, most of whose jumps are declared."""
+
+    names = ("abcdefg", "pqrs", "xy")
+
+    def graph(self, depth, outer):
+        graph = super().graph(depth, outer)
+        names, width = [node.name for node in graph.nodes], self.random.choice((2, 2, 3))
+
+        def in_branch(place, node):
+            edges = tuple(names[place + width :][:1])
+            if self.chance(0.25):
+                edges = tuple(sorted({*edges, *node.edges}))
+            return replace(node, edges=edges, has_path_map=self.chance(0.85))
+
+        nodes = tuple(in_branch(*each) for each in enumerate(graph.nodes))
+        return replace(graph, nodes=nodes, starts=tuple(names[1:width]), run_ahead=True)
+
+
+def _changed(graph, change):
+    nodes = (replace(n, graph=n.graph and _changed(n.graph, change)) for n in graph.nodes)
+    return replace(graph, nodes=tuple(map(change, nodes)))
+
+
+def _timeless(node):
+    """A node may run ahead in an earlier call, so its result must not depend on the call."""
+    if node.handler:
+        node = replace(
+            node, fails=node.fails and 10**6, handler=node.handler.replace("fails", "writes")
+        )
+    return replace(node, timeout=None)
+
+
+def blind(case):
+    """Return the case with nodes that ignore the state, so that LangGraph must agree with it."""
+    return replace(case, graph=_changed(case.graph, _wrapping), is_blind=True)
+
+
+def _wrapping(node):
+    """A subgraph that is the node returns the state that it saw, and so does a `ToolNode`."""
+    return replace(node, wraps=bool(node.graph), runs_tools=False, calls=(), cached=False)
+
+
+def timings(case, seed):
+    """Play the case with no task starting early, and at two paces. All three must agree."""
+    case = replace(case, driver="async")
+    with patch.object(region, "MAX_LEAD", 0):
+        expected, _ = _played(case)
+    counts = {"cases": 1, "calls compared": len(expected), "early starts": 0}
+    for pace in (1, 2):
+        found, early = _played(replace(case, pace=pace))
+        counts["early starts"] += early
+        for difference in differences(found, expected):
+            return counts, f"At pace {pace}: {difference}".replace("langgraph", "in step")
+    return counts, None
+
+
+def _played(case):
+    seen, early = [], 0
+    with Player("stepgraph", case) as player:
+        for call in case.script:
+            turn = player.play(call)
+            early += sum(visit.is_early for visit in turn.visits)
+            if turn.error:  # timing decides which siblings of a failed node finish
+                return [*seen, "failed"], early
+            seen.append(observe.steps(call, turn))
+        return [*seen, case.saves and observe.histories(player)], early
