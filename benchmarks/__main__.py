@@ -4,7 +4,17 @@ import argparse
 import sys
 from importlib import import_module
 
-SUITES = ("ratios", "growth", "peers", "storage", "threads", "searches", "analysis", "server")
+SUITES = (
+    "ratios",
+    "growth",
+    "peers",
+    "storage",
+    "threads",
+    "searches",
+    "waits",
+    "analysis",
+    "server",
+)
 
 
 def main() -> int:

@@ -3,12 +3,14 @@
     stepgraph run examples/expenses.py:graph \\
         --input '{"claim_id": "C-7", "category": "meals", "amount": 140}'
 
-The first question offers `options`. The second has a response schema.
+The first question offers `options`, and goes to the director if no manager answers in two days.
+The second has a response schema.
 """
 
 import os
 import sqlite3
 from contextlib import closing
+from datetime import timedelta
 from pathlib import Path
 from typing import Literal, TypedDict
 
@@ -18,6 +20,7 @@ from stepgraph.graph import END, START, StateGraph
 from stepgraph.types import Command, interrupt
 
 LIMITS = {"meals": 60, "travel": 400, "equipment": 250}
+MANAGERS_DEADLINE = timedelta(days=2)
 
 
 class Claim(TypedDict):
@@ -51,17 +54,17 @@ def check_policy(case: Case) -> Command[Literal["review", "record"]]:
 
 
 def decide(case: Case) -> Command[Literal["adjust", "__end__"]]:
-    """Ask a manager."""
-    decision = interrupt(
-        {
-            "question": f"Claim {case['claim_id']} is for {case['amount']}, and {case['note']}.",
-            "options": [
-                {"id": "approve", "label": "Approve", "description": "Pay it in full."},
-                {"id": "adjust", "label": "Adjust", "description": "Pay part of it."},
-                {"id": "reject", "label": "Reject", "description": "Pay nothing."},
-            ],
-        }
-    )
+    """Ask a manager and, after the deadline, the director."""
+    facts = f"Claim {case['claim_id']} is for {case['amount']}, and {case['note']}."
+    options = [
+        {"id": "approve", "label": "Approve", "description": "Pay it in full."},
+        {"id": "adjust", "label": "Adjust", "description": "Pay part of it."},
+        {"id": "reject", "label": "Reject", "description": "Pay nothing."},
+    ]
+    question = {"question": facts, "options": options}
+    decision = interrupt(question, timeout=MANAGERS_DEADLINE, default="escalate")
+    if decision == "escalate":
+        decision = interrupt(question | {"question": f"For the director: {facts}"})
     if decision == "adjust":
         return Command(goto="adjust")
     if decision == "approve":

@@ -58,10 +58,10 @@ def _simpler(value: Any) -> Any:
             # A field declared as a base class, such as BaseMessage, keeps its subclass's fields.
             return value.model_dump(serialize_as_any=True, warnings=False)
         case Interrupt():
-            schema = value.response_schema
-            return {"value": value.value, "id": value.id} | (
-                {} if schema is None else {"response_schema": schema}
-            )
+            shown = {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
+            if value.response_schema is None:
+                del shown["response_schema"]
+            return shown
         case Send():
             return {"node": value.node, "input": value.arg}
         case StateSnapshot():

@@ -24,6 +24,16 @@ class Part(Protocol):
         """Async form of `run`."""
 
 
+class Once(Protocol):
+    """Guards work that must not start twice unless somebody says so."""
+
+    def run(self, work: Callable[[], T], instead: Callable[[Any], T]) -> T:
+        """Store the start and do the work, or pass a result that somebody gave to `instead`."""
+
+    async def arun(self, work: Callable[[], Awaitable[T]], instead: Callable[[Any], T]) -> T:
+        """Async form of `run`."""
+
+
 class TaskContext(Protocol):
     """All that a running node may ask of the engine. `engine.context.NodeContext` implements it."""
 
@@ -38,6 +48,15 @@ class TaskContext(Protocol):
 
     def ask(self, value: Any, response_schema: Any) -> Any:
         """Return the answer to the task's next question, or raise `GraphInterrupt`."""
+
+    def wait(self, wait: Any, response_schema: Any, default: Any) -> Any:
+        """Like `ask`, for a `Wait`. If it times out, return `default`."""
+
+    def once(self, key: str, subject: Mapping[str, Any]) -> Once:
+        """Return the guard of one piece of at-most-once work, which `subject` describes."""
+
+    def idempotency_key(self, call_id: str | None) -> str:
+        """Return a UUID that names this task, or one tool call of it, in this branch of history."""
 
     def read_state(self) -> Any:
         """Return the state as the node would have received it along an edge."""

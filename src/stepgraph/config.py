@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, cast
 
 from langchain_core.runnables.config import RunnableConfig, var_child_runnable_config
 
-from stepgraph._task import plain_config
+from stepgraph._task import current_task, plain_config
 from stepgraph.runtime import get_runtime
 
 if TYPE_CHECKING:
     from stepgraph.store.base import BaseStore
     from stepgraph.types import StreamWriter
 
-__all__ = ["get_config", "get_store", "get_stream_writer"]
+__all__ = ["get_config", "get_idempotency_key", "get_store", "get_stream_writer"]
 
 
 def get_config() -> RunnableConfig:
@@ -22,6 +22,15 @@ def get_config() -> RunnableConfig:
     if ambient is None:
         raise RuntimeError("get_config() was called outside of a runnable context.")
     return plain_config(ambient)
+
+
+def get_idempotency_key() -> str:
+    """Return a UUID for the running node, `@task` or tool call, to give to an outside API.
+
+    It is the same across retries, pauses and recovery, and differs between loop turns and forks.
+    """
+    task = current_task("get_idempotency_key()")
+    return task.idempotency_key(get_config().get("metadata", {}).get("lc_tool_call_id"))
 
 
 def get_store() -> BaseStore:

@@ -24,6 +24,10 @@ CONFIG_KEY_SEND: Final = "__stepgraph_send"
 CONFIG_KEY_INSTRUMENTS: Final = "__stepgraph_instruments"
 CONFIG_KEY_RECOVERING: Final = "__stepgraph_recovering"
 CONFIG_KEY_STRICT_RESUME: Final = "__stepgraph_strict_resume"
+# Marks an answer that a server accepted before its deadline, however long it has queued since.
+CONFIG_KEY_IN_TIME: Final = "__stepgraph_in_time"
+# Marks a call that continues a thread for its waits alone: `"if_due"`, or `"always"`.
+CONFIG_KEY_WAKE: Final = "__stepgraph_wake"
 
 # Channels and kinds of task write.
 TASKS: Final = "__pregel_tasks"
@@ -46,6 +50,7 @@ FIRST_NAMES: Final = "__first_names__"
 TRACEPARENT: Final = "__traceparent__"
 BRANCHES: Final = "__branches__"
 EARLY_WORK: Final = "__early_work__"
+TIMED_OUT: Final = "__timed_out__"
 
 # In the metadata of the checkpoint that a migration made.
 UPGRADED_FROM: Final = "upgraded_from"
@@ -59,6 +64,8 @@ NULL_TASK_ID: Final = "00000000-0000-0000-0000-000000000000"
 CLAIM_TASK_ID: Final = "ffffffff-ffff-ffff-ffff-ffffffffffff"
 # The ids of the records that hold the work of tasks that ran ahead of their step begin with this.
 EARLY_RECORD_PREFIX: Final = "ffffffff-ffff-0001-"
+# How the id of a record that at-most-once work has started begins. See `engine.once`.
+START_RECORD_PREFIX: Final = "ffffffff-ffff-0000-"
 
 # A namespace is `node:task_id` segments joined by `|`. See `_namespace`.
 NS_SEP: Final = "|"

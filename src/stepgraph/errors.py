@@ -25,7 +25,9 @@ __all__ = [
     "GraphDrained",
     "GraphInterrupt",
     "GraphRecursionError",
+    "InboxFullError",
     "InvalidUpdateError",
+    "LateAnswerError",
     "MessageEditedError",
     "MigrationError",
     "NodeCancelledError",
@@ -41,6 +43,7 @@ __all__ = [
     "UnknownInterruptError",
     "UnknownNodeError",
     "UnsavableValueError",
+    "WaitTimeoutError",
     "create_error_message",
     "is_invalid_resume",
 ]
@@ -95,6 +98,18 @@ class ThreadConflictError(Exception):
     def __init__(self, message: str, thread_id: str = "") -> None:
         super().__init__(message)
         self.thread_id = thread_id
+
+
+class LateAnswerError(ThreadConflictError):
+    """An answer came after its question had timed out, so it was not used."""
+
+
+class WaitTimeoutError(TimeoutError):
+    """Raised inside a node whose wait timed out and has no `default`."""
+
+
+class InboxFullError(Exception):
+    """A thread has too many undelivered events to take another."""
 
 
 class CheckpointNotFoundError(LookupError):

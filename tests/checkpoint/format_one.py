@@ -126,6 +126,7 @@ def dump_redis(url):
                 b"hash": ["HSET", key, member, value],
                 b"zset": ["ZADD", key, str(value).encode(), member],
                 b"set": ["SADD", key, member],
+                b"list": ["RPUSH", key, value],
             }[kind]
             commands.append(json.dumps([verb, *(b64encode(a).decode() for a in arguments)]))
     return "\n".join(commands) + "\n"

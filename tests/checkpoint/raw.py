@@ -25,12 +25,15 @@ def redis_client(url):
 
 
 def redis_contents(url):
-    """Return each key's type and members: a hash's fields, or a sorted set's scores."""
+    """Return each key's type and members: a hash's fields, a sorted set's scores, and so on."""
     with redis_client(url) as client:
         read = {
             b"hash": client.hgetall,
             b"zset": lambda key: dict(client.zrange(key, 0, -1, withscores=True)),
             b"set": lambda key: dict.fromkeys(client.smembers(key)),
+            b"list": lambda key: {
+                b"%09d" % place: item for place, item in enumerate(client.lrange(key, 0, -1))
+            },
         }
         kinds = {key: client.type(key) for key in sorted(client.keys())}
         return {key: (kind, read[kind](key)) for key, kind in kinds.items()}

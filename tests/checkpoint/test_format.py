@@ -98,6 +98,19 @@ def test_stored_blobs_open_and_go_on(url):
             assert ends[::-1] == [format_two.report(n + 1) for n in range(format_two.LINES + 1)]
 
 
+@pytest.mark.parametrize("version", [2])
+def test_a_stored_wait_opens_and_goes_on(url):
+    with open_saver(url) as saver:
+        graph, thread = format_two.waiter(saver), config("waiting")
+        asked = {each.kind: each for each in graph.get_state(thread).interrupts}
+        assert asked.keys() == {"sleep", "unconfirmed"}
+        assert (asked["sleep"].due - format_two.BEGAN).total_seconds() == 120
+        assert graph.send_event(thread, "paid", 1, id="payment 1") is False
+        assert graph.resume_due() == ["waiting"]
+        given = Command(resume={"result": {"text": "paid"}})
+        assert graph.invoke(given, thread) == {"text": "paid", "sections": [1, None, 2]}
+
+
 @pytest.mark.parametrize("version", [1])
 def test_a_newer_format_is_refused_and_left_alone(url):
     if url.startswith("redis"):

@@ -4,6 +4,7 @@ from tests.differential.ahead import blind, timings
 from tests.differential.compare import compare
 from tests.differential.crash import SAVERS, crash_everywhere
 from tests.differential.replay import replay_everywhere
+from tests.differential.waits import crash_while_waiting
 
 
 def against_langgraph(case, seed):
@@ -22,9 +23,22 @@ def crashes(case, seed):
     return counts, report.fault
 
 
+def crashes_in_waits(case, seed):
+    """These graphs come from the seed alone."""
+    saver = list(SAVERS)[seed % len(SAVERS)]
+    report = crash_while_waiting(seed, saver, ("sync", "sync", "sync", "async", "exit")[seed % 5])
+    return {"cases": 1, "crash points": report.points}, report.fault
+
+
 def replays(case, seed):
     report = replay_everywhere(case)
     return {"cases that finish": int(report.points > 0), "replays": report.points}, report.fault
 
 
-CHECKS = {"compare": against_langgraph, "crash": crashes, "replay": replays, "timing": timings}
+CHECKS = {
+    "compare": against_langgraph,
+    "crash": crashes,
+    "replay": replays,
+    "timing": timings,
+    "waits": crashes_in_waits,
+}

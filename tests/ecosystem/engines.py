@@ -14,7 +14,7 @@ LAUNCHERS = {
 }
 
 
-def on_both_engines(program, environment=lambda engine: {}):
+def on_both_engines(program, environment=lambda engine: {}, engines=tuple(LAUNCHERS)):
     """Return, by engine, the JSON that the program prints."""
 
     def run(engine):
@@ -30,4 +30,4 @@ def on_both_engines(program, environment=lambda engine: {}):
         return json.loads(done.stdout)
 
     with ThreadPoolExecutor() as pool:
-        return dict(zip(LAUNCHERS, pool.map(run, LAUNCHERS), strict=True))
+        return dict(zip(engines, pool.map(run, engines), strict=True))

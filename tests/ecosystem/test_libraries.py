@@ -68,3 +68,11 @@ def test_a_saver_written_for_langgraph(agreed):
     found = agreed("saver_written_for_langgraph")
     assert found["said"] == ["hi", "", "yes", "2", "done"]
     assert found["rows"] == len(found["history"]) == 5
+
+
+def test_create_agent_has_waits_and_at_most_once_tools():
+    assert on_both_engines("waiting_agent.py", engines=["stepgraph"])["stepgraph"] == {
+        "kinds": ["unconfirmed", "event"],
+        "charges": [40],
+        "said": ["charged", "at the door", "done"],
+    }

@@ -3,11 +3,13 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
 
 from stepgraph.loading import load_graph
+from stepgraph.testing import MockClock
 from tests.cli.harness import EXAMPLES
 
 LISTED = json.loads((EXAMPLES / "langgraph.json").read_text())["graphs"]
@@ -85,6 +87,18 @@ def test_expenses_reach_the_ledger(run, amount, answers, entry):
         assert end["status"] == "paused"
         end = run("expenses", "--resume", answer)
     assert rows("ledger.db", "SELECT approved, note FROM ledger") == [entry]
+
+
+def test_an_expense_that_no_manager_decides_goes_to_the_director(run, cli):
+    with MockClock() as clock:
+        claim = {"claim_id": "C", "category": "meals", "amount": 140}
+        [first] = run("expenses", "-i", json.dumps(claim))["interrupts"]
+        clock.advance(timedelta(days=2))
+        assert cli("resume-due", EXAMPLES / LISTED["expenses"]).out == "expenses  paused\n"
+    [second] = cli("state", "expenses", "--json").lines[0]["interrupts"]
+    assert second["value"]["question"] == f"For the director: {first['value']['question']}"
+    run("expenses", "--resume", "approve")
+    assert rows("ledger.db", "SELECT approved, note FROM ledger") == [(140, "approved")]
 
 
 def test_the_survey_measures_real_files(run):

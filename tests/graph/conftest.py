@@ -4,6 +4,7 @@ import pytest
 
 from stepgraph.checkpoint import open_saver
 from stepgraph.checkpoint.memory import InMemorySaver
+from stepgraph.testing import MockClock
 from stepgraph.warnings import GraphWarning
 from tests.graph.kit import Awaiting, Blocking
 
@@ -34,3 +35,9 @@ def no_false_alarms():
     with warnings.catch_warnings():
         warnings.simplefilter("error", GraphWarning)
         yield
+
+
+@pytest.fixture
+def clock():
+    with MockClock() as standing:
+        yield standing

@@ -64,7 +64,7 @@ def request_for(method, path, ids):
     item = {"namespace": ["private"], "key": ids["key"], "value": {}}
     body = ids | run | item | {"graph_id": "approval", "if_exists": "do_nothing", "version": 1}
     body |= {"ids": [thread], "thread_ids": [thread], "run_ids": [ids["run_id"]]}
-    body |= {"schedule": "0 0 1 1 *"}
+    body |= {"schedule": "0 0 1 1 *", "name": "paid"}
     special = {"/runs/batch": [run | {"assistant_id": "approval", "thread_id": thread}]}
     start = {"id": 1, "method": "run.start", "params": run | {"assistant_id": "approval"}}
     special |= {"/threads/{thread_id}/commands": start}

@@ -27,6 +27,9 @@ _WORDS: Final = {
     # SQLite needs no row lock, because a write transaction locks the whole database.
     "$FOR_UPDATE": ("", "FOR UPDATE"),
     "$FOR_SHARE": ("", "FOR SHARE"),
+    # A lock on the name in a parameter, held until the transaction ends. SQLite needs none.
+    "$LOCK_NAME": ("?", "pg_advisory_xact_lock(hashtextextended(%s, 0))"),
+    "$BYTES": ("blob", "bytea"),
     "$GREATEST": ("max", "greatest"),
     # Whether the column `metadata` contains the JSON in a parameter. The server defines `holds`.
     "$METADATA_CONTAINS": ("holds(metadata, ?)", "metadata::jsonb @> %s::jsonb"),

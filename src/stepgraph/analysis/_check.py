@@ -9,6 +9,7 @@ from typing import Any
 from stepgraph.analysis import _check_branches as branches
 from stepgraph.analysis import _check_flow as flow
 from stepgraph.analysis import _check_state as state
+from stepgraph.analysis._check_waits import unsaved_wait
 from stepgraph.analysis._findings import Finding
 from stepgraph.analysis._outline import Outline, Outlines
 from stepgraph.analysis._timing import Timing
@@ -33,16 +34,17 @@ def check(
         check_structure(graph)
     elif not isinstance(graph, Pregel):
         raise TypeError(f"check takes a graph, not a {type(graph).__name__}.{mixed_engines(graph)}")
-    return list(_findings(Outlines().of(graph), "", set(), advice))
+    is_saved = isinstance(graph, StateGraph) or graph.checkpointer not in (None, False)
+    return list(_findings(Outlines().of(graph), "", set(), advice, is_saved))
 
 
 def _findings(
-    outline: Outline | None, prefix: str, done: set[Outline], advice: bool
+    outline: Outline | None, prefix: str, done: set[Outline], advice: bool, is_saved: bool
 ) -> Iterator[Finding]:
     if outline is None or outline in done:
         return
     done.add(outline)
-    timing = Timing(outline)
+    timing, unsaved = Timing(outline), () if is_saved else outline.nodes.values()
     for finding in (
         *flow.misspelt_nodes(outline),
         *flow.unreachable_nodes(outline),
@@ -55,6 +57,7 @@ def _findings(
         *state.duplicating_subgraphs(outline),
         *branches.reads_of_siblings(outline),
         *(branches.advice(outline) if advice else ()),
+        *(unsaved_wait(node.name, node.wait) for node in unsaved if node.wait),
     ):
         within = prefix and f"In subgraph {prefix[:-1]!r}: "
         nodes = tuple(prefix + name for name in finding.nodes)
@@ -62,5 +65,5 @@ def _findings(
     for node in outline.nodes.values():
         for graph in node.subgraphs:
             yield from _findings(
-                outline.outlines.of(graph), prefix + node.name + NS_END, done, advice
+                outline.outlines.of(graph), prefix + node.name + NS_END, done, advice, is_saved
             )

@@ -20,6 +20,7 @@ Kind = Literal[
     "subgraph-duplicates",
     "reads-sibling-write",
     "could-run-ahead",
+    "wait-without-saver",
 ]
 
 

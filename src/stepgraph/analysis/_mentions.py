@@ -31,11 +31,13 @@ class Mentions:
 
     Attributes:
         names: Every global name and attribute name.
+        functions: The program's own functions among them.
         is_complete: False if the search gave up, so that anything may be used.
     """
 
     names: set[str] = field(default_factory=set)
     graphs: list[Any] = field(default_factory=list)
+    functions: list[FunctionType] = field(default_factory=list)
     is_complete: bool = True
 
     def may_use(self, *names: str) -> bool:
@@ -67,6 +69,7 @@ def mentions_of(root: Any) -> Mentions:
         if kind is FunctionType:
             names = _names_in(thing.__code__)
             found.names |= names
+            found.functions.append(thing)
         elif kind is MethodType and type(thing.__func__) is FunctionType:
             names = frozenset() if _is_skipped(thing) else _names_in(thing.__func__.__code__)
         queue += [(each, names) for each in _referenced_by(thing, names)]

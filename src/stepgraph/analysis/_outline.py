@@ -10,6 +10,7 @@ from typing import Any, Final
 from langchain_core.runnables import RunnableLambda
 
 from stepgraph._runnable import RunnableCallable
+from stepgraph.analysis._check_waits import waits_in
 from stepgraph.analysis._mentions import Mentions, mentions_of
 from stepgraph.analysis._results import NOTHING, OPEN, Result, ResultReader
 from stepgraph.analysis._source import Sources
@@ -63,6 +64,7 @@ class Node:
         decisions: Its `goto` first, then its routers.
         on_error: The `goto` of its error handler.
         handoffs: Its results that may be commands for the parent graph.
+        wait: Where it first sleeps, or waits for an event or a deadline, if it does.
     """
 
     name: str
@@ -75,6 +77,7 @@ class Node:
     subgraphs: list[Any] = field(default_factory=list)
     may_stop: bool = False
     may_overwrite: bool = False
+    wait: str | None = None
 
     @property
     def place(self) -> str | None:
@@ -183,6 +186,8 @@ class Outline:
 
     def _note(self, node: Node, mentions: Mentions, results: list[Result]) -> None:
         node.may_stop |= mentions.may_use(*_WAYS_TO_STOP, *_WAYS_TO_EXIT)
+        node.wait = node.wait or next(waits_in(mentions, self.outlines.sources), None)
+        node.may_stop |= node.wait is not None
         node.may_overwrite |= mentions.may_use("Overwrite")
         if mentions.may_use("ParentCommand"):
             results.append(OPEN)

@@ -17,7 +17,7 @@ from stepgraph.checkpoint.core.storage import ThreadCatalog
 
 # The tables that have a `thread_id`, in the order in which the server locks them. Those that the
 # database does not have, because an older server made it, are skipped.
-_TABLES: Final = ("server_threads", "server_runs", "server_crons")
+_TABLES: Final = ("server_threads", "server_runs", "server_crons", "server_waits")
 
 
 class ServerCatalog(ThreadCatalog):
@@ -42,6 +42,13 @@ class ServerCatalog(ThreadCatalog):
     def has_unfinished_run(self, thread_id: str) -> bool:
         sql = "SELECT 1 FROM @server_runs WHERE thread_id = ? AND status IN ('pending', 'running')"
         return self._has("server_runs") and bool(self._database.execute(sql, thread_id))
+
+    def wakes(self, thread_id: str) -> bool:
+        # In this order, because a run that pauses a thread gets its row as it ends.
+        sql = "SELECT 1 FROM @server_waits WHERE thread_id = ?"
+        return self.has_unfinished_run(thread_id) or (
+            self._has("server_waits") and bool(self._database.execute(sql, thread_id))
+        )
 
     def deletions(self) -> list[str]:
         tables = filter(self._has, _TABLES) if self._has(_TABLES[0]) else ()

@@ -25,11 +25,12 @@ from langchain_core.runnables import RunnableConfig
 
 from stepgraph.checkpoint.base import BaseCheckpointSaver
 from stepgraph.checkpoint.base.records import CheckpointTuple, checkpoint_config
+from stepgraph.checkpoint.core.journal import NativeJournal
 from stepgraph.checkpoint.core.saver import Saver
 from stepgraph.checkpoint.core.storage import Head
 from stepgraph.checkpoint.core.writer import Queue, Writer, merged_metadata, random_id
 from stepgraph.checkpoint.foreign import Call, SaverCaller
-from stepgraph.checkpoint.journal import ThreadStatus
+from stepgraph.checkpoint.journal import Awaited, ThreadStatus
 from stepgraph.constants import CONF, INTERRUPT
 from stepgraph.errors import ThreadConflictError
 
@@ -174,13 +175,17 @@ class ExternalCaller(SaverCaller):
         # Unguarded, because the project's saver may be a built-in one on this same database, whose
         # puts move the head too. `_amake` looks for conflicts instead.
         self._writer = Writer(saver.builtin._storage, thread_id, False, saver.builtin._fence)
-        self._status: ThreadStatus | None = None
+        self._heads = NativeJournal(self._writer, saver.builtin._codec(), "", None)
+        self._status: tuple[ThreadStatus, Awaited | None] | None = None
 
-    def claim(self) -> None:
-        self._writer.queue.moves = True
+    def claim(self, delivered: Mapping[str, str] | None) -> None:
+        self._heads.claim(delivered)
 
-    def set_status(self, status: ThreadStatus) -> None:
-        self._status = status
+    def set_status(self, status: ThreadStatus, awaited: Awaited | None) -> None:
+        self._status = status, awaited
+
+    def inbox(self) -> NativeJournal:
+        return self._heads
 
     def flush(self) -> None:
         self.saver.wait_for(self.aflush())
@@ -202,7 +207,10 @@ class ExternalCaller(SaverCaller):
                 queue.checkpoint_id, queue.moves = checkpoint["id"], True
                 metadata |= own_metadata
         queue.metadata = metadata
-        queue.status = status or (head.status if head else "running")  # type: ignore[assignment]
+        if status or head is None:
+            self._heads.set_status(*status or ("running", None))
+        else:
+            queue.status, queue.awaited = head.status, head.awaited  # type: ignore[assignment]
         await writer.aflush()
 
 

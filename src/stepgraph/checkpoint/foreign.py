@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cached_property
@@ -20,7 +20,7 @@ from stepgraph.checkpoint.base.records import (
     CheckpointTuple,
     copy_checkpoint,
 )
-from stepgraph.checkpoint.journal import Commit, Journal, TaskRecord, ThreadStatus
+from stepgraph.checkpoint.journal import Awaited, Commit, Event, Journal, TaskRecord, ThreadStatus
 from stepgraph.constants import CONF, CONFIG_KEY_TASK
 
 
@@ -78,11 +78,15 @@ class SaverCaller:
         """Return the context to make a write in, or with `None` a read."""
         return nullcontext()
 
-    def claim(self) -> None:
+    def claim(self, delivered: Mapping[str, str] | None) -> None:
         """Do nothing: such a saver has no head."""
 
-    def set_status(self, status: ThreadStatus) -> None:
+    def set_status(self, status: ThreadStatus, awaited: Awaited | None) -> None:
         """Do nothing: such a saver has nowhere to keep it."""
+
+    def inbox(self) -> Journal | None:
+        """Return a journal that can read the thread's events, if the saver keeps any."""
+        return None
 
     @contextmanager
     def _turn(self) -> Iterator[tuple[_Turn | None, list[Call]]]:
@@ -215,11 +219,19 @@ class ForeignJournal(Journal):
         arguments = (config, list(task.writes), task.id, *path)
         self._add(Call("put_writes", self._namespace, arguments, task))
 
-    def claim(self) -> None:
-        self._caller.claim()
+    def events(self, name: str, limit: int) -> list[Event]:
+        inbox = self._caller.inbox()
+        return inbox.events(name, limit) if inbox else []
 
-    def set_status(self, status: ThreadStatus) -> None:
-        self._caller.set_status(status)
+    async def aevents(self, name: str, limit: int) -> list[Event]:
+        inbox = self._caller.inbox()
+        return await inbox.aevents(name, limit) if inbox else []
+
+    def claim(self, delivered: Mapping[str, str] | None = None) -> None:
+        self._caller.claim(delivered)
+
+    def set_status(self, status: ThreadStatus, awaited: Awaited | None = None) -> None:
+        self._caller.set_status(status, awaited)
 
     def flush(self) -> None:
         self._caller.flush()

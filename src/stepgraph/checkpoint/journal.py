@@ -8,8 +8,8 @@ which writes all that the journals of the thread have gathered, in order, in one
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
-from typing import Any, Literal, TypeAlias
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from msgspec import Struct
 
@@ -63,6 +63,30 @@ class TaskRecord(Struct):
     gotos: int = 0
 
 
+class Awaited(Struct, frozen=True):
+    """What would let a stopped thread continue, so that storage can tell when it is due.
+
+    Attributes:
+        graph: The name of the graph that ran it.
+        due: Its earliest deadline, in microseconds since 1970.
+        events: The names of the events that it waits for.
+        outline: The nodes and keys of that graph, if it has no name of its own.
+    """
+
+    graph: str
+    due: int | None
+    events: tuple[str, ...]
+    outline: tuple[str, ...] = ()
+
+
+class Event(NamedTuple):
+    """An event in a thread's inbox. `sent_at` is in microseconds since 1970."""
+
+    id: str
+    sent_at: int
+    payload: Any
+
+
 class Journal(ABC):
     """One run's access to one namespace of a thread. Any thread may add tasks and flush.
 
@@ -114,12 +138,24 @@ class Journal(ABC):
         """Queue a task, or raise `UnsavableValueError` naming node and key and queue nothing."""
 
     @abstractmethod
-    def claim(self) -> None:
-        """Make the next flush move the head, so that every other run that has loaded loses."""
+    def claim(self, delivered: Mapping[str, str] | None = None) -> None:
+        """Make the next flush move the head, so that every other run that has loaded loses.
+
+        Args:
+            delivered: Events that leave the inbox in that flush: the taking run's id by event id.
+        """
 
     @abstractmethod
-    def set_status(self, status: ThreadStatus) -> None:
-        """Store the thread's status with the next flush."""
+    def set_status(self, status: ThreadStatus, awaited: Awaited | None = None) -> None:
+        """Store the thread's status, and what it now awaits, with the next flush."""
+
+    @abstractmethod
+    def events(self, name: str, limit: int) -> list[Event]:
+        """Read the oldest events of one name that no flushed claim has delivered."""
+
+    @abstractmethod
+    async def aevents(self, name: str, limit: int) -> list[Event]:
+        """`events` without blocking the event loop."""
 
     @abstractmethod
     def flush(self) -> None:

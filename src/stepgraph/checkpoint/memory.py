@@ -15,15 +15,18 @@ from weakref import WeakValueDictionary
 from stepgraph.checkpoint.core.saver import Saver
 from stepgraph.checkpoint.core.storage import (
     CHECKPOINT_SLOT,
+    Added,
     Batch,
     Fence,
     Head,
     Position,
     RowKey,
     Storage,
+    StoredEvent,
 )
 from stepgraph.checkpoint.frozen import ImmutableMessages
 from stepgraph.checkpoint.memory_views import View, blobs_view, storage_view, writes_view
+from stepgraph.checkpoint.memory_waits import DueIndex, Inbox
 from stepgraph.checkpoint.persistent_dict import PersistentDict
 from stepgraph.checkpoint.serde.base import SerializerProtocol
 from stepgraph.errors import StorageError
@@ -37,9 +40,12 @@ class _Thread:
     Users pickle savers and `PersistentDict`s, so later versions must keep this name and its slots.
     """
 
-    __slots__ = ("__weakref__", "checkpoint_ids", "head", "rows", "run_ids", "segments", "slots")
+    __slots__ = (
+        "__weakref__", "checkpoint_ids", "head", "inbox", "rows", "run_ids", "segments", "slots"
+    )  # fmt: skip
 
     head: Head
+    inbox: Inbox  # Set by the first event.
 
     def __init__(self) -> None:
         self.rows: dict[RowKey, bytes] = {}
@@ -47,6 +53,9 @@ class _Thread:
         self.slots: dict[str, list[RowKey]] = {}
         self.segments: dict[int, bytes] = {}
         self.run_ids: set[str] = set()
+
+    def events(self) -> Collection[StoredEvent]:
+        return self.inbox.undelivered.values() if hasattr(self, "inbox") else ()
 
 
 _NOTHING = _Thread()
@@ -60,6 +69,8 @@ class _MemoryStorage(Storage):
         # A caller learns a key only from a head, so a thread is entered when its head is read.
         self._threads = WeakValueDictionary[int, _Thread]()
         self._lock = Lock()
+        self._due = DueIndex()
+        self._known_count = 0  # If `by_id` has another length, its owner has changed it.
 
     def __getstate__(self) -> tuple[Any, ...]:
         return (dict(self.by_id),)
@@ -98,12 +109,21 @@ class _MemoryStorage(Storage):
             if thread is None or thread.head.key != new.key:
                 if now != old:
                     return False
-                thread = self._threads[new.key] = _Thread()
+                former, thread = thread, _Thread()
+                self._threads[new.key] = thread
+                self._known_count += former is None
+                if former is not None and hasattr(former, "inbox"):
+                    thread.inbox = former.inbox
             try:
                 self._store(thread_id, thread, new, batch)
             except BaseException:  # Such as Ctrl-C, which must not leave half of a step.
                 self._store(thread_id, thread, new, batch)
                 raise
+            finally:
+                if batch.concerns_waits(old, new):
+                    for event_id in batch.delivered:
+                        thread.inbox.undelivered.pop(event_id, None)
+                    self._due.update(thread_id, new, thread.events())
             return True
 
     def _store(self, thread_id: str, thread: _Thread, new: Head, batch: Batch) -> None:
@@ -125,7 +145,8 @@ class _MemoryStorage(Storage):
 
     def delete(self, thread_id: str) -> None:
         with self._lock:
-            self.by_id.pop(thread_id, None)
+            self._known_count -= self.by_id.pop(thread_id, None) is not None
+            self._due.remove(thread_id)
 
     def delete_tasks(self, thread_id: str, namespace: str, checkpoint_id: str) -> None:
         """Delete the rows of the tasks that ran from a checkpoint."""
@@ -184,6 +205,29 @@ class _MemoryStorage(Storage):
     def threads_of_run(self, run_id: str) -> list[str]:
         with self._lock:
             return [name for name, thread in self.by_id.items() if run_id in thread.run_ids]
+
+    def add_event(self, thread_id: str, event: StoredEvent, limit: int) -> Added:
+        with self._lock:
+            thread = self.by_id[thread_id]
+            if not hasattr(thread, "inbox"):
+                thread.inbox = Inbox()
+            added = thread.inbox.add(event, limit)
+            self._due.update(thread_id, thread.head, thread.events())
+            return added
+
+    def events(self, thread_id: str, name: str | None, limit: int) -> list[StoredEvent]:
+        with self._lock:
+            found = self.by_id.get(thread_id, _NOTHING).events()
+            return [each for each in found if name in (None, each.name)][:limit]
+
+    def due_threads(self, now: int) -> list[tuple[str, str]]:
+        with self._lock:
+            if self._known_count != len(self.by_id):
+                self._due, self._known_count = DueIndex(), len(self.by_id)
+                for name, thread in self.by_id.items():
+                    self._due.update(name, self._head_of(thread), thread.events())
+            heads = ((name, self.by_id.get(name)) for name in self._due.until(now))
+            return [(name, each.head.awaited) for name, each in heads if each and each.head.awaited]
 
 
 def _between(slots: list[RowKey], namespace: str, oldest: str, newest: str) -> slice:

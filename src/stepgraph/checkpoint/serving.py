@@ -3,13 +3,31 @@
 from __future__ import annotations
 
 from copy import copy
+from typing import Any
 
+from stepgraph._db.dialect import Query
+from stepgraph.checkpoint.core.events import MAX_UNDELIVERED, is_new, seal_event
 from stepgraph.checkpoint.core.rollback import Savepoint, roll_back, savepoint
 from stepgraph.checkpoint.core.saver import Saver
 from stepgraph.checkpoint.core.sql import SqlStorage, read_head
-from stepgraph.checkpoint.core.storage import Fence, Head
+from stepgraph.checkpoint.core.sql_waits import add_event, return_events
+from stepgraph.checkpoint.core.storage import Fence, Head, StoredEvent
 
-__all__ = ["Fence", "Head", "Savepoint", "ServedThreads", "read_head", "savepoint"]
+__all__ = [
+    "Fence",
+    "Head",
+    "Savepoint",
+    "ServedThreads",
+    "StoredEvent",
+    "read_head",
+    "savepoint",
+    "store_event",
+]
+
+
+def store_event(query: Query, thread_id: str, event: StoredEvent) -> bool:
+    """Add an event to an inbox, within a transaction. A repeat returns false."""
+    return is_new(thread_id, add_event(query, thread_id, event, MAX_UNDELIVERED))
 
 
 class ServedThreads:
@@ -39,7 +57,12 @@ class ServedThreads:
         """Import the threads in LangGraph's tables, which a search would otherwise miss."""
         await self.database.offload(self._storage.import_all)
 
+    def seal_event(self, name: str, payload: Any, event_id: str | None) -> StoredEvent:
+        """Check and encode an event for `store_event`, or raise `ValueError`."""
+        return seal_event(name, payload, event_id, self._saver._codec())
+
     async def roll_back(self, thread_id: str, run_id: str, before: Savepoint | None) -> None:
         """Put a thread back as it was before a run, atomically. Repeating it does no harm."""
         codec = self._saver._codec()
+        await self.database.offload(return_events, self.database.execute, thread_id, run_id)
         await self.database.offload(roll_back, self._storage, codec, thread_id, run_id, before)

@@ -53,12 +53,14 @@ def check(
         raise Failure("--metadata picks threads, so it needs --db.")
     with redirect_stdout(sys.stderr):
         compiled = load_graph(graph)
-        findings, stranded = analysis.check(compiled, advice=True), []
-        mistakes = [finding for finding in findings if not finding.is_advice]
-        if db is not None:
+        if db is None:
+            findings, stranded = analysis.check(compiled, advice=True), []
+        else:
             with open_db(db) as saver:
+                findings = analysis.check(compiled.copy({"checkpointer": saver}), advice=True)
                 wanted = dict(map(metadata_pair, metadata or ()))
                 stranded = analysis.check_threads(compiled, saver, metadata=wanted)
+    mistakes = [finding for finding in findings if not finding.is_advice]
     if json:
         for each in (*findings, *stranded):
             print_json(asdict(each))  # type: ignore[call-overload]

@@ -18,6 +18,7 @@ from stepgraph.cli import (
     serving,
     switching,
     threads,
+    waits,
 )
 from stepgraph.cli.failures import reported
 from stepgraph.version import __version__
@@ -55,17 +56,12 @@ app.command("exec", context_settings=_PASSES_ARGUMENTS_ON)(running.execute)
 for command in (
     *(switching.switch, switching.scan),
     *(serving.dev, serving.serve, serving.worker, deploying.dockerfile),
-    *(threads.threads, threads.history, threads.state),
+    *(threads.threads, threads.history, threads.state, waits.send_event, waits.resume_due),
     *(analysis.check, analysis.diff, analysis.blame, analysis.record, analysis.replay),
-    *(
-        pictures.draw,
-        maintenance.import_,
-        maintenance.export,
-        maintenance.prune,
-        maintenance.verify,
-    ),
+    pictures.draw,
+    *(maintenance.import_, maintenance.export, maintenance.prune, maintenance.verify),
 ):
-    app.command(command.__name__.removesuffix("_"))(command)
+    app.command(command.__name__.removesuffix("_").replace("_", "-"))(command)
 
 
 def main() -> None:

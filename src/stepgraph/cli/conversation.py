@@ -16,6 +16,7 @@ from stepgraph.cli.transcript import JsonLines, Text
 from stepgraph.constants import CONF, CONFIG_KEY_INSTRUMENTS, CONFIG_KEY_STRICT_RESUME
 from stepgraph.drivers.blocking import BlockingDriver, complete
 from stepgraph.engine.budget import TokenBudget
+from stepgraph.engine.waits import takes_answer
 from stepgraph.errors import is_invalid_resume
 from stepgraph.observers.usage import Meter, summary
 from stepgraph.pregel import Pregel
@@ -63,6 +64,7 @@ class Conversation:
         """Return the input that answers an open question, by its id so that no other gets it."""
         pending = self.graph.get_state(self._config_at(checkpoint_id)).interrupts
         named = [each for each in pending if each.id.startswith(question_id or "")]
+        named = [*filter(takes_answer, named)] or named
         if len(named) == 1:
             return Command(resume={named[0].id: questions.answer_to(named[0], text)})
         # A question whose node has been renamed is not pending, and the user should know why.
@@ -75,7 +77,8 @@ class Conversation:
     def conclude(self) -> bool:
         """Print the thread's final state, and tell whether it has finished."""
         state = self.graph.get_state(self.config)
-        commands = self._commands(state.interrupts) or ([self.command] if state.next else [])
+        asked = [*filter(takes_answer, state.interrupts)]
+        commands = self._commands(asked) or ([self.command] if state.next else [])
         self.view.end(state, commands, summary(self.meter.by_model))
         return not commands
 
@@ -103,8 +106,10 @@ class Conversation:
         while isinstance(self.view, Text) and _is_at_terminal():
             state = self.graph.get_state(self.config)
             try:
-                if state.interrupts:
-                    input = Command(resume={q.id: _ask(self.view, q) for q in state.interrupts})
+                if asked := [*filter(takes_answer, state.interrupts)]:
+                    input = Command(resume={q.id: _ask(self.view, q) for q in asked})
+                elif state.interrupts:
+                    return  # Only a time or an event can end these.
                 elif state.next and questions.confirm(f"Go on to {', '.join(state.next)}?"):
                     input = None
                 else:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import signal
+from collections.abc import Sequence
+from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from stepgraph._questions import Question, describe_question
@@ -16,6 +18,8 @@ if TYPE_CHECKING:
 
 def show(interrupt: Interrupt) -> None:
     """Print a question with its choices, or the form of its answer."""
+    from stepgraph.types import Wait  # Here, so that the command line starts quickly.
+
     question = describe_question(interrupt.value, interrupt.response_schema)
     details = question.details
     heading = "Your answer" if isinstance(details, dict | None) else whole(details)
@@ -32,6 +36,22 @@ def show(interrupt: Interrupt) -> None:
     if fields := _fields(question):
         form = ", ".join(f'"{name}": {_kind(schema)}' for name, schema in fields.items())
         say(("  answer: ", "dim"), f"{{{form}}}")
+    if isinstance(interrupt, Wait) and interrupt.outcome and interrupt.ended_at:
+        say((f"  {interrupt.outcome.replace('_', ' ')}: ", "dim"), local_time(interrupt.ended_at))
+    elif isinstance(interrupt, Wait) and interrupt.due:
+        say(("  until: ", "dim"), local_time(interrupt.due))
+
+
+def local_time(moment: datetime) -> str:
+    """Spell a time in the terminal's zone."""
+    return f"{moment.astimezone():%Y-%m-%d %H:%M:%S}"
+
+
+def waiting_for(due: datetime | None, events: Sequence[str]) -> str:
+    """Say what a thread waits for and until when, or nothing."""
+    what = f" for {', '.join(map(brief, events))}" if events else ""
+    until = f" until {local_time(due)}" if due else ""
+    return f"waits{what}{until}" if what or until else ""
 
 
 def answer_to(interrupt: Interrupt, text: str, *, by_number: bool = False) -> Any:

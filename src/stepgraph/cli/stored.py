@@ -33,7 +33,11 @@ def snapshot(saver: Saver, thread_id: str, checkpoint_id: str | None) -> StateSn
     tasks = []
     for task in saver.get_tasks(saved.config):
         if task.node and (outcome := outcomes.get(task.id)) is not None:
-            asked = tuple(outcome.interrupts) if checkpoint_id else answers.pending(outcome)
+            asked = (
+                answers.as_history(task.id, outcome.interrupts)
+                if checkpoint_id
+                else answers.pending(outcome)
+            )
             error = None if outcome.writes else outcome.error
             tasks.append(PregelTask(task.id, task.node, (task.path,), error, asked))
     return StateSnapshot(

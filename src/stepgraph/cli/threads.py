@@ -92,13 +92,11 @@ def _print_threads(page: list[ThreadInfo]) -> None:
     for name, thread in zip(ids, page, strict=True):
         pairs = " ".join(f"{key}={brief(value, 40)}" for key, value in thread.metadata.items())
         status = (f"  {thread.status:8}  ", _COLOURS[thread.status])
-        when = _local(thread.updated_at)
+        when = questions.local_time(thread.updated_at)
         say(set_cell_size(name, width), status, when, pairs and f"  {brief(pairs)}")
+        if waiting := questions.waiting_for(thread.due, thread.awaited_events):
+            say((f"{'':{width}}  {waiting}", "yellow"))
     return None
-
-
-def _local(moment: datetime) -> str:
-    return f"{moment.astimezone():%Y-%m-%d %H:%M:%S}"
 
 
 def history(
@@ -142,7 +140,7 @@ def _print_tree(
         source = "migration" if UPGRADED_FROM in header.metadata else source
         notes = [source, header.id == head_id and "head"]
         note = ", ".join(each for each in notes if each)
-        when = _local(datetime.fromisoformat(header.created_at))
+        when = questions.local_time(datetime.fromisoformat(header.created_at))
         say(
             (f"{lines}● ", "blue"),
             f"{header.id[-8:]}  step {header.metadata.get('step', '?'):<3}",

@@ -11,6 +11,7 @@ from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, Tool
 from stepgraph.cli import questions
 from stepgraph.cli.output import brief, print_json, say, whole
 from stepgraph.constants import INTERRUPT
+from stepgraph.engine.waits import takes_answer
 from stepgraph.types import Interrupt, StateSnapshot
 
 _WIDTH = 200
@@ -93,7 +94,9 @@ class Text:
             return
         for question in state.interrupts:
             self.question(question)
-        where = "for an answer" if state.interrupts else f"before {', '.join(state.next)}"
+        where = f"before {', '.join(state.next)}"
+        if state.interrupts:
+            where = "for an answer" if any(map(takes_answer, state.interrupts)) else "to wait"
         say(("paused", "bold yellow"), f" {where}. To go on:")
         for command in commands:
             say(f"  {command}")

@@ -13,6 +13,8 @@ Invariants:
 4. If the run fails or is cancelled, the questions of its unspent answers are pending again.
    `invoke(None)` retries with those answers, and any new answer discards them.
 5. Answers last for one root step, since interrupt ids derive from the step's tasks.
+
+A deadline or an event is an answer too. See `waits`.
 """
 
 from __future__ import annotations
@@ -22,11 +24,12 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from stepgraph.channels.base import MISSING
+from stepgraph.checkpoint.journal import Event
 from stepgraph.constants import CLAIM_TASK_ID, CONF, CONFIG_KEY_STRICT_RESUME
 from stepgraph.engine.outcomes import Outcome
 from stepgraph.engine.settings import Settings
 from stepgraph.errors import UnknownInterruptError
-from stepgraph.types import Interrupt
+from stepgraph.types import Interrupt, Wait
 
 _INTERRUPT_ID = re.compile("[0-9a-f]{32}")
 
@@ -40,6 +43,8 @@ class Answers:
         is_open: Whether the run that made the claim has not reported back: it is live, or dead.
         was_stopped: Whether that run failed or was cancelled before its first step ended.
         traceparent: That run's span, if it was traced.
+        ended: The waits that have ended, each with the id of the root task that it is under.
+        delivered: The events that this run took from the inbox since it last stored the claim.
     """
 
     def __init__(self, outcomes: Mapping[str, Outcome]) -> None:
@@ -49,6 +54,10 @@ class Answers:
         self.is_open: bool = claim.get("open", False)
         self.was_stopped: bool = claim.get("stopped", False)
         self.traceparent: str | None = claim.get("traceparent")
+        self.ended: dict[str, tuple[str, Wait]] = {
+            wait.id: (task_id, wait) for task_id, wait in claim.get("ended", ())
+        }
+        self.delivered: list[str] = []
         # An answer given without an id, and the question that was pending, if one was. An edit
         # changes a question's id, so in this run alone such an answer may go to its successor.
         self._loose: dict[str | None, Any] = {}
@@ -67,6 +76,7 @@ class Answers:
             "answers": dict(self.by_id),
             "spent": sorted(self.spent),
             **({"traceparent": self.traceparent} if self.traceparent else {}),
+            **({"ended": list(map(list, self.ended.values()))} if self.ended else {}),
         }
 
     def pending(self, outcome: Outcome | None) -> tuple[Interrupt, ...]:
@@ -75,12 +85,28 @@ class Answers:
             return ()
         has_failed = (outcome.error is not None or self.was_stopped) and not self.is_open
         closed = self.spent if has_failed else self.by_id
-        return tuple(each for each in outcome.interrupts if each.id not in closed)
+        final = {key for key, (_, wait) in self.ended.items() if wait.outcome != "answered"}
+        return tuple(q for q in outcome.interrupts if q.id not in closed and q.id not in final)
+
+    def as_history(self, task_id: str, asked: Sequence[Interrupt]) -> tuple[Interrupt, ...]:
+        """Return a task's waits that ended, saying how and when, and then its other questions."""
+        ended = (wait for owner, wait in self.ended.values() if owner == task_id)
+        return (*ended, *(each for each in asked if each.id not in self.ended))
+
+    def discard(self, question_ids: Collection[str]) -> None:
+        """Forget the answers to some questions."""
+        for question_id in question_ids:
+            self.by_id.pop(question_id, None)
+            self.ended.pop(question_id, None)
+
+    def deliver(self, task_id: str, wait: Wait, event: Event) -> None:
+        """End a wait with an event, which leaves the inbox when the claim is next stored."""
+        self.by_id[wait.id], self.ended[wait.id] = event.payload, (task_id, wait)
+        self.delivered.append(event.id)
 
     def accept(self, settings: Settings, resume: Any, pending: Sequence[str]) -> bool:
         """Take the answers in a `Command`; tell whether it had any that are not stale."""
-        for question_id in pending:  # the thread shows it as open, so no earlier answer stands
-            self.by_id.pop(question_id, None)
+        self.discard(pending)  # the thread shows them as open, so no earlier answer stands
         if is_id_map(resume):
             stale = [key for key in resume if key not in pending]
             if stale or not resume:
@@ -100,15 +126,18 @@ class Answers:
         self.by_id.update(dict.fromkeys(pending, resume))
         return True
 
-    def find(self, question_id: str, may_inherit: Callable[[str], bool]) -> Any:
+    def find(self, question_id: str, may_inherit: Callable[[str], bool] | None) -> Any:
         """Return the answer to a question that a task is asking, or `MISSING`.
 
         Args:
             may_inherit: Tells whether the task may have the answer meant for another question.
+                With `None`, it takes only an answer to this very question.
         """
         if question_id in self.by_id:
             self._loose.pop(question_id, None)
             return self.by_id[question_id]
+        if may_inherit is None:
+            return MISSING
         for meant_for in list(self._loose):
             if meant_for is None or may_inherit(meant_for):
                 answer = self._loose.pop(meant_for, MISSING)  # of racing tasks, one gets it
@@ -119,13 +148,12 @@ class Answers:
 
     def reopen(self, question_ids: Collection[str]) -> None:
         """Forget how a past checkpoint's questions were answered, so that they can be again."""
-        self.by_id = {key: value for key, value in self.by_id.items() if key not in question_ids}
+        self.discard(question_ids)
         self.spent, self.is_open = set(), False
 
     def withdraw(self, question_id: str) -> None:
         """Forget an invalid answer, so that the question is pending again."""
-        self.by_id.pop(question_id, None)
-        self.by_id.pop(self._given_to.get(question_id) or question_id, None)
+        self.discard((question_id, self._given_to.get(question_id) or question_id))
 
 
 def is_id_map(resume: Any) -> bool:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import copy_context
 from typing import Any, TypeVar
+from uuid import NAMESPACE_OID, uuid5
 
 from langchain_core.messages import BaseMessage
 from langchain_core.runnables.config import (
@@ -17,7 +18,7 @@ from langchain_core.runnables.config import (
 from msgspec import Struct
 
 from stepgraph._namespace import numbered
-from stepgraph._task import LazyConfig, Part
+from stepgraph._task import LazyConfig, Once, Part
 from stepgraph.constants import (
     CONF,
     CONFIG_KEY_CHECKPOINTER,
@@ -29,6 +30,7 @@ from stepgraph.constants import (
     PUSH,
     RETURN,
 )
+from stepgraph.engine.once import Guard
 from stepgraph.engine.plan import Keys, Write
 from stepgraph.engine.questions import ask
 from stepgraph.engine.run import Run
@@ -157,6 +159,21 @@ class NodeContext(Struct, eq=False):
     def ask(self, value: Any, response_schema: Any) -> Any:
         """Return the answer to the task's next question, or raise `GraphInterrupt`."""
         return ask(self.run, self.attempt, value, response_schema)
+
+    def wait(self, wait: Any, response_schema: Any, default: Any) -> Any:
+        """Like `ask`, for a `Wait`. If it times out, return `default`."""
+        return ask(self.run, self.attempt, wait.value, response_schema, wait, default)
+
+    def once(self, key: str, subject: Mapping[str, Any]) -> Once:
+        """Return the guard of one piece of at-most-once work."""
+        return Guard(self.run, self.attempt, key, subject)
+
+    def idempotency_key(self, call_id: str | None) -> str:
+        """Return a UUID that names this task, or one tool call of it, in this branch of history."""
+        task, root = self.attempt.task, self.run.outermost
+        # Below a paused task, a fork keeps the ids. The root's checkpoint tells the two apart.
+        place = (root.settings.thread_id, root.position.checkpoint_id, task.checkpoint_id, task.id)
+        return str(uuid5(NAMESPACE_OID, ascii([*map(str, place), call_id])))
 
     def parts(self, keys: Sequence[str]) -> Sequence[Part]:
         """Split the work into one part per key, such as one per tool call."""

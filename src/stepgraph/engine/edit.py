@@ -9,11 +9,13 @@ from uuid import NAMESPACE_OID, uuid5
 from langchain_core.runnables import RunnableConfig
 
 from stepgraph._namespace import Namespace
+from stepgraph.checkpoint.base import CheckpointTuple
 from stepgraph.checkpoint.base.records import checkpoint_config, get_checkpoint_id
-from stepgraph.constants import CALLER, END, INPUT, TASKS
+from stepgraph.constants import CALLER, END, INPUT, RESUME, TASKS
 from stepgraph.engine.execute import follow_routers
 from stepgraph.engine.forks import carry
-from stepgraph.engine.outcomes import Outcome
+from stepgraph.engine.once import start_records
+from stepgraph.engine.outcomes import Outcome, read_outcomes
 from stepgraph.engine.parallel import reuse_finished
 from stepgraph.engine.plan import PregelNode, Write
 from stepgraph.engine.recorder import Recorder
@@ -23,13 +25,19 @@ from stepgraph.engine.start import input_writes
 from stepgraph.engine.task import Attempt, Task, due_tasks, new_task
 from stepgraph.engine.upgrade import restore
 from stepgraph.errors import CheckpointNotFoundError, InvalidUpdateError, suggest
-from stepgraph.types import Command, StateUpdate
+from stepgraph.types import Command, StateUpdate, Wait
 
 COPY = "__copy__"
 
 
-async def edit(run: Run, supersteps: Sequence[Sequence[StateUpdate]]) -> RunnableConfig:
-    """Make one checkpoint for each list of updates, all or none, and return the last's config."""
+async def edit(
+    run: Run, supersteps: Sequence[Sequence[StateUpdate]], root: CheckpointTuple | None
+) -> RunnableConfig:
+    """Make one checkpoint for each list of updates, all or none, and return the last's config.
+
+    Args:
+        root: For an edit of a subgraph, the thread's latest root checkpoint.
+    """
     recorder = run.recorder
     assert recorder is not None
     named = get_checkpoint_id(run.settings.config)
@@ -41,7 +49,9 @@ async def edit(run: Run, supersteps: Sequence[Sequence[StateUpdate]]) -> Runnabl
     recorder.parents = saved.metadata.get("parents", {}) if saved else {}
     restore(run, saved)
     is_head = bool(run.settings.ns) or named in (None, recorder.journal.head_id)
+    starts_above = start_records(read_outcomes(root and root.pending_writes))
     for updates in supersteps:
+        run.position.outcomes.update(starts_above)
         await _superstep(run, recorder, [StateUpdate(*update) for update in updates], is_head)
         is_head = True
         if not recorder.journal.captures:
@@ -125,6 +135,10 @@ async def _as_nodes(
         task._id = given_id or (stands_for[0].id if stands_for else None)
 
     kept = await _in_subgraphs(run, recorder, pending) if is_inferred and is_head else []
+    starts = start_records(run.position.outcomes) if is_head else {}
+    if is_head:  # An edit must neither move a deadline nor hide that some work has started.
+        others = (each for each in pending if each.id not in {task._id for task in tasks})
+        kept += [each for each in others if not each.has_finished and (starts or _waits(each))]
     pauses = {task.path: task.outcome or Outcome() for task in kept}
     for position, task in enumerate(tasks):
         # What a task really did stays on record, whatever is written in its name later.
@@ -138,6 +152,13 @@ async def _as_nodes(
     run.position.step = max(run.position.step, 0)
     kept = [task for task in kept if task.index is None or _is_sent_again(run, task)]
     carry(run, "update", kept, {task.path: pauses[task.path] for task in kept})
+    for record_id, record in starts.items() if kept and not run.settings.ns else ():
+        run.position.outcomes[record_id] = record
+        recorder.add_writes(record_id, [(RESUME, record.resume)])
+
+
+def _waits(task: Task) -> bool:
+    return bool(task.outcome and any(isinstance(each, Wait) for each in task.outcome.interrupts))
 
 
 def _node(run: Run, name: str | None) -> PregelNode:

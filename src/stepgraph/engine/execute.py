@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import random
 import time
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from dataclasses import replace
 from functools import partial
 from threading import Lock
 from typing import Any
 
-from stepgraph._runnable import as_action
+from stepgraph._runnable import RunnableCallable, as_action
 from stepgraph.constants import END, NO_WRITES, PUSH, RETURN
 from stepgraph.engine.caching import (
     CacheEntry,
@@ -23,12 +23,14 @@ from stepgraph.engine.commands import MIXED_ENGINES, is_langgraph, routes
 from stepgraph.engine.context import NodeContext, enter
 from stepgraph.engine.copies import copied
 from stepgraph.engine.instruments import wrapped
+from stepgraph.engine.once import Guard
 from stepgraph.engine.plan import PregelNode, Router
 from stepgraph.engine.recorder import path_text
 from stepgraph.engine.retried import has_new_input
 from stepgraph.engine.run import Run
 from stepgraph.engine.stored import is_jump
 from stepgraph.engine.task import Attempt, Task, task_below
+from stepgraph.engine.waits import deliver_early_events
 from stepgraph.errors import (
     GraphBubbleUp,
     GraphInterrupt,
@@ -68,9 +70,24 @@ async def perform(run: Run, task: Task) -> None:
             finally:
                 task.answers = attempt.answers
             task.writes, task.previews, task.gotos = attempt.writes, attempt.previews, attempt.gotos
+    except GraphInterrupt as pause:
+        task.error = pause
+        await _take_early_events(run, task)
     except BaseException as error:
         task.error = _explained(run, task, error)
     task.duration = _now() - started
+
+
+async def _take_early_events(run: Run, task: Task) -> None:
+    """Run a paused task again for as long as the events that it waits for have come already."""
+    while task.interrupts:
+        try:
+            if not await deliver_early_events(run, task):
+                return
+            task.error, task.is_resumed = None, True
+            await _with_policies(run, task)
+        except BaseException as error:
+            task.error = _explained(run, task, error)
 
 
 def _explained(run: Run, task: Task, error: BaseException) -> BaseException:
@@ -94,7 +111,10 @@ async def _attempt(run: Run, attempt: Attempt, entry: CacheEntry | None) -> Any:
             observer.task_called(task)
         enter(run, attempt)
         try:
-            result = await run.driver.call(action, result, attempt)
+            if node.at_most_once:
+                result = await _call_once(run, attempt, action)
+            else:
+                result = await run.driver.call(action, result, attempt)
             if type(result) is not dict and action._defers_to(result):
                 result = await run.driver.call(as_action(result), task.input, attempt)
         except ParentCommand as bubble:
@@ -119,6 +139,12 @@ async def _attempt(run: Run, attempt: Attempt, entry: CacheEntry | None) -> Any:
     # These refer back to the attempt, which would then need the garbage collector to be freed.
     attempt.context = attempt.ambient = attempt.config = attempt.runtime = None
     return result
+
+
+def _call_once(run: Run, attempt: Attempt, action: RunnableCallable) -> Awaitable[Any]:
+    guard = Guard(run, attempt, "", {"name": attempt.task.node.name})
+    work = partial(run.driver.call, action, attempt.task.input, attempt)
+    return guard.arun(work, lambda given: given)
 
 
 async def follow_routers(run: Run, attempt: Attempt) -> None:

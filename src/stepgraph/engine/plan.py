@@ -72,6 +72,7 @@ class PregelNode:
     error_handler_node: str | None = None
     is_error_handler: bool = False
     former_names: Sequence[str] = ()
+    at_most_once: bool = False
     action: RunnableCallable | None = field(init=False)
     _subgraphs: Sequence[Any] | None = field(init=False, default=None)
 

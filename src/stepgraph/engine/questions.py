@@ -2,58 +2,122 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 from pydantic import TypeAdapter, ValidationError
 
+from stepgraph._json_schema import first_misfit
 from stepgraph.channels.base import MISSING
 from stepgraph.engine.run import Run
 from stepgraph.engine.task import Attempt, Task
-from stepgraph.errors import GraphInterrupt, mark_invalid_resume
+from stepgraph.errors import GraphInterrupt, WaitTimeoutError, mark_invalid_resume
 from stepgraph.types.values import Interrupt, interrupt_id
+from stepgraph.types.waits import NO_DEFAULT, Wait
 
 
-def ask(run: Run, attempt: Attempt, value: Any, response_schema: Any) -> Any:
+def ask(
+    run: Run,
+    attempt: Attempt,
+    value: Any,
+    response_schema: Any,
+    wait: Wait | None = None,
+    default: Any = NO_DEFAULT,
+) -> Any:
     """Return the answer to the attempt's next question, or raise `GraphInterrupt`.
 
     A resumed node starts again from its top. Its earlier questions get the answers that were
     stored with its pause, in order, and the newest gets its answer from the claim.
+
+    Args:
+        wait: What else can end the question, and `default` what a timeout returns.
     """
-    task, answers, place = attempt.task, run.root.answers, attempt.count("question")
+    task, place = attempt.task, attempt.count("question")
     question_id, outcome = interrupt_id(task.ns, place), task.outcome
     is_type = response_schema is not None and not isinstance(response_schema, dict)
     adapter = TypeAdapter(response_schema) if is_type else None
+    if default is not NO_DEFAULT and response_schema is not None:
+        default = _checked_default(adapter or response_schema, default)
 
     earlier = () if outcome is None else outcome.resume
-    answer = earlier[place] if place < len(earlier) else find_answer(run, attempt, question_id)
+    if place < len(earlier):
+        answer = earlier[place]
+    else:
+        answer = find_answer(run, attempt, question_id, wait is None or wait.kind == "question")
     if answer is MISSING:
         schema = response_schema if adapter is None else adapter.json_schema()
-        question: Interrupt = Interrupt(value, question_id, response_schema=schema)
-        attempt.open_questions += (question,)
-        if run.settings.saver is None:
-            run.settings.warn(
-                f"no checkpointer {task.node.name}",
-                f"Node {task.node.name!r} called interrupt(), but the graph has no checkpointer, "
-                "so the run cannot be resumed. Compile it with checkpointer=InMemorySaver().",
-                task.node,
-            )
-        raise GraphInterrupt((question,))
+        if wait is None:
+            pause_on(run, attempt, Interrupt(value, question_id, response_schema=schema))
+        due = _stored_wait(run, task, question_id, wait).due
+        pause_on(run, attempt, replace(wait, id=question_id, response_schema=schema, due=due))
 
-    try:
-        checked = answer if adapter is None else adapter.validate_python(answer)
-    except ValidationError as error:
-        mark_invalid_resume(error)
-        if answers is not None:
-            answers.withdraw(question_id)
-        raise
+    has_timed_out = isinstance(answer, Wait)
+    checked = default if has_timed_out else checked_answer(run, question_id, adapter, answer)
     note_answer(run, attempt, question_id, answer)
+    if checked is NO_DEFAULT:
+        what = f"the event {answer.event!r}" if answer.event else f"an answer to {value!r:.200}"
+        raise WaitTimeoutError(
+            f"The wait for {what} timed out at {answer.due.isoformat()}. Catch WaitTimeoutError, "
+            "or give the wait a default."
+        )
     return checked
 
 
-def find_answer(run: Run, attempt: Attempt, question_id: str) -> Any:
+def pause_on(run: Run, attempt: Attempt, question: Interrupt) -> NoReturn:
+    """Raise the `GraphInterrupt` that asks a question."""
+    node = attempt.task.node
+    attempt.open_questions += (question,)
+    if run.settings.saver is None:
+        did = "began to wait" if isinstance(question, Wait) else "called interrupt()"
+        run.settings.warn(
+            f"no checkpointer {node.name}",
+            f"Node {node.name!r} {did}, but the graph has no checkpointer, "
+            "so the run cannot be resumed. Compile it with checkpointer=InMemorySaver().",
+            node,
+        )
+    raise GraphInterrupt((question,))
+
+
+def checked_answer(
+    run: Run, question_id: str, adapter: TypeAdapter[Any] | None, answer: Any
+) -> Any:
+    """Return an answer as its schema reads it. One that does not fit is withdrawn, and raises."""
+    try:
+        return answer if adapter is None else adapter.validate_python(answer)
+    except ValidationError as error:
+        mark_invalid_resume(error)
+        if run.root.answers is not None:
+            run.root.answers.withdraw(question_id)
+        raise
+
+
+def _checked_default(schema: TypeAdapter[Any] | dict[str, Any], default: Any) -> Any:
+    """Test a default when the question is asked, so that the deadline cannot fail on it later."""
+    try:
+        if not isinstance(schema, dict):
+            return schema.validate_python(default)
+        if (reason := first_misfit(default, schema)) is None:
+            return default
+    except ValidationError as error:
+        reason = error.errors()[0]["msg"]
+    raise ValueError(f"The default {default!r:.200} does not fit the response_schema: {reason}")
+
+
+def _stored_wait(run: Run, task: Task, question_id: str, fresh: Wait) -> Wait:
+    """Return the wait as it was first stored, since its due time must not move, or else `fresh`.
+
+    Every task above the asker lists the wait too, which matters in a subgraph that stores nothing.
+    """
+    outcomes = filter(None, (each.outcome for each in run.lineage(task)))
+    stored = (each for outcome in outcomes for each in outcome.interrupts)
+    return next((q for q in stored if q.id == question_id and isinstance(q, Wait)), fresh)
+
+
+def find_answer(run: Run, attempt: Attempt, question_id: str, inherits: bool = True) -> Any:
     """Return the claim's answer to one of the attempt's questions, or `MISSING`."""
-    answers, may_inherit = run.root.answers, partial(_may_inherit, run, attempt.task)
+    answers = run.root.answers
+    may_inherit = partial(_may_inherit, run, attempt.task) if inherits else None
     return MISSING if answers is None else answers.find(question_id, may_inherit)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 from functools import partial
 from typing import Any
 
@@ -23,6 +23,7 @@ from stepgraph.constants import (
     TASKS,
 )
 from stepgraph.engine.answers import Answers
+from stepgraph.engine.awaited import awaited_at
 from stepgraph.engine.copies import copied
 from stepgraph.engine.deltas import with_deltas
 from stepgraph.engine.instruments import Instrument, wrapped
@@ -31,7 +32,7 @@ from stepgraph.engine.ports import Driver
 from stepgraph.engine.position import Position
 from stepgraph.engine.task import Task
 from stepgraph.errors import GraphBubbleUp, GraphInterrupt
-from stepgraph.types import Send
+from stepgraph.types import Interrupt, Send
 
 
 class Recorder:
@@ -63,6 +64,7 @@ class Recorder:
         self._held: list[TaskRecord] = []  # tasks that wait for their checkpoint to be captured
         self._held_subgraphs: dict[Task, dict[str, Callable[[], None]]] = {}  # by caller and ns
         self._claim: tuple[str, Answers] | None = None  # the open claim, and its checkpoint
+        self._asked: dict[str, Sequence[Interrupt]] = {}  # by the id of a task of this step
 
     async def load(self, checkpoint_id: str | None = None) -> CheckpointTuple | None:
         """Read a checkpoint of the run's namespace. The next one stored will follow it."""
@@ -117,7 +119,7 @@ class Recorder:
         position.checkpoint_id = new_checkpoint_id(position.step, position.checkpoint_id)
         self.metadata = {"source": source, "step": position.step, "parents": parents}
         position.step += 1
-        position.outcomes, self._held = {}, []
+        position.outcomes, self._held, self._asked = {}, [], {}
         if self.divert is None:  # else some are those of tasks that ran ahead
             self._held_subgraphs = {}
 
@@ -175,6 +177,8 @@ class Recorder:
         """Capture how a task ended."""
         if self._held_subgraphs and task.error is None:
             self._held_subgraphs.pop(task, None)
+        if task.error is None or isinstance(task.error, GraphInterrupt):
+            self._asked[task.id] = task.interrupts
         if writes := self._writes_of(task):
             record = TaskRecord(
                 task.id, task.node.name, path_text(task.path), writes, task.duration, task.gotos
@@ -252,17 +256,32 @@ class Recorder:
 
     def claim(self, answers: Answers) -> None:
         """Queue the claim, which stores `answers` and makes any competing run fail."""
-        self.journal.claim()
+        run_id = str(self._settings.config.get("metadata", {}).get("run_id") or "")
+        delivered, answers.delivered = answers.delivered, []
         self.set_status("running")
         if self._position.checkpoint_id is not None and (self.journal.guarded or answers.by_id):
             answers.is_open, answers.was_stopped = True, False
             self.add_writes(CLAIM_TASK_ID, [(RESUME, answers.as_claim())])
             self._claim = self._position.checkpoint_id, answers
+        # Last, because another task may flush at any moment, and an event must not leave alone.
+        self.journal.claim(dict.fromkeys(delivered, run_id))
 
-    def set_status(self, status: ThreadStatus) -> None:
-        """Queue the thread's status, which the root run decides."""
+    def set_status(self, status: ThreadStatus, answered: Collection[str] = ()) -> None:
+        """Queue the thread's status, which the root run decides, and what a stopped one awaits."""
         if not self._settings.ns:
-            self.journal.set_status(status)
+            has_stopped = status in ("paused", "failed")
+            awaited = awaited_at(self._position, self._asked, answered) if has_stopped else None
+            self.journal.set_status(status, awaited)
+
+    def capture_held(self) -> None:
+        """Capture the checkpoint, subgraphs and tasks that `durability="exit"` has held back."""
+        if (checkpoint_id := self._position.checkpoint_id) is not None:
+            self.store_checkpoint()
+            for caller, by_ns in list(self._held_subgraphs.items()):
+                for ns in list(by_ns):
+                    self.store_subgraph(caller, ns)
+            while self._held:  # tasks that are still running may add more
+                self.journal.add_task(checkpoint_id, self._held.pop(0))
 
     async def save(self) -> None:
         """Store what has been captured, as soon as the durability asks."""
@@ -287,21 +306,15 @@ class Recorder:
         """
         checkpoint_id, claim = self._position.checkpoint_id, self._claim
         self._claim = claim if keeps_claim else None
-        if not self.saves_each_step and checkpoint_id is not None:
-            self.store_checkpoint()
-            for caller, by_ns in list(self._held_subgraphs.items()):
-                for ns in list(by_ns):
-                    self.store_subgraph(caller, ns)
-            held, self._held = self._held, []
-            for record in held:
-                self.journal.add_task(checkpoint_id, record)
+        if not self.saves_each_step:
+            self.capture_held()
         if claim is not None and claim[0] == checkpoint_id:
             claim[1].is_open, claim[1].was_stopped = keeps_claim, status in (None, "failed")
             self.add_writes(CLAIM_TASK_ID, [(RESUME, claim[1].as_claim())])
             if status is None and not keeps_claim and claim[1].by_id.keys() - claim[1].spent:
                 status = "paused"  # a question is open again
         if status is not None and self._stored_id is not None:
-            self.set_status(status)
+            self.set_status(status, claim[1].by_id if claim else ())
         if not self._settings.ns or not self.journal.captures:
             await self.flush()
         else:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from threading import RLock
 from typing import Any
 
 from langchain_core.callbacks import BaseCallbackManager
-from msgspec import Struct
+from msgspec import Struct, field
 
 from stepgraph.channels.base import MISSING
 from stepgraph.constants import NO_WRITES
@@ -34,6 +35,8 @@ class RootState(Struct, eq=False):
         is_stopping: Whether the outermost run has begun to cancel its tasks.
         has_ended: Whether it has raised to its caller.
         stragglers: Tasks that could not be cancelled, and store themselves when they end.
+        taken_events: The ids of the events that the run has given to its waits.
+        lock: Held by a task that adds to the root's claim or start records while others run.
     """
 
     recorder: Recorder | None = None
@@ -45,6 +48,8 @@ class RootState(Struct, eq=False):
     is_stopping: bool = False
     has_ended: bool = False
     stragglers: set[Task] = set()
+    taken_events: set[str] = set()
+    lock: RLock = field(default_factory=RLock)
 
 
 class Run(Struct, eq=False, weakref=True):
@@ -86,6 +91,20 @@ class Run(Struct, eq=False, weakref=True):
     def alone(cls, settings: Settings, driver: Driver) -> Run:
         """Make a run that is no subgraph of another."""
         return cls(settings, Position(settings), driver, RootState())
+
+    @property
+    def outermost(self) -> Run:
+        """The root run: this one, or the one that it is a subgraph of, at any depth."""
+        return self if self.outer is None else self.outer.outermost
+
+    def capture_progress(self) -> None:
+        """Capture what this run and those around it have held back under `durability="exit"`."""
+        if self.outer is not None:
+            self.outer.capture_progress()
+        if self.recorder is not None and not self.recorder.saves_each_step:
+            self.recorder.capture_held()
+            if not self.root.has_ended:
+                self.recorder.set_status("running")
 
     def lineage(self, task: Task) -> Iterator[Task]:
         """Yield a task of this run, and every task above it, through the enclosing graphs."""

@@ -56,6 +56,7 @@ class Settings(Struct, frozen=True):
     cache: BaseCache[Any] | None = None
     server_info: ServerInfo | None = None
     control: RunControl | None = None
+    name: str = ""
 
     @property
     def thread_id(self) -> Any:

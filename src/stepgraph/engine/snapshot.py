@@ -35,8 +35,12 @@ def snapshot(run: Run, saved: CheckpointTuple, *, is_live: bool) -> StateSnapsho
     restore(run, saved)
     tasks = due_tasks(run.position)
     listed = _as_added(run, tasks)
-    answers = Answers(run.position.outcomes) if is_live else None
-    described = tuple(describe(task, run.settings.output_keys, answers) for task in listed)
+    answers, keys = Answers(run.position.outcomes), run.settings.output_keys
+    described = tuple(describe(task, keys, answers if is_live else None) for task in listed)
+    if answers.ended and not is_live:
+        described = tuple(
+            t._replace(interrupts=answers.as_history(t.id, t.interrupts)) for t in described
+        )
     values = run.position.state.read(run.settings.output_keys)
     unfinished = reuse_finished(listed) if is_live else listed
     if not unfinished:

@@ -10,7 +10,16 @@ from stepgraph._namespace import Namespace
 from stepgraph.channels import DeltaChannel
 from stepgraph.checkpoint.base import CheckpointTuple
 from stepgraph.checkpoint.base.records import get_checkpoint_id
-from stepgraph.constants import CALLER, CONF, INPUT, NULL_TASK_ID, TASKS, TRACEPARENT
+from stepgraph.constants import (
+    CALLER,
+    CONF,
+    CONFIG_KEY_WAKE,
+    INPUT,
+    NULL_TASK_ID,
+    TASKS,
+    TIMED_OUT,
+    TRACEPARENT,
+)
 from stepgraph.engine import live
 from stepgraph.engine.answers import Answers, is_id_map
 from stepgraph.engine.breakpoints import restore_breakpoints
@@ -31,13 +40,14 @@ from stepgraph.engine.run import Run
 from stepgraph.engine.stranded import refuse_stranded
 from stepgraph.engine.task import Attempt, Task, due_tasks, plan_tasks
 from stepgraph.engine.upgrade import restore
+from stepgraph.engine.waits import end_ready_waits, refuse_late, takes_answer, wake
 from stepgraph.errors import (
     CheckpointNotFoundError,
     EmptyInputError,
     InvalidUpdateError,
     ThreadConflictError,
 )
-from stepgraph.types import Command
+from stepgraph.types import Command, Interrupt
 
 
 async def start(run: Run, input: Any) -> Sequence[Task]:
@@ -83,6 +93,8 @@ async def _start_root(
     if how is Start.NOT_FOUND:
         what = f"no checkpoint {named!r}" if named else "no checkpoints, so nothing to resume"
         raise CheckpointNotFoundError(f"Thread {thread_id!r} has {what}.")
+    if resume is not None and how in (Start.CONFLICT, Start.RESUME):
+        refuse_late(run, answers, _pending(answers, due_tasks(run.position)), resume)
     if how is Start.CONFLICT:
         raise ThreadConflictError(
             f"Another run has already continued thread {thread_id!r} from here. If that run "
@@ -105,6 +117,10 @@ async def _start_root(
     root.answers = answers
     _take_over_trace(run, answers)
     tasks = await _continue(run, recorder, saved, command)
+    if run.settings.config[CONF].get(CONFIG_KEY_WAKE):
+        await wake(run, answers, tasks)
+    else:
+        await end_ready_waits(run, answers, tasks)
     # With `durability="exit"` a fork is not stored yet, so there is nothing to compete for.
     if (not tasks and command is None) or (how is Start.FORK and not recorder.saves_each_step):
         return await _resumed(run, tasks)
@@ -134,9 +150,11 @@ def _facts(
 ) -> Stored:
     journal, run_id = recorder.journal, run.settings.config.get("metadata", {}).get("run_id")
     is_own = run_id is not None and saved.metadata.get("run_id") == run_id
-    is_answered = answers.is_open
-    if resume is not None and not is_answered and journal.status == "running":
-        pending = _pending_ids(answers, due_tasks(run.position))
+    is_answered, is_running = answers.is_open, journal.status == "running"
+    if run.settings.config[CONF].get(CONFIG_KEY_WAKE) == "if_due" and (is_answered or is_running):
+        return Stored(is_taken=True)  # whether that run is live or dead, only its owner may say
+    if resume is not None and not is_answered and is_running:
+        pending = [each.id for each in _pending(answers, due_tasks(run.position))]
         is_answered = resume.keys().isdisjoint(pending) if is_id_map(resume) else not pending
     return Stored(
         is_empty=not saved.checkpoint["channel_versions"],
@@ -152,8 +170,8 @@ def _is_edit(saved: CheckpointTuple) -> bool:
     return saved.metadata.get("source") in ("update", "fork")
 
 
-def _pending_ids(answers: Answers, tasks: Sequence[Task]) -> list[str]:
-    return [each.id for task in tasks for each in answers.pending(task.outcome)]
+def _pending(answers: Answers, tasks: Sequence[Task]) -> list[Interrupt]:
+    return [each for task in tasks for each in answers.pending(task.outcome)]
 
 
 def _named_checkpoint(run: Run) -> tuple[str | None, str]:
@@ -260,6 +278,7 @@ def _new_turn(run: Run, input: Any) -> Sequence[Task]:
         state.advance(discarded, may_finish=False)
     state.write(writes)
     state.versions.note_run(INPUT, ())
+    state.put_hidden(TIMED_OUT, None)
     if settings.is_stateful and run.parent is not None:
         state.put_hidden(CALLER, run.parent.task.scope.task_id)
     state.put_hidden(TRACEPARENT, run.traceparent)
@@ -292,9 +311,12 @@ async def _continue(
         return tasks
     if command.resume is not None:
         answers = run.root.answers = run.root.answers or Answers({})
-        pending = _pending_ids(answers, tasks)
+        questions, resume = _pending(answers, tasks), command.resume
+        pending, for_people = [q.id for q in questions], list(filter(takes_answer, questions))
+        if len(for_people) == 1 < len(pending) and not is_id_map(resume):
+            resume = {for_people[0].id: resume}  # the sleeps and events beside it are not meant
         # A stale answer must not carry the thread past a breakpoint that it has reached since.
-        position.is_passing = answers.accept(run.settings, command.resume, pending) or bool(pending)
+        position.is_passing = answers.accept(run.settings, resume, pending) or bool(pending)
     writes = [*jumps(plan, targets_of(command), "the input Command"), *update_of(command)]
     if not writes:
         return tasks

@@ -59,6 +59,7 @@ class TaskFunction(Generic[P, T]):
         retry_policy: Sequence[RetryPolicy],
         cache_policy: CachePolicy | None,
         timeout: TimeoutPolicy | None,
+        at_most_once: bool = False,
     ) -> None:
         update_wrapper(self, func, updated=())
         own_name = getattr(func.func if isinstance(func, partial) else func, "__name__", None)
@@ -76,6 +77,7 @@ class TaskFunction(Generic[P, T]):
             retry_policy=retry_policy,
             cache_policy=cache_policy,
             timeout=timeout,
+            at_most_once=at_most_once,
         )
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> TaskFuture[T]:
@@ -107,6 +109,7 @@ def task(
     retry_policy: RetryPolicy | Sequence[RetryPolicy] | None = None,
     cache_policy: CachePolicy | None = None,
     timeout: Timeout = None,
+    at_most_once: bool = False,
 ) -> Any: ...
 def task(
     func: Callable[..., Any] | None = None,
@@ -116,12 +119,14 @@ def task(
     retry_policy: RetryPolicy | Sequence[RetryPolicy] | None = None,
     cache_policy: CachePolicy | None = None,
     timeout: Timeout = None,
+    at_most_once: bool = False,
     **kwargs: Any,
 ) -> Any:
     """Make a function a task, to be called inside an entrypoint or a node.
 
     A call returns a future at once. Its result is saved, so when the caller runs again after a
     pause or a crash, the same call gets that result. Calls are matched by their order.
+    `at_most_once` is as in `StateGraph.add_node`.
     """
     retry_policy = renamed_argument(
         kwargs, "retry", "retry_policy", retry_policy, LangGraphDeprecatedSinceV05
@@ -129,6 +134,6 @@ def task(
     policies = as_policies(retry_policy), cache_policy, TimeoutPolicy.coerce(timeout)
 
     def decorate(func: Callable[..., Any]) -> TaskFunction[..., Any]:
-        return TaskFunction(func, name, *policies)
+        return TaskFunction(func, name, *policies, at_most_once)
 
     return decorate if func is None else decorate(func)

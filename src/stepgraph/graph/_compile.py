@@ -114,6 +114,7 @@ class Compiler:
             trace_policy=spec.trace_policy,
             error_handler_node=spec.error_handler_node,
             is_error_handler=spec.is_error_handler,
+            at_most_once=spec.at_most_once,
         )
         if ends := spec.ends:
             node.destinations = ends if isinstance(ends, dict) else dict.fromkeys(ends)

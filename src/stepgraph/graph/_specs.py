@@ -35,6 +35,7 @@ class StateNodeSpec:
     trace_policy: TracePolicy | None = None
     returns: Literal["state", "writes"] = "state"
     place: tuple[str, int] | None = None  # The file and line that added it.
+    at_most_once: bool = False
 
 
 class BranchSpec(NamedTuple):

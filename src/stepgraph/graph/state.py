@@ -153,6 +153,7 @@ class StateGraph(GraphSpec, Generic[StateT, ContextT, InputT, OutputT]):
         timeout: Timeout = None,
         trace_policy: TracePolicy | None = None,
         returns: Literal["state", "writes"] = "state",
+        at_most_once: bool = False,
         **kwargs: Any,
     ) -> Self:
         """Add a function, Runnable or compiled graph, under the given name or else its own.
@@ -165,6 +166,8 @@ class StateGraph(GraphSpec, Generic[StateT, ContextT, InputT, OutputT]):
             timeout: A limit on each attempt of an async node.
             returns: With `"writes"`, a subgraph passes up only what its nodes wrote. Otherwise its
                 whole state goes through this graph's reducers.
+            at_most_once: Whether the thread pauses and asks before it starts the node again, after
+                a start that left no result.
         """
         if kwargs:
             old = LangGraphDeprecatedSinceV05
@@ -180,7 +183,7 @@ class StateGraph(GraphSpec, Generic[StateT, ContextT, InputT, OutputT]):
         self._add_schema(schema)
         spec = StateNodeSpec(runnable, metadata, schema, retry_policy, cache_policy)
         spec.defer, spec.trace_policy, spec.returns = defer, trace_policy, returns
-        spec.place = _callers_place()
+        spec.place, spec.at_most_once = _callers_place(), at_most_once
         if destinations or returned:
             spec.ends = destinations or goto_targets(returned)
         if timeout is not None:

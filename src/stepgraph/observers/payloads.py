@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import fields
 from typing import Any
 
 from stepgraph.checkpoint.base.records import EXCLUDED_METADATA_KEYS
@@ -70,7 +71,7 @@ def task_end(task: Task, keys: Keys) -> dict[str, Any]:
 
 
 def _as_dict(question: Interrupt) -> dict[str, Any]:
-    return {"value": question.value, "id": question.id, "response_schema": question.response_schema}
+    return {each.name: getattr(question, each.name) for each in fields(question)}
 
 
 def checkpoint(run: Run, tasks: Sequence[Task], keys: Keys) -> dict[str, Any]:

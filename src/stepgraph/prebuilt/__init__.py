@@ -1,5 +1,6 @@
 """Ready-made parts for agents: a node that runs tools, and a tool-calling agent."""
 
+from stepgraph.prebuilt._once import at_most_once
 from stepgraph.prebuilt.chat_agent_executor import create_react_agent
 from stepgraph.prebuilt.tool_node import (
     InjectedState,
@@ -18,6 +19,7 @@ __all__ = [
     "ToolNode",
     "ToolRuntime",
     "ValidationNode",
+    "at_most_once",
     "create_react_agent",
     "tools_condition",
 ]

@@ -13,6 +13,8 @@ from langchain_core.runnables import RunnableConfig
 
 from stepgraph._task import Part, task_of
 from stepgraph.drivers.threads import Workers
+from stepgraph.errors import GraphInterrupt
+from stepgraph.types import Wait
 
 T = TypeVar("T")
 
@@ -56,11 +58,17 @@ async def arun_calls(
 
 
 def _results(outcomes: list[Any]) -> list[Any]:
-    """Return the results, or raise the first error or interrupt in call order, as in LangGraph."""
-    for outcome in outcomes:
-        if isinstance(outcome, BaseException):
-            raise outcome
-    return outcomes
+    """Return the results, or raise the first error or interrupt in call order, as in LangGraph.
+
+    The waits of later calls join that interrupt, since their time runs from when they are stored.
+    """
+    first, *later = [each for each in outcomes if isinstance(each, BaseException)] or [None]
+    if first is None:
+        return outcomes
+    asked = (q for each in later if isinstance(each, GraphInterrupt) for q in each.args[0])
+    if isinstance(first, GraphInterrupt) and (waits := [q for q in asked if isinstance(q, Wait)]):
+        raise GraphInterrupt((*first.args[0], *waits))
+    raise first
 
 
 def _parts(calls: Sequence[ToolCall], config: RunnableConfig) -> Sequence[Part]:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Iterable, Mapping
+from datetime import datetime
 from typing import Any, Final
 from uuid import UUID
 
@@ -11,7 +13,7 @@ from langchain_core.runnables.graph import Edge, Graph, Node
 
 from stepgraph._json import checkpoint_of, jsonable
 from stepgraph.constants import CONF
-from stepgraph.types import Command, Interrupt, PregelTask, Send, StateSnapshot
+from stepgraph.types import Command, Interrupt, PregelTask, Send, StateSnapshot, Wait
 
 _SENT_KEYS: Final = ("recursion_limit", "tags", "metadata")
 _SCALARS: Final = (str, int, float)
@@ -49,10 +51,17 @@ def config_at(checkpoint: Mapping[str, Any]) -> RunnableConfig:
 
 def interrupts_in(found: Iterable[Mapping[str, Any]]) -> tuple[Interrupt, ...]:
     """Return questions as objects."""
-    return tuple(
-        Interrupt(each["value"], each["id"], response_schema=each.get("response_schema"))
-        for each in found
-    )
+    return tuple(map(_interrupt_of, found))
+
+
+def _interrupt_of(shown: Mapping[str, Any]) -> Interrupt:
+    if "kind" in shown:
+        fields = {each.name: shown.get(each.name) for each in dataclasses.fields(Wait)}
+        times = {
+            key: datetime.fromisoformat(shown[key]) for key in ("due", "ended_at") if shown.get(key)
+        }
+        return Wait(**fields | times)  # type: ignore[arg-type]
+    return Interrupt(shown["value"], shown["id"], response_schema=shown.get("response_schema"))
 
 
 def snapshot_of(state: Mapping[str, Any]) -> StateSnapshot:

@@ -211,6 +211,7 @@ def new_run(
         cache=graph.cache,
         server_info=inherited.server_info or _server_info(config[CONF]),
         control=options.control or inherited.control,
+        name=graph.get_name(),
     )
     if options.interrupt_before or options.interrupt_after:
         named = (*(options.interrupt_before or ()), *(options.interrupt_after or ()))

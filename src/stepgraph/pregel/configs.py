@@ -12,9 +12,11 @@ from stepgraph._task import plain_config
 from stepgraph.constants import (
     CONF,
     CONFIG_KEY_CHECKPOINTER,
+    CONFIG_KEY_IN_TIME,
     CONFIG_KEY_READ,
     CONFIG_KEY_SEND,
     CONFIG_KEY_TASK,
+    CONFIG_KEY_WAKE,
 )
 
 _SHOWN_IN_METADATA = (
@@ -30,6 +32,8 @@ _TIED_TO_A_TASK = (
     CONFIG_KEY_TASK,
     CONFIG_KEY_READ,
     CONFIG_KEY_SEND,
+    CONFIG_KEY_WAKE,
+    CONFIG_KEY_IN_TIME,
     "checkpoint_ns",
     "checkpoint_id",
     "checkpoint_map",

@@ -21,6 +21,7 @@ from stepgraph.pregel.calls import Options
 from stepgraph.pregel.node_builder import NodeBuilder
 from stepgraph.pregel.threads import ThreadView
 from stepgraph.pregel.through_stream import OutputCollector
+from stepgraph.pregel.waking import Waker
 from stepgraph.runtime import RunControl
 from stepgraph.types import Command, Durability, StateSnapshot, StateUpdate, StreamMode
 from stepgraph.typing import ContextT, InputT, OutputT, StateT
@@ -264,6 +265,45 @@ class Pregel(GraphBase[StateT, ContextT, InputT, OutputT]):
     ) -> RunnableConfig:
         """Async form of `bulk_update_state`."""
         return await ThreadView(self, AsyncDriver(), config).update(supersteps)
+
+    def send_event(
+        self, config: RunnableConfig, name: str, payload: Any = None, *, id: str | None = None
+    ) -> bool:
+        """Store an event for the thread's next `wait_for_event(name)`. It runs nothing itself.
+
+        Returns false, and stores nothing, if the thread has had an event with this `id`.
+        """
+        return complete(Waker(self, BlockingDriver(), config).send_event(name, payload, id))
+
+    async def asend_event(
+        self, config: RunnableConfig, name: str, payload: Any = None, *, id: str | None = None
+    ) -> bool:
+        """Async form of `send_event`."""
+        return await Waker(self, AsyncDriver(), config).send_event(name, payload, id)
+
+    def due_threads(self) -> list[str]:
+        """Return the ids of this graph's threads that have a past deadline or an awaited event."""
+        return complete(Waker(self, BlockingDriver(), None).due_threads())
+
+    async def adue_threads(self) -> list[str]:
+        """Async form of `due_threads`."""
+        return await Waker(self, AsyncDriver(), None).due_threads()
+
+    def resume_due(
+        self, config: RunnableConfig | None = None, *, context: ContextT | None = None
+    ) -> list[str]:
+        """Continue each of `due_threads()`, and return the ids of those that this call continued.
+
+        A thread that fails is logged and listed, and the others still run. If `config` names a
+        thread, only that one is continued, if it is due, and its error is raised.
+        """
+        return complete(Waker(self, BlockingDriver(), config).resume_due(context))
+
+    async def aresume_due(
+        self, config: RunnableConfig | None = None, *, context: ContextT | None = None
+    ) -> list[str]:
+        """Async form of `resume_due`."""
+        return await Waker(self, AsyncDriver(), config).resume_due(context)
 
     def clear_cache(self, nodes: Sequence[str] | None = None) -> None:
         """Forget the cached results of the named nodes, or of all."""

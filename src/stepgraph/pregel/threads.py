@@ -23,13 +23,20 @@ from stepgraph.engine.settings import Settings
 from stepgraph.engine.snapshot import snapshot
 from stepgraph.engine.stranded import refuse_stranded
 from stepgraph.engine.upgrade import restore
+from stepgraph.engine.waits import refuse_late
 from stepgraph.observers import tracing
 from stepgraph.pregel import configs
 from stepgraph.pregel.base import GraphBase
 from stepgraph.pregel.calls import thread_of
 from stepgraph.pregel.subgraphs import walk
 from stepgraph.runtime import DEFAULT_RUNTIME
-from stepgraph.types import PregelTask, StateSnapshot, StateUpdate, ensure_valid_checkpointer
+from stepgraph.types import (
+    Interrupt,
+    PregelTask,
+    StateSnapshot,
+    StateUpdate,
+    ensure_valid_checkpointer,
+)
 
 
 class ThreadView:
@@ -64,7 +71,7 @@ class ThreadView:
         self.settings = Settings(
             graph._plan, config, graph.stream_channels_asis, self.saver, self.ns,
             context=runtime.context, server_info=runtime.server_info,
-            strict=graph.strict, store=graph.store,
+            strict=graph.strict, store=graph.store, name=graph.get_name(),
         )  # fmt: skip
 
     @property
@@ -114,6 +121,11 @@ class ThreadView:
         if run.position.checkpoint_id is not None:
             await refuse_stranded(run, recorder.journal)
 
+    async def check_in_time(self, pending: Sequence[Interrupt], resume: Any) -> None:
+        """Raise the `LateAnswerError` that giving this answer now would, without giving it."""
+        run, _ = await self._loaded()
+        refuse_late(run, Answers(run.position.outcomes), pending, resume)
+
     async def release_claim(self) -> None:
         """Close the claim of a run that died and will not be recovered, as its cancel would have.
 
@@ -143,8 +155,9 @@ class ThreadView:
         # Routers may call models, so they need callbacks. But an edit is no run, to be traced.
         tracing.connect(run, self.graph.name, ())
         journal = open_journal(self.saver, self.config[CONF]["thread_id"], "", self.config)
+        root = None
         if self.ns:
-            await self.driver.io(journal.load, journal.aload)  # notes the thread's head
+            root = await self.driver.io(journal.load, journal.aload)  # notes the thread's head
             journal = journal.child(self.ns)
         run.recorder = run.root.recorder = Recorder(run.position, self.driver, journal)
-        return await edit(run, supersteps)
+        return await edit(run, supersteps, root)

@@ -16,7 +16,7 @@ from stepgraph.server.custom_app import CustomApp
 from stepgraph.server.middleware import Authentication, BrowserGuard, MountPrefix, RequestLog
 from stepgraph.server.openapi import describe
 from stepgraph.server.refusals import EXPECTED_ERRORS, as_refusal
-from stepgraph.server.routes import assistants, crons, runs, state, store, system, threads
+from stepgraph.server.routes import assistants, crons, inbox, runs, state, store, system, threads
 from stepgraph.server.routes.base import Json
 from stepgraph.server.services import Server
 from stepgraph.server.studio import api_router, page_router
@@ -30,6 +30,7 @@ ROUTERS: Final = (
     runs.router,
     threads.router,
     state.router,
+    inbox.router,
     assistants.router,
     crons.router,
     store.router,

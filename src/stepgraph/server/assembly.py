@@ -30,6 +30,7 @@ from stepgraph.server.records import assistants, options
 from stepgraph.server.records.formats import SQLITE_FORMATS
 from stepgraph.server.records.sql import Sql
 from stepgraph.server.runs.dispatch import Dispatcher, LocalDispatcher
+from stepgraph.server.runs.waking import wake_threads
 from stepgraph.server.runs.webhooks import Webhooks
 from stepgraph.server.runs.worker import Worker
 from stepgraph.server.services import Server
@@ -120,7 +121,7 @@ async def open_server(
         worker = Worker(server, jobs)
         stack.push_async_callback(server.dispatcher.close)
         await server.dispatcher.start(worker.execute_thread)
-        jobs_due = (background.fire_crons, background.send_webhooks)
+        jobs_due = (background.fire_crons, background.send_webhooks, wake_threads)
         sweeps = (background.expire, background.sweep_threads)
         repeated = [
             background.repeat(partial(x, server), server.signals) for x in jobs_due + sweeps

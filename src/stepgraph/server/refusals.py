@@ -9,6 +9,7 @@ from fastapi.exceptions import RequestValidationError
 
 from stepgraph.errors import (
     CheckpointNotFoundError,
+    InboxFullError,
     InvalidUpdateError,
     StorageError,
     ThreadConflictError,
@@ -17,7 +18,12 @@ from stepgraph.server.errors import Invalid, Refusal
 from stepgraph.server.logs import about, logger
 from stepgraph.server.runs.following import ShuttingDown
 
-_STATUSES = {CheckpointNotFoundError: 404, ThreadConflictError: 409, InvalidUpdateError: 422}
+_STATUSES = {
+    CheckpointNotFoundError: 404,
+    ThreadConflictError: 409,
+    InvalidUpdateError: 422,
+    InboxFullError: 429,
+}
 
 # The errors that a request may end with in the ordinary way.
 EXPECTED_ERRORS = (Refusal, RequestValidationError, StorageError, ShuttingDown, *_STATUSES)

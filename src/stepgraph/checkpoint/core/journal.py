@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any, Final, cast
+
+from msgspec import json
 
 from stepgraph.checkpoint.base.records import CheckpointTuple
 from stepgraph.checkpoint.core.differ import ValueDiffer
+from stepgraph.checkpoint.core.events import open_event
 from stepgraph.checkpoint.core.format import (
     ORDINARY,
     SLOT_LETTERS,
@@ -28,7 +31,7 @@ from stepgraph.checkpoint.core.rope import INLINE_BYTES
 from stepgraph.checkpoint.core.shapes import LIST, Shape, is_literal
 from stepgraph.checkpoint.core.storage import CHECKPOINT_SLOT, Head
 from stepgraph.checkpoint.core.writer import Writer
-from stepgraph.checkpoint.journal import Commit, Journal, TaskRecord, ThreadStatus
+from stepgraph.checkpoint.journal import Awaited, Commit, Event, Journal, TaskRecord, ThreadStatus
 from stepgraph.errors import UnsavableValueError
 
 # A keyframe is written once the chain of differences has this many more entries than a keyframe
@@ -290,13 +293,28 @@ class NativeJournal(Journal):
                     checkpoint_id + slot, row
                 )
 
-    def claim(self) -> None:
-        with self.writer.lock:
-            self.writer.queue.moves = True
+    def events(self, name: str, limit: int) -> list[Event]:
+        thread_id = self.writer.thread_id
+        found = self.writer.storage.events(thread_id, name, limit)
+        return [open_event(thread_id, each, self._codec) for each in found]
 
-    def set_status(self, status: ThreadStatus) -> None:
+    async def aevents(self, name: str, limit: int) -> list[Event]:
+        database = self.writer.storage.database
+        if database is None:
+            return self.events(name, limit)
+        return await database.offload(self.events, name, limit)
+
+    def claim(self, delivered: Mapping[str, str] | None = None) -> None:
+        with self.writer.lock:
+            queue = self.writer.queue
+            queue.moves = True
+            if delivered:
+                queue.delivered = {**queue.delivered, **delivered}
+
+    def set_status(self, status: ThreadStatus, awaited: Awaited | None = None) -> None:
         with self.writer.lock:
             self.writer.queue.status = status
+            self.writer.queue.awaited = None if awaited is None else json.encode(awaited).decode()
             if status != "running":
                 # After a failure, a sync node may still be running with the loaded objects.
                 spare, self._loaded_lists = self._loaded_lists, {}

@@ -9,6 +9,7 @@ from time import time_ns
 from typing import Any, TypeAlias
 
 from stepgraph.checkpoint.base.records import WRITES_IDX_MAP
+from stepgraph.checkpoint.core.events import MAX_UNDELIVERED
 from stepgraph.checkpoint.core.format import CheckpointRow, Codec, seal_row
 from stepgraph.checkpoint.core.reader import (
     CheckpointReader,
@@ -77,7 +78,9 @@ class ThreadCopy:
     def new_head(self, head: Head) -> Head:
         """Return the head under which this takes the place of the stored thread."""
         new = head._replace(key=random_id(), stamp=random_id(), checkpoint_id=self.head_id)
-        return new if self.head_id == head.checkpoint_id else new._replace(status=self.status)
+        if self.head_id == head.checkpoint_id:
+            return new
+        return new._replace(status=self.status, awaited=None)
 
     def _tasks(
         self, reader: CheckpointReader, namespace: str, oldest: str, newest: str
@@ -136,13 +139,18 @@ def extract(
 def copy_thread(
     source: Storage, source_id: str, target: Storage, target_id: str, codec: Codec
 ) -> bool:
-    """Copy a thread, if there is one, atomically. Return false if the target exists already."""
+    """Copy a thread atomically, and then its inbox. Return false if the target exists already."""
     head, taken = extract(source, codec, source_id)
+    events = source.events(source_id, None, MAX_UNDELIVERED)
     if head is None or taken is None:
         return True
     now = time_ns()
     new = head._replace(key=random_id(), stamp=random_id(), created=now, updated=now)
-    return _commit(target, target_id, None, new, taken.batch)
+    if not _commit(target, target_id, None, new, taken.batch):
+        return False
+    for event in events:
+        target.add_event(target_id, event, MAX_UNDELIVERED)
+    return True
 
 
 def keep_only(storage: Storage, codec: Codec, thread_id: str, choose: Choice) -> int:

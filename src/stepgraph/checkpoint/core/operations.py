@@ -15,6 +15,7 @@ from stepgraph._db.base import Closing
 from stepgraph.checkpoint.base.records import get_checkpoint_id
 from stepgraph.checkpoint.base.saver import BaseCheckpointSaver
 from stepgraph.checkpoint.core import maintenance
+from stepgraph.checkpoint.core.events import MAX_UNDELIVERED, is_new, seal_event
 from stepgraph.checkpoint.core.format import SLOT_LETTERS, Codec
 from stepgraph.checkpoint.core.history import Listing, all_threads, fetch_headers, matches
 from stepgraph.checkpoint.core.reader import (
@@ -25,7 +26,7 @@ from stepgraph.checkpoint.core.reader import (
     written_nodes,
 )
 from stepgraph.checkpoint.core.results import CheckpointHeader, Damage, TaskInfo, ThreadInfo
-from stepgraph.checkpoint.core.storage import Head, Position, Storage
+from stepgraph.checkpoint.core.storage import Head, Position, Storage, awaited_in
 from stepgraph.checkpoint.journal import ThreadStatus
 from stepgraph.checkpoint.serde.base import SerializerProtocol
 from stepgraph.constants import CONF, ERROR
@@ -264,6 +265,11 @@ class Operations(BaseCheckpointSaver[int], Closing):
                 count += 1
         return count
 
+    def _send_event(self, thread_id: str, name: str, payload: Any, event_id: str | None) -> bool:
+        """Store an event in a thread's inbox. Return false if it has had one with that id."""
+        event = seal_event(name, payload, event_id, self._codec())
+        return is_new(thread_id, self._storage.add_event(thread_id, event, MAX_UNDELIVERED))
+
     def vacuum(self) -> None:
         """Hand back the space of deleted data. SQLite locks the file and rewrites it."""
         self._storage.vacuum()
@@ -348,6 +354,8 @@ def _position(cursor: str | None) -> Position | None:
 
 
 def _thread_info(thread_id: str, head: Head, served: dict[str, Any]) -> ThreadInfo:
+    awaited = awaited_in(head.awaited)
+    due = awaited.due if awaited else None
     return ThreadInfo(
         thread_id,
         cast(ThreadStatus, head.status),
@@ -356,4 +364,6 @@ def _thread_info(thread_id: str, head: Head, served: dict[str, Any]) -> ThreadIn
         _EPOCH + timedelta(microseconds=head.updated // 1000),
         head.described(thread_id) | served,
         f"{head.created}:{thread_id}",
+        None if due is None else _EPOCH + timedelta(microseconds=due),
+        awaited.events if awaited else (),
     )

@@ -6,7 +6,7 @@ context variable leads back to the run's journals, with the head that it noted.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -16,7 +16,7 @@ from langchain_core.runnables import RunnableConfig
 
 from stepgraph.checkpoint.core.journal import NativeJournal
 from stepgraph.checkpoint.foreign import Call, SaverCaller
-from stepgraph.checkpoint.journal import ThreadStatus
+from stepgraph.checkpoint.journal import Awaited, ThreadStatus
 
 CURRENT: ContextVar[tuple[OverrideCaller, Call | None] | None] = ContextVar("session", default=None)
 
@@ -43,7 +43,7 @@ class OverrideCaller(SaverCaller):
         self._open_root = open_root
         self._roots: dict[str, NativeJournal] = {}  # By id, as an override may change the id.
         self._children = WeakValueDictionary[tuple[str, str], NativeJournal]()
-        self._status: ThreadStatus | None = None
+        self._status: tuple[ThreadStatus, Awaited | None] | None = None
         self._reached = 0
 
     def journal(self, thread_id: str, namespace: str) -> NativeJournal:
@@ -75,12 +75,15 @@ class OverrideCaller(SaverCaller):
             for root in self._roots.values():
                 root.writer.guarded = False
 
-    def claim(self) -> None:
+    def claim(self, delivered: Mapping[str, str] | None) -> None:
         for root in self._roots.values():
-            root.claim()
+            root.claim(delivered)
 
-    def set_status(self, status: ThreadStatus) -> None:
-        self._status = status
+    def set_status(self, status: ThreadStatus, awaited: Awaited | None) -> None:
+        self._status = status, awaited
+
+    def inbox(self) -> NativeJournal | None:
+        return self._roots.get(self._thread_id)
 
     def _unsettled(self) -> list[NativeJournal]:
         """Queue the status, which `put` cannot carry, and return the journals to flush for it."""
@@ -88,7 +91,7 @@ class OverrideCaller(SaverCaller):
         roots = [root for root in self._roots.values() if root.writer.head is not None]
         if status is not None:
             for root in roots:
-                root.set_status(status)
+                root.set_status(*status)
         return roots
 
     def flush(self) -> None:

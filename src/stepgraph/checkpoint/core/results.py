@@ -20,6 +20,8 @@ class ThreadInfo:
         metadata: The strings and numbers in its runs' metadata, each as it was last given,
             and over those any metadata that the server keeps for it.
         cursor: Pass it to `list_threads` to list the threads after this one.
+        due: The earliest deadline of its waits, if it has stopped at any.
+        awaited_events: The names of the events that it waits for.
     """
 
     thread_id: str
@@ -29,6 +31,8 @@ class ThreadInfo:
     updated_at: datetime
     metadata: dict[str, Any]
     cursor: str
+    due: datetime | None = None
+    awaited_events: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

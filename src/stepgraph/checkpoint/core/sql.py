@@ -7,12 +7,21 @@ from typing import Any, ClassVar, Final, get_args
 
 from stepgraph._db.dialect import Query
 from stepgraph._db.sql import SqlDatabase
+from stepgraph.checkpoint.core import sql_waits
 from stepgraph.checkpoint.core.format import COMPONENT
-from stepgraph.checkpoint.core.storage import Head, Position, RowKey, Storage, ThreadCatalog
+from stepgraph.checkpoint.core.storage import (
+    Added,
+    Head,
+    Position,
+    RowKey,
+    Storage,
+    StoredEvent,
+    ThreadCatalog,
+)
 from stepgraph.checkpoint.journal import ThreadStatus
 from stepgraph.checkpoint.serde.base import SerializerProtocol
 
-HEAD_COLUMNS: Final = "key, stamp, checkpoint_id, status, metadata, created, updated"
+HEAD_COLUMNS: Final = "key, stamp, checkpoint_id, status, metadata, created, updated, awaited"
 _STORED_BY_KEY: Final = ("rows", "segments", "runs")
 
 
@@ -82,6 +91,7 @@ class SqlStorage(Storage):
             if head := read_head(query, thread_id):
                 query("DELETE FROM @threads WHERE thread_id = ?", thread_id)
                 delete_stored(query, head.key)
+            query("DELETE FROM @events WHERE thread_id = ?", thread_id)
             if self.importer is not None:
                 query("INSERT INTO @deleted VALUES (?) ON CONFLICT DO NOTHING", thread_id)
 
@@ -149,3 +159,16 @@ class SqlStorage(Storage):
     def threads_of_run(self, run_id: str) -> list[str]:
         found = self.query("SELECT thread_id FROM @runs WHERE run_id = ?", run_id)
         return [thread_id for (thread_id,) in found]
+
+    def add_event(self, thread_id: str, event: StoredEvent, limit: int) -> Added:
+        if not self._ready:
+            self.setup()
+        return self.database.transaction(lambda q: sql_waits.add_event(q, thread_id, event, limit))
+
+    def events(self, thread_id: str, name: str | None, limit: int) -> list[StoredEvent]:
+        return sql_waits.events(self.query, thread_id, name, limit)
+
+    def due_threads(self, now: int) -> list[tuple[str, str]]:
+        return self.query(
+            "SELECT thread_id, awaited FROM @threads WHERE due <= ? ORDER BY due", now
+        )

@@ -4,16 +4,23 @@ A database keeps opaque bytes in three places: a *head* for each thread, *rows* 
 namespace, checkpoint id and slot, and *segments* by id. Rows and segments are stored under the
 head's `key`. Pruning a thread, or deleting and recreating it, gives it a new key, so a run that
 still refers to the old data fails its next commit rather than refer to bytes that are gone.
+
+A thread also has an *inbox* of events. It is stored under the thread's id, apart from the head, so
+that sending an event never conflicts with a run.
 """
 
 from __future__ import annotations
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from enum import IntEnum
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
+import msgspec
+
 from stepgraph._db.base import Database
+from stepgraph.checkpoint.journal import Awaited
 from stepgraph.errors import CorruptDataError
 
 RowKey: TypeAlias = tuple[str, str, str]  # namespace, checkpoint id, slot
@@ -31,6 +38,7 @@ class Head(NamedTuple):
             on it, which is how conflicts are detected without locks.
         metadata: A JSON object.
         created: In nanoseconds since 1970, as is `updated`, which rises with every commit.
+        awaited: An `Awaited` as JSON, if the thread has stopped at a wait.
     """
 
     key: int
@@ -40,6 +48,7 @@ class Head(NamedTuple):
     metadata: str
     created: int
     updated: int
+    awaited: str | None = None
 
     def described(self, thread_id: str) -> dict[str, Any]:
         """Return `metadata`, decoded."""
@@ -51,15 +60,45 @@ class Head(NamedTuple):
             ) from None
 
 
-class Batch:
-    """What one commit stores. A row replaces any stored one; a segment never changes."""
+def awaited_in(text: str | None) -> Awaited | None:
+    """Decode a head's `awaited`."""
+    return msgspec.json.decode(text, type=Awaited) if text else None
 
-    __slots__ = ("rows", "run_ids", "segments")
+
+class StoredEvent(NamedTuple):
+    """An event, with its payload encoded and under a checksum."""
+
+    id: str
+    name: str
+    body: bytes
+
+
+class Added(IntEnum):
+    """What became of an event that was sent."""
+
+    STORED = 0
+    REPEAT = 1  # The thread has had an event with this id.
+    FULL = 2
+
+
+class Batch:
+    """What one commit stores. A row replaces any stored one; a segment never changes.
+
+    Attributes:
+        delivered: The events that leave the inbox: the taking run's id, or `""`, by event id.
+    """
+
+    __slots__ = ("delivered", "rows", "run_ids", "segments")
 
     def __init__(self) -> None:
         self.rows: dict[RowKey, bytes] = {}
         self.segments: dict[int, bytes] = {}
         self.run_ids: list[str] = []
+        self.delivered: Mapping[str, str] = {}
+
+    def concerns_waits(self, old: Head | None, new: Head) -> bool:
+        """Tell whether committing this must update the inbox or the index of due threads."""
+        return bool(new.awaited or self.delivered or (old and old.awaited))
 
 
 class Fence(NamedTuple):
@@ -84,6 +123,10 @@ class ThreadCatalog:
 
     def has_unfinished_run(self, thread_id: str) -> bool:
         """Tell whether a run is waiting or running on a thread."""
+        return False
+
+    def wakes(self, thread_id: str) -> bool:
+        """Tell whether a server will continue a thread when its wait ends."""
         return False
 
     def deletions(self) -> list[str]:
@@ -187,3 +230,15 @@ class Storage(ABC):
     @abstractmethod
     def threads_of_run(self, run_id: str) -> list[str]:
         """Return the threads that were committed with this run id."""
+
+    @abstractmethod
+    def add_event(self, thread_id: str, event: StoredEvent, limit: int) -> Added:
+        """Append an event to an inbox with fewer than `limit`. A thread that awaits it is due."""
+
+    @abstractmethod
+    def events(self, thread_id: str, name: str | None, limit: int) -> list[StoredEvent]:
+        """Return the oldest undelivered events, of one name or of all."""
+
+    @abstractmethod
+    def due_threads(self, now: int) -> list[tuple[str, str]]:
+        """Return the id and `awaited` of each thread that is due by `now`, earliest first."""

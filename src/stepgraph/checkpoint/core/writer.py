@@ -47,16 +47,18 @@ def random_id() -> int:
 class Queue(Batch):
     """What the next flush stores, and what it does to the head."""
 
-    __slots__ = ("checkpoint_id", "metadata", "moves", "namespaces", "status")
+    __slots__ = ("awaited", "checkpoint_id", "metadata", "moves", "namespaces", "status")
 
     def __init__(self) -> None:
         self.rows = {}
         self.segments = {}
         self.run_ids = []
+        self.delivered = {}
         self.namespaces: set[str] = set()
         self.moves = False
         self.checkpoint_id: str | None = None
         self.status: ThreadStatus | None = None
+        self.awaited: str | None = None  # Counts only along with a status.
         self.metadata: Mapping[str, Any] | None = None
 
 
@@ -231,7 +233,7 @@ def merged_metadata(thread: dict[str, Any], run: Mapping[str, Any]) -> str:
 def _advanced(thread_id: str, old: Head | None, queue: Queue) -> Head:
     """Return the head that a thread has once `queue` is committed."""
     now = time_ns()
-    key, stamp, checkpoint_id, status, metadata, created, updated = old or Head(
+    key, stamp, checkpoint_id, status, metadata, created, updated, awaited = old or Head(
         random_id(), random_id(), None, "finished", "{}", now, 0
     )
     if queue.metadata:
@@ -244,4 +246,5 @@ def _advanced(thread_id: str, old: Head | None, queue: Queue) -> Head:
         metadata,
         created,
         now if now > updated else updated + 1,
+        queue.awaited if queue.status else awaited,
     )

@@ -24,7 +24,7 @@ from stepgraph.checkpoint.serde.foreign import ARGUMENTS, KEYWORDS, ONE_ARGUMENT
 from stepgraph.checkpoint.serde.jsonplus import JsonPlusSerializer, pack
 from stepgraph.checkpoint.serde.known import ClassResolver, family
 from stepgraph.constants import INTERRUPT
-from stepgraph.types import Command, Interrupt, Overwrite, Send, TimeoutPolicy
+from stepgraph.types import Command, Interrupt, Overwrite, Send, TimeoutPolicy, Wait
 
 Note = Callable[[str, str], None]
 """Is told the place of a value that is not held exactly, and what became of it."""
@@ -141,6 +141,8 @@ class _Lowering:
         if kind in messages.TAGS:
             fields = self._fields(value.__dict__ | (value.__pydantic_extra__ or {}), place)
             return _call(foreign.V2_FIELDS, kind.__module__, kind.__name__, fields)
+        if kind is Wait:
+            return self._wait(value, place)
         if kind in _KEYWORDS:
             named = {name: getattr(value, name) for name in _KEYWORDS[kind]}
             if kind is Command and named["goto"] == ():
@@ -148,6 +150,15 @@ class _Lowering:
             module = "datetime" if kind.__module__ == "datetime" else _TYPES
             return _call(KEYWORDS, module, kind.__name__, self._fields(named, place))
         return self._standard(value, place) or self._substitute(value, place)
+
+    def _wait(self, wait: Wait, place: str) -> Any:
+        if wait.outcome is not None:  # It stands for the answer of a wait that timed out.
+            self._note(place, "a timeout becomes the answer None")
+            return None
+        self._note(place, "a wait becomes a plain interrupt, which no deadline or event ends")
+        return self.lower(
+            Interrupt(wait.value, wait.id, response_schema=wait.response_schema), place
+        )
 
     def _key(self, key: Any, place: str) -> Any:
         if type(key) is tuple:

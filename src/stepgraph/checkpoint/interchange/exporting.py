@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from stepgraph._db.dialect import Query
+from stepgraph.checkpoint.core.events import MAX_UNDELIVERED
 from stepgraph.checkpoint.core.format import Codec
 from stepgraph.checkpoint.core.history import all_threads
 from stepgraph.checkpoint.core.operations import Operations
@@ -19,6 +20,7 @@ from stepgraph.checkpoint.interchange.pauses import Pause, without_additions
 from stepgraph.checkpoint.interchange.report import Loss, Progress, Report, move_each
 from stepgraph.checkpoint.interchange.tables import Tables, TheirThread, tables_of
 from stepgraph.checkpoint.interchange.threads import Index, OurThread, Saved, additions, is_ahead
+from stepgraph.constants import RESUME, START_RECORD_PREFIX
 from stepgraph.store._values import json_form
 
 
@@ -92,7 +94,7 @@ class _Export:
         self.report.losses += [
             Loss(thread_id, place, reason) for (_, reason), place in losses.items()
         ]
-        self.report.losses += self._unexported_metadata(ours)
+        self.report.losses += [*self._unexported_metadata(ours), *self._unexported_waits(ours)]
         if is_dead:
             self._forget_deletion(ours)
             self.report.deleted += not ours.index
@@ -107,6 +109,17 @@ class _Export:
             for name, value in served.items()
             if (name, value) not in carried.items()
         ]
+
+    def _unexported_waits(self, ours: OurThread) -> Iterator[Loss]:
+        """Name the events that no wait has taken, and at-most-once work that may start again."""
+        events = self._storage.events(ours.id, None, MAX_UNDELIVERED)
+        for name in dict.fromkeys(event.name for event in events):
+            yield Loss(ours.id, f"events named {name!r}", "LangGraph has no inbox for them")
+        tasks = ours.latest("").tasks if "" in ours.index else ()
+        starts = (dict(task.writes) for task in tasks if task.id.startswith(START_RECORD_PREFIX))
+        if any(start[RESUME]["is_open"] for start in starts):
+            reason = "LangGraph does not know that it has started, and may run it again unasked"
+            yield Loss(ours.id, "at-most-once work", reason)
 
     def _forget_deletion(self, ours: OurThread) -> None:
         """Once the deleted thread is gone from beside ours, let its id be imported again."""

@@ -35,19 +35,30 @@ from stepgraph.constants import (
     PULL,
     PUSH,
     RESUME,
+    START_RECORD_PREFIX,
     TASK_SCOPES,
     TASKS,
+    TIMED_OUT,
     TRACEPARENT,
     WRITE_LOG,
 )
 from stepgraph.types.values import Interrupt, interrupt_id
 
 # A graph's version stays: LangGraph ignores it, and a later import needs it.
-_HIDDEN = (TASK_SCOPES, CALLER, WRITE_LOG, FIRST_NAMES, TRACEPARENT, BRANCHES, EARLY_WORK)
+_HIDDEN = (
+    TASK_SCOPES,
+    CALLER,
+    WRITE_LOG,
+    FIRST_NAMES,
+    TRACEPARENT,
+    BRANCHES,
+    EARLY_WORK,
+    TIMED_OUT,
+)
 
 
 def without_additions(saved: Saved) -> Saved:
-    """Drop the claim, the hidden channels, and the writes that only take back earlier ones."""
+    """Drop the claim, start records, hidden channels, and writes that take back earlier ones."""
     checkpoint = dict(saved.checkpoint)
     for part in ("channel_values", "channel_versions"):
         checkpoint[part] = {k: v for k, v in checkpoint[part].items() if k not in _HIDDEN}
@@ -56,7 +67,8 @@ def without_additions(saved: Saved) -> Saved:
             task, writes=[w for w in task.writes if w[0] not in (ERROR, INTERRUPT) or w[1]]
         )
         for task in saved.tasks
-        if task.id != CLAIM_TASK_ID and not task.id.startswith(EARLY_RECORD_PREFIX)
+        if task.id != CLAIM_TASK_ID
+        and not task.id.startswith((EARLY_RECORD_PREFIX, START_RECORD_PREFIX))
     ]
     return replace(saved, checkpoint=checkpoint, tasks=tasks)
 

@@ -13,7 +13,7 @@ from stepgraph.checkpoint.core.format import Codec
 from stepgraph.checkpoint.core.reader import CheckpointReader, FetchedCheckpoint, written_nodes
 from stepgraph.checkpoint.core.storage import Head, Storage
 from stepgraph.checkpoint.journal import TaskRecord
-from stepgraph.constants import CLAIM_TASK_ID, NULL_TASK_ID, RESUME
+from stepgraph.constants import CLAIM_TASK_ID, NULL_TASK_ID, RESUME, START_RECORD_PREFIX
 from stepgraph.errors import ThreadConflictError
 
 Index: TypeAlias = dict[str, list[str]]
@@ -47,6 +47,7 @@ class Saved:
             (task.id, channel, position)
             for task in self.tasks
             if task.id not in (CLAIM_TASK_ID, NULL_TASK_ID)
+            if not task.id.startswith(START_RECORD_PREFIX)
             for channel, value in task.writes
             for position in range(len(value) if channel == RESUME and type(value) is list else 1)
         }

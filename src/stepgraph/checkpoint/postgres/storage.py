@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Final
 
+from stepgraph._db.dialect import Query
+from stepgraph.checkpoint.core import sql_waits
 from stepgraph.checkpoint.core.sql import SqlStorage
 from stepgraph.checkpoint.core.storage import Batch, Fence, Head
 from stepgraph.errors import ThreadConflictError
@@ -51,7 +53,7 @@ BEGIN
     RETURN true;
 END $body$"""
 
-_FORMATS: Final = [
+_FORMATS: Final[Sequence[Sequence[str]]] = [
     [
         # The spare room lets a step update its thread's row without touching an index. A change of
         # status adds an entry to every index, so there are only two.
@@ -73,11 +75,12 @@ _FORMATS: Final = [
         "CREATE TABLE @deleted (thread_id $ID PRIMARY KEY)",
         _COMMIT,
     ],
-    # Format 2 adds blob nodes to rows. Nothing is converted, as rows of format 1 are still valid.
-    [],
+    # Format 2 also adds blob nodes to rows. Those of format 1 are still valid as they are.
+    sql_waits.TABLES,
 ]
 
 _CALL: Final = f"SELECT @commit_1({', '.join(['?'] * 11 + ['%b'] * 7)})"
+_HEAD_ARGUMENTS: Final = Head._fields.index("awaited")  # `sql_waits` stores that field.
 _NO_FENCE: Final = Fence("true", (), "")
 
 
@@ -102,7 +105,21 @@ class PostgresStorage(SqlStorage):
         arrays = [column or None for column in (*names, *columns, batch.run_ids)]
         # Postgres does not call the function if the statement's condition is false.
         condition, parameters, refusal = fence or _NO_FENCE
-        call = f"{_CALL} WHERE {condition}"
-        if rows := self.query(call, thread_id, *expected, *new, *arrays, *parameters):
-            return bool(rows[0][0])
-        raise ThreadConflictError(refusal, thread_id)
+        arguments = (thread_id, *expected, *new[:_HEAD_ARGUMENTS], *arrays, *parameters)
+
+        def store(query: Query) -> bool:
+            if rows := query(f"{_CALL} WHERE {condition}", *arguments):
+                return bool(rows[0][0])
+            raise ThreadConflictError(refusal, thread_id)
+
+        def store_with_waits(query: Query) -> bool:
+            sql_waits.lock_inbox(query, thread_id)
+            if is_stored := store(query):
+                sql_waits.store_waits(query, thread_id, new, batch.delivered)
+            return is_stored
+
+        if not batch.concerns_waits(old, new):
+            return store(self.query)
+        if not self._ready:
+            self.setup()
+        return self.database.transaction(store_with_waits)

@@ -10,10 +10,21 @@ from typing import Final
 _SHARED: Final = """
 local prefix = ARGV[1]
 local catalog, expiry, runs = prefix .. 'catalog', prefix .. 'expiry', prefix .. 'runs'
+local due = prefix .. 'due'
 
 local function own_keys(thread, key)
     local filed = prefix .. key
     return {prefix .. 'head:' .. thread, filed .. ':data', filed .. ':rows', filed .. ':tasks'}
+end
+
+-- The inbox is a list of `name NUL id`, and a hash of bodies by id. A delivered event's is empty.
+local function inbox_keys(thread)
+    return prefix .. 'inbox:' .. thread, prefix .. 'events:' .. thread
+end
+
+-- A head's `awaits` holds each name between NULs.
+local function is_awaited(awaits, listed)
+    return awaits:find('\\0' .. listed:sub(1, (listed:find('\\0', 1, true))), 1, true)
 end
 
 local function entry(thread)
@@ -32,6 +43,7 @@ local function forget(thread)
     redis.call('ZREM', prefix .. 'threads', position)
     redis.call('ZREM', prefix .. 'threads:' .. status, position)
     redis.call('ZREM', expiry, thread)
+    redis.call('ZREM', due, thread)
     redis.call('HDEL', catalog, thread)
 end
 
@@ -43,13 +55,14 @@ end
 local function expire(thread, key, lifetime)
     local at = string.format('%.0f', now() + lifetime)
     for _, name in ipairs(own_keys(thread, key)) do redis.call('PEXPIREAT', name, at) end
+    for _, name in ipairs({inbox_keys(thread)}) do redis.call('PEXPIREAT', name, at) end
     redis.call('ZADD', expiry, at, thread)
 end
 """
 
 COMMIT: Final = f"""{_SHARED}
 local thread, old_stamp, old_updated, lifetime, key, stamp, updated, position, status, encoded,
-    row_count, segment_count = unpack(ARGV, 2, 13)
+    row_count, segment_count, waits = unpack(ARGV, 2, 14)
 local head, data, rows, tasks = unpack(own_keys(thread, key))
 local stored = redis.call('HMGET', head, 'stamp', 'updated')
 if (stored[1] or '') ~= old_stamp or (old_updated ~= '' and stored[2] ~= old_updated) then
@@ -74,9 +87,9 @@ if not known or known[3] ~= status then
 end
 redis.call('HSET', head, 'stamp', stamp, 'updated', updated, 'key', key, 'head', encoded)
 
-local segments_from = 14 + 2 * row_count
+local segments_from = 15 + 2 * row_count
 local runs_from = segments_from + 2 * segment_count
-for i = 14, runs_from - 1, 2 do
+for i = 15, runs_from - 1, 2 do
     redis.call('HSET', data, ARGV[i], ARGV[i + 1])
     if i < segments_from then
         redis.call('ZADD', ARGV[i]:byte(-1) == 0 and rows or tasks, 0, ARGV[i])
@@ -87,15 +100,66 @@ for i = runs_from, #ARGV do
     redis.call('SADD', prefix .. key .. ':runs', ARGV[i])
 end
 
+if waits ~= '' then
+    local due_at, awaits, delivered = unpack(cmsgpack.unpack(waits))
+    local inbox, events = inbox_keys(thread)
+    for _, id in ipairs(delivered) do redis.call('HSET', events, id, '') end
+    for _, listed in ipairs(redis.call('LRANGE', inbox, 0, -1)) do
+        local id = listed:sub(listed:find('\\0', 1, true) + 1)
+        if redis.call('HSTRLEN', events, id) == 0 then
+            redis.call('LREM', inbox, 1, listed)
+        elseif is_awaited(awaits, listed) then
+            due_at = '0'
+        end
+    end
+    redis.call('HSET', head, 'awaits', awaits)
+    if due_at == '' then redis.call('ZREM', due, thread)
+    else redis.call('ZADD', due, due_at, thread) end
+end
+
 if lifetime ~= '0' then
     expire(thread, key, lifetime)
 elseif redis.call('ZREM', expiry, thread) == 1 then
     for _, name in ipairs(own_keys(thread, key)) do redis.call('PERSIST', name) end
+    for _, name in ipairs({{inbox_keys(thread)}}) do redis.call('PERSIST', name) end
 end
 return 1
 """
 
-DELETE: Final = f"{_SHARED} forget(ARGV[2])"
+DELETE: Final = f"{_SHARED} forget(ARGV[2]) redis.call('UNLINK', inbox_keys(ARGV[2]))"
+
+# Returns a value of `Added`.
+ADD_EVENT: Final = f"""{_SHARED}
+local thread, id, name, body, limit = unpack(ARGV, 2, 6)
+local head, inbox, events = prefix .. 'head:' .. thread, inbox_keys(thread)
+if redis.call('HEXISTS', events, id) == 1 then return 1 end
+if redis.call('LLEN', inbox) >= tonumber(limit) then return 2 end
+local listed = name .. '\\0' .. id
+redis.call('HSET', events, id, body)
+redis.call('RPUSH', inbox, listed)
+if is_awaited(redis.call('HGET', head, 'awaits') or '', listed) then
+    redis.call('ZADD', due, 0, thread)
+end
+local left = redis.call('PTTL', head)
+if left > 0 then
+    redis.call('PEXPIRE', inbox, left)
+    redis.call('PEXPIRE', events, left)
+end
+return 0
+"""
+
+# Entries and bodies, in turn, of the oldest events whose entry has a given start.
+EVENTS: Final = f"""{_SHARED}
+local start, limit, found = ARGV[3], tonumber(ARGV[4]), {{}}
+local inbox, events = inbox_keys(ARGV[2])
+for _, listed in ipairs(redis.call('LRANGE', inbox, 0, -1)) do
+    if #found < 2 * limit and listed:sub(1, #start) == start then
+        found[#found + 1] = listed
+        found[#found + 1] = redis.call('HGET', events, listed:sub(listed:find('\\0', 1, true) + 1))
+    end
+end
+return found
+"""
 
 HEAD_RENEWED: Final = f"""{_SHARED}
 local found = redis.call('HMGET', prefix .. 'head:' .. ARGV[2], 'key', 'head')

@@ -9,13 +9,23 @@ from msgspec.msgpack import Decoder
 
 from stepgraph._db.redis import Redis
 from stepgraph.checkpoint.core.format import COMPONENT, FORMAT, encode
-from stepgraph.checkpoint.core.storage import Batch, Fence, Head, Position, RowKey, Storage
+from stepgraph.checkpoint.core.storage import (
+    Added,
+    Batch,
+    Fence,
+    Head,
+    Position,
+    RowKey,
+    Storage,
+    StoredEvent,
+    awaited_in,
+)
 from stepgraph.checkpoint.redis import scripts
 
 _HEAD: Final = Decoder(Head)
 _SCRIPTS: Final = (
     *(scripts.COMMIT, scripts.DELETE, scripts.HEAD_RENEWED),
-    *(scripts.ROWS, scripts.NAMESPACES),
+    *(scripts.ROWS, scripts.NAMESPACES, scripts.ADD_EVENT, scripts.EVENTS),
 )
 _DIGITS: Final = 20
 
@@ -30,6 +40,15 @@ def _name(row: RowKey) -> str:
 
 def _position(created: int, thread_id: str) -> str:
     return f"{created:0{_DIGITS}}{thread_id}"
+
+
+def _waits(head: Head, batch: Batch) -> bytes:
+    """Encode what `COMMIT` needs to update the inbox and the index of due threads."""
+    awaited = awaited_in(head.awaited)
+    due = "" if awaited is None or awaited.due is None else str(awaited.due)
+    return encode(
+        (due, "\0".join(("", *(awaited.events if awaited else ()), "")), [*batch.delivered])
+    )
 
 
 class RedisStorage(Storage):
@@ -83,6 +102,7 @@ class RedisStorage(Storage):
                 scripts.COMMIT,
                 *(thread_id, *expected, self._lifetime, *head, encode(new)),
                 *(len(batch.rows), len(batch.segments)),
+                _waits(new, batch) if batch.concerns_waits(old, new) else "",
                 *(each for row, body in batch.rows.items() for each in (_name(row), body)),
                 *(each for segment in batch.segments.items() for each in segment),
                 *(f"{run_id}\0{thread_id}" for run_id in batch.run_ids),
@@ -153,3 +173,19 @@ class RedisStorage(Storage):
     def threads_of_run(self, run_id: str) -> list[str]:
         found = self._command("ZRANGEBYLEX", "runs", f"[{run_id}\0", f"({run_id}\1")
         return [entry.decode()[len(run_id) + 1 :] for entry in found]
+
+    def add_event(self, thread_id: str, event: StoredEvent, limit: int) -> Added:
+        return Added(self._script(scripts.ADD_EVENT, thread_id, *event, limit))
+
+    def events(self, thread_id: str, name: str | None, limit: int) -> list[StoredEvent]:
+        found = self._script(scripts.EVENTS, thread_id, "" if name is None else f"{name}\0", limit)
+        entries = (entry.decode().split("\0") for entry in found[::2])
+        pairs = zip(entries, found[1::2], strict=True)
+        return [StoredEvent(event_id, name, body) for (name, event_id), body in pairs]
+
+    def due_threads(self, now: int) -> list[tuple[str, str]]:
+        ids = [each.decode() for each in self._command("ZRANGEBYSCORE", "due", "-inf", now)]
+        # The index still names the threads that have expired lately.
+        found = zip(ids, self._heads(ids) if ids else (), strict=True)
+        heads = ((thread_id, _HEAD.decode(head)) for thread_id, head in found if head)
+        return [(thread_id, head.awaited) for thread_id, head in heads if head.awaited]

@@ -24,6 +24,7 @@ from stepgraph.checkpoint.serde.types import _DeltaSnapshot
 from stepgraph.checkpoint.serde.wire import Build, Refusal, Split, expect, flatten, paired
 from stepgraph.types.policies import TimeoutPolicy
 from stepgraph.types.values import Command, Interrupt, Overwrite, Send
+from stepgraph.types.waits import Wait
 
 
 class _Codec(NamedTuple):
@@ -122,6 +123,7 @@ PATHS: dict[type, Build] = {
 
 _DAY = ("year", "month", "day")
 _CLOCK = ("hour", "minute", "second", "microsecond", "tzinfo", "fold")
+_WAIT = ("value", "id", "response_schema", "kind", "due", "event", "outcome", "ended_at")
 _ITEM = ("namespace", "key", "value", "created_at", "updated_at")
 
 _CODECS: dict[int, _Codec] = {
@@ -180,6 +182,7 @@ _CODECS: dict[int, _Codec] = {
     58: _Codec(_DeltaSnapshot, tuple, _DeltaSnapshot),
     59: _checked(_of_keywords("stepgraph.store.base:Item", *_ITEM)),
     60: _checked(_of_keywords("stepgraph.store.base:SearchItem", *_ITEM, "score")),
+    61: _of_keywords(Wait, *_WAIT),
     80: _Codec("pandas:DataFrame", frames.frame_parts, frames.build_frame),
     81: _Codec("pandas:Series", frames.series_parts, frames.build_series),
     82: _Codec("pandas:Index", frames.index_parts, frames.build_index),

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from sqlite3 import Cursor
 from typing import Final
 
 from stepgraph._db.sqlite import Sqlite
+from stepgraph.checkpoint.core import sql_waits
 from stepgraph.checkpoint.core.sql import HEAD_COLUMNS, SqlStorage, delete_stored
 from stepgraph.checkpoint.core.storage import Batch, Fence, Head
 from stepgraph.errors import ThreadConflictError
 
 # A step dirties two pages: its thread's, and the last of its rows. Segments have a rowid because
 # in a table without one, a value of over a kilobyte takes a page to itself.
-_FORMATS: Final = [
+_FORMATS: Final[Sequence[Sequence[str]]] = [
     [
         """CREATE TABLE stepgraph_threads (
             key INTEGER PRIMARY KEY, thread_id TEXT NOT NULL UNIQUE, stamp INTEGER NOT NULL,
@@ -33,8 +34,8 @@ _FORMATS: Final = [
         "CREATE INDEX stepgraph_runs_by_id ON stepgraph_runs (run_id)",
         "CREATE TABLE stepgraph_deleted (thread_id TEXT PRIMARY KEY) WITHOUT ROWID",
     ],
-    # Format 2 adds blob nodes to rows. Nothing is converted, as rows of format 1 are still valid.
-    [],
+    # Format 2 also adds blob nodes to rows. Those of format 1 are still valid as they are.
+    sql_waits.TABLES,
 ]
 
 
@@ -82,6 +83,8 @@ class SqliteStorage(SqlStorage):
                     "INSERT OR IGNORE INTO stepgraph_runs VALUES (?, ?, ?)",
                     [(key, run_id, thread_id) for run_id in batch.run_ids],
                 )
+            if batch.concerns_waits(old, new):
+                sql_waits.store_waits(self.query, thread_id, new, batch.delivered)
             return True
 
         return self.database.write(store)
@@ -103,7 +106,7 @@ def _move_head(cursor: Cursor, thread_id: str, old: Head | None, new: Head) -> b
             return False
     cursor.execute(
         f"INSERT INTO stepgraph_threads (thread_id, {HEAD_COLUMNS})"
-        " VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (thread_id) DO NOTHING",
+        " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (thread_id) DO NOTHING",
         (thread_id, *new),
     )
     return cursor.rowcount == 1

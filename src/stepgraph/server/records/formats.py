@@ -57,6 +57,9 @@ _FORMAT_2: Final = [
     "ALTER TABLE @server_threads ADD COLUMN ttl_strategy text NOT NULL DEFAULT 'delete'",
     "ALTER TABLE @server_threads ADD COLUMN run_priority integer",
     "ALTER TABLE @server_threads ADD COLUMN fairness_group text",
+    """CREATE TABLE @server_waits (
+        thread_id $ID PRIMARY KEY, assistant_id text NOT NULL, woken bigint NOT NULL, caller text,
+        metadata text NOT NULL, kwargs text NOT NULL)""",
 ]
 
 SQLITE_FORMATS: Final = [_BOTH, [*_FORMAT_2, *thread_index.migration(postgres=False)]]

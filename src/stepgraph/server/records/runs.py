@@ -23,7 +23,7 @@ from stepgraph._json import dumps
 from stepgraph.checkpoint.serving import Head, Savepoint, savepoint
 from stepgraph.observers.usage import Tokens, summary, summed
 from stepgraph.server import limits
-from stepgraph.server.records import threads
+from stepgraph.server.records import threads, waits
 from stepgraph.server.records.sql import Query, Where
 from stepgraph.server.records.table import Page, Table, as_time
 from stepgraph.server.records.threads import OPEN, THREAD_ROWS
@@ -280,8 +280,20 @@ def finish(query: Query, run: RunRecord, ending: Ending, events: int) -> RunReco
         "cancel_reason": current.cancel_reason if ending.status == "interrupted" else None,
     }
     RUNS.update(query, _attempt(run), undo=None, **changes)
+    if head is not None and head.updated != current.began:
+        _note_wait(query, current, head)
     threads.touch(query, thread, outcome=ending.outcome, settled=head.updated if head else 0)
     return replace(current, **changes)
+
+
+def _note_wait(query: Query, run: RunRecord, head: Head) -> None:
+    """Keep the settings of a run that left its thread at a wait, or drop an earlier run's."""
+    if head.awaited:
+        kwargs = run.kwargs | {"input": None, "command": None, "checkpoint": {}}
+        settings = run.caller, run.metadata, kwargs
+        waits.put(query, waits.WaitingThread(run.thread_id, run.assistant_id, 0, *settings))
+    elif run.undo and Head(*run.undo["head"]).awaited:
+        waits.WAITS.delete(query, thread_id=run.thread_id)
 
 
 def forget(query: Query, run: RunRecord) -> None:

@@ -1,13 +1,14 @@
 """An answer reaches the question it was given to, once.
 
 A run that continues a paused thread is bound, when it is accepted, to the interrupts or the
-breakpoint that the thread is paused at. No two unfinished runs are bound to the same pause. If the
-thread moves on before the run starts, the run fails.
+breakpoint that the thread is paused at. No two runs that are due are bound to the same pause. If
+the thread moves on before the run starts, as it may before a delayed one does, the run fails.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from time import time_ns
 from typing import Any, Final
 
 from langchain_core.runnables import RunnableConfig
@@ -17,11 +18,13 @@ from stepgraph.constants import CONF
 from stepgraph.drivers.asynchronous import AsyncDriver
 from stepgraph.engine.answers import is_id_map
 from stepgraph.engine.budget import is_about_budget
+from stepgraph.engine.waits import takes_answer
 from stepgraph.errors import MigrationError, ThreadConflictError
 from stepgraph.pregel.threads import ThreadView
 from stepgraph.server.errors import Refusal
 from stepgraph.server.graphs import Graph
 from stepgraph.server.records.runs import RunRecord, UnfinishedRun
+from stepgraph.types import Wait
 
 _BREAKPOINT: Final = "breakpoint:"
 
@@ -54,21 +57,33 @@ async def questions_answered(graph: Graph, run: RunRecord, head: Head | None) ->
     for question in filter(is_about_budget, state.interrupts):
         # A plain "yes" allows as many tokens again, and does not lift the limit.
         run.kwargs["config"].setdefault("token_budget", question.value["token_budget"])
+    view, by_id = ThreadView(graph, AsyncDriver(), thread), resume and is_id_map(resume)
+    untimed = {each.id for each in state.interrupts if not isinstance(each, Wait)}
+    if not (untimed.issuperset(resume) if by_id else untimed):
+        await view.check_in_time(state.interrupts, resume)
     if not pending:  # If that is because a deploy removed the node that asked, say so.
         try:
-            await ThreadView(graph, AsyncDriver(), thread).check_can_continue()
+            await view.check_can_continue()
         except MigrationError as error:
             raise Refusal(409, str(error)) from None
     waiting = f"Pending interrupts: {', '.join(pending) or 'none'}"
-    if resume and is_id_map(resume):
+    if by_id:
         if unknown := [each for each in resume if each not in pending]:
             raise _stale(run, f"is not waiting for an answer to {', '.join(unknown)}. {waiting}")
         return list(resume)
+    pending = [each.id for each in state.interrupts if takes_answer(each)] or pending
     if len(pending) > 1:
         raise _stale(run, f"has several questions, so send resume as {{id: answer}}. {waiting}")
     if not pending and not (passes and state.next):
         raise _stale(run, "is not waiting for an answer")
     return pending or passes
+
+
+def in_the_way(run: RunRecord, others: Sequence[UnfinishedRun]) -> Sequence[UnfinishedRun]:
+    """Return the runs that may block this one. A run for later blocks no answer, and no wake."""
+    if run.kwargs["input"] is not None:
+        return others
+    return [each for each in others if each.due <= time_ns()]
 
 
 def refuse_second(run: RunRecord, others: Sequence[UnfinishedRun], head: Head | None) -> None:

@@ -17,11 +17,13 @@ from langchain_core.runnables import RunnableConfig
 
 from stepgraph.constants import (
     CONF,
+    CONFIG_KEY_IN_TIME,
     CONFIG_KEY_INSTRUMENTS,
     CONFIG_KEY_RECOVERING,
     CONFIG_KEY_RUNTIME,
     CONFIG_KEY_STRICT_RESUME,
     CONFIG_KEY_UNSAVED,
+    CONFIG_KEY_WAKE,
 )
 from stepgraph.engine.budget import TokenBudget
 from stepgraph.errors import (
@@ -117,6 +119,10 @@ class Execution:
             unsaved |= {*context, *config[CONF], *metadata} - _IDS
         configurable[CONFIG_KEY_UNSAVED] = unsaved | set(filter(headers.passes, config[CONF]))
         configurable[CONFIG_KEY_STRICT_RESUME] = run.kwargs["strict_resume"]
+        if run.kwargs.get("wake") and CONFIG_KEY_RECOVERING not in keys:
+            configurable[CONFIG_KEY_WAKE] = "always"
+        elif run.answers and run.due == run.created:
+            configurable[CONFIG_KEY_IN_TIME] = True
         info = ServerInfo(run.assistant_id, run.graph_id, user)
         configurable[CONFIG_KEY_RUNTIME] = Runtime(server_info=info)
         configurable[CONFIG_KEY_INSTRUMENTS] = self._instruments()

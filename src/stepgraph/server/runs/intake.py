@@ -265,7 +265,7 @@ def _store(
         head = threads.head(query, run.thread_id)
         if run.answers and (head and head.stamp) != (expected.head and expected.head.stamp):
             raise _PreconditionFailed
-        approvals.refuse_second(run, others, head)
+        approvals.refuse_second(run, approvals.in_the_way(run, others), head)
     if any(each.run_id == expected.calling_run and each.status == "running" for each in others):
         raise Refusal(
             409,
@@ -273,8 +273,8 @@ def _store(
             "Give the RemoteGraph that it calls another thread_id.",
         )
     displaced = []
-    if others and run.strategy == "reject":
-        raise Refusal(409, f"Thread {run.thread_id!r} is busy with run {others[0].run_id}.")
+    if run.strategy == "reject" and (blocking := approvals.in_the_way(run, others)):
+        raise Refusal(409, f"Thread {run.thread_id!r} is busy with run {blocking[0].run_id}.")
     if others and run.strategy in ("interrupt", "rollback"):
         displaced = [each.run_id for each in others]
         runs.cancel(query, run.thread_id, displaced, run.strategy, f"replaced by {run.run_id}")
