@@ -138,6 +138,7 @@ class Case(Record):
     limit: int = 8
     is_blind: bool = False
     pace: int = 0
+    opening: int = 0  # How many messages come before those of the first input.
 
 
 def labelled(graph, prefix=""):

@@ -3,6 +3,7 @@
 from tests.differential.ahead import blind, timings
 from tests.differential.compare import compare
 from tests.differential.crash import SAVERS, crash_everywhere
+from tests.differential.immutable import immutable_messages
 from tests.differential.replay import replay_everywhere
 from tests.differential.waits import crash_while_waiting
 
@@ -41,4 +42,5 @@ CHECKS = {
     "replay": replays,
     "timing": timings,
     "waits": crashes_in_waits,
+    "immutable": immutable_messages,
 }

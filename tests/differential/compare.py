@@ -51,9 +51,9 @@ def differences(ours, theirs, path=()):
         yield Difference(path, ours, theirs)
 
 
-def compare(case, rules=RULES):
+def compare(case, rules=RULES, saver=None):
     verdict, scenes = Verdict(), []
-    with Player("stepgraph", case) as ours, Player("langgraph", case) as theirs:
+    with Player("stepgraph", case, saver) as ours, Player("langgraph", case) as theirs:
         for call in case.script:
             turn = ours.play(call)
             scene = Scene(case, call, turn, theirs.play(call, turn), tuple(scenes))

@@ -5,6 +5,7 @@ from dataclasses import replace
 from stepgraph.types import Command
 from tests.differential.build import Planned
 from tests.differential.play import THREAD, questions
+from tests.differential.states import items
 
 
 class Unfinished(Exception):
@@ -40,9 +41,9 @@ def finish(player, *, patience=1, **options):
     for _ in range(12 * patience):
         state = player.method("get_state", THREAD)
         if state.metadata is None:
-            call(player, {"log": ["#"]}, patience=patience, **options)
+            call(player, player.new_turn("#"), patience=patience, **options)
         elif state.tasks:
             call(player, answers(state) if questions(state) else None, patience=patience, **options)
         else:
-            return state.values
+            return dict(items(state.values))
     raise Unfinished("It keeps pausing.")

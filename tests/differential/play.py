@@ -3,6 +3,9 @@
 import asyncio
 import warnings
 from dataclasses import dataclass, field
+from string import ascii_letters
+
+from langchain_core.messages import HumanMessage
 
 from tests.differential.build import Builder, World
 from tests.differential.cases import THREAD
@@ -48,6 +51,8 @@ class Turn:
 
 class Player:
     """One thread of one case's graph on one library."""
+
+    has_opened = False
 
     def __init__(self, name, case, saver=None):
         self.lib, self.case, self.world = library(name), case, World()
@@ -154,11 +159,19 @@ class Player:
         options["stream_mode"] = call.modes[0] if len(call.modes) == 1 else list(call.modes)
         self.collect(turn.chunks, "stream", input, config, subgraphs=call.subgraphs, **options)
 
+    def new_turn(self, word):
+        if self.case.graph.schema == "plain":
+            return {"log": [word]}
+        # These ids include the names of nodes, so a node's `named` message replaces an old one.
+        ids = ascii_letters[: 0 if self.has_opened else self.case.opening]
+        self.has_opened = True
+        opening = [HumanMessage(f"Old {id}", id=id) for id in ids]
+        return {"log": [word], "messages": [*opening, ("user", word)]}
+
     def input(self, call, turn, word):
         lib = self.lib
         if turn.kind == "input":
-            is_plain = self.case.graph.schema == "plain"
-            return {"log": [word]} | ({} if is_plain else {"messages": [("user", word)]})
+            return self.new_turn(word)
         if turn.kind == "command":
             goto = destinations(lib, call.goto, self.graph.nodes, word)
             return lib.Command(update=update(lib, call.writes, word) or None, goto=goto)

@@ -5,6 +5,7 @@ from collections import Counter
 
 import pytest
 
+from stepgraph.checkpoint.frozen import FrozenMessages
 from stepgraph.engine import parallel, state
 from stepgraph.engine.ahead.forecast import Forecast
 from tests.differential.__main__ import main
@@ -63,6 +64,19 @@ def test_each_check_passes_when_branches_run_ahead(check, seeds, count, least):
 def test_a_node_that_starts_before_all_its_predecessors_are_known_is_found(monkeypatch):
     monkeypatch.setattr(Forecast, "is_settled", lambda *_: True)
     assert any(CHECKS["timing"](generate_ahead(seed), seed)[1] for seed in range(100))
+
+
+def test_long_chats_with_immutable_messages_run_as_in_langgraph_and_survive_crashes():
+    assert run("immutable", range(8))["crash points"] >= 30
+
+
+def test_a_replaced_message_that_is_taken_for_the_old_one_is_found(monkeypatch):
+    def trusts_all(frozen, values, at, start):
+        return max(0, min(len(values) - at, len(frozen.items) - start))
+
+    monkeypatch.setattr(FrozenMessages, "count_identical", trusts_all)
+    with pytest.raises(AssertionError, match="Seed"):
+        run("immutable", range(20))
 
 
 def test_a_wrong_order_of_writes_is_found_and_shrunk(monkeypatch):
