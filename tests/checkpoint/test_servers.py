@@ -58,13 +58,25 @@ def test_a_step_is_one_round_trip(relay):
         assert relay.requests - before == 10
 
 
-def test_a_thread_used_lately_is_loaded_in_three_round_trips(relay):
+def test_a_thread_used_lately_is_loaded_in_one_round_trip(relay):
     with open_saver(relay.url) as saver:
         for n in range(20):
             before, run = relay.requests, Run(saver)
-            assert n < 2 or relay.requests - before == 3
+            assert n < 1 or relay.requests - before == 1
             run.add(log=[*run.values.get("log", []), "text " * 50])
             run.end()
+
+
+@pytest.mark.parametrize("is_before_the_end", [False, True])
+def test_a_cached_thread_is_loaded_with_a_task_that_another_process_stored(url, is_before_the_end):
+    with open_saver(url) as saver, open_saver(url) as other:
+        run = Run(saver)
+        last = config(checkpoint_id=run.add(log=["text " * 50]))
+        run.journal.flush() if is_before_the_end else run.end()
+        other.put_writes(last, [("n", 1)], "task")
+        if is_before_the_end:
+            run.end()
+        assert Run(saver).loaded.pending_writes == [("task", "n", 1)]
 
 
 def test_a_commit_whose_reply_is_lost_is_stored_once_and_is_no_conflict(relay):

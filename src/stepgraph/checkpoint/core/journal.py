@@ -57,6 +57,7 @@ class NativeJournal(Journal):
     _described = False  # Whether this run's metadata was queued for the thread's head.
     _run_id: object = None
     _loaded = False
+    _has_finished = False
 
     def __init__(
         self,
@@ -76,6 +77,7 @@ class NativeJournal(Journal):
         )
         self._nodes: dict[str, Any] = {}
         self._shapes: dict[str, Shape] = {}
+        self._sealed: dict[str, bytes] = {}  # The rows from the last keyframe to `base_id`.
         # Keeps the shapes of this step's writes and subgraphs alive for the differ to find.
         self._held: list[object] = []
         # The items of each list as this run loaded it, if the next run may have them.
@@ -118,7 +120,8 @@ class NativeJournal(Journal):
             latest = newest[0][0] if newest else None
 
         def read(head: Head) -> tuple[FetchedCheckpoint, dict[str, Shape]] | None:
-            found = read_one(storage, thread_id, head, namespace, checkpoint_id)
+            rows = self._recent.head_rows(thread_id, head) if self._recent and first else None
+            found = read_one(storage, thread_id, head, namespace, checkpoint_id, rows)
             if found is None:
                 return None
             cached = self._recent.get(thread_id) if self._recent else {}
@@ -146,7 +149,7 @@ class NativeJournal(Journal):
     def _start_from(self, found: FetchedCheckpoint, cached: dict[str, Shape]) -> CheckpointTuple:
         self.base_id, self._chain_size = found.id, found.keyframe.chain_size
         self._nodes, recent = found.keyframe.values, self._recent
-        values = self._nodes.copy()
+        self._sealed, values = dict(found.sealed), self._nodes.copy()
         for name, node in self._nodes.items():
             if is_literal(node):
                 continue
@@ -238,7 +241,7 @@ class NativeJournal(Journal):
                 versions = {name: versions.get(name) for name in changed}  # type: ignore[misc]
                 seen = {name: seen.get(name) for name in commit.ran}  # type: ignore[misc]
             else:
-                base, fresh, emptied = None, nodes, []
+                base, fresh, emptied, self._sealed = None, nodes, [], {}
             row = CheckpointRow(
                 parent_id,
                 encoded,
@@ -252,7 +255,8 @@ class NativeJournal(Journal):
                 extras,
             )
             queue = writer.queue
-            queue.rows[self.namespace, commit.id, CHECKPOINT_SLOT] = seal_row(commit.id, row)
+            sealed = self._sealed[commit.id] = seal_row(commit.id, row)
+            queue.rows[self.namespace, commit.id, CHECKPOINT_SLOT] = sealed
             queue.namespaces.add(self.namespace)
             self.base_id, self._chain_size = commit.id, chain_size
             if self._is_root:
@@ -313,6 +317,7 @@ class NativeJournal(Journal):
 
     def set_status(self, status: ThreadStatus, awaited: Awaited | None = None) -> None:
         with self.writer.lock:
+            self._has_finished = status == "finished"
             self.writer.queue.status = status
             self.writer.queue.awaited = None if awaited is None else json.encode(awaited).decode()
             if status != "running":
@@ -326,9 +331,19 @@ class NativeJournal(Journal):
 
     def flush(self) -> None:
         self.writer.flush()
+        if self._has_finished:
+            self._remember_rows()
 
     async def aflush(self) -> None:
         await self.writer.aflush()
+        if self._has_finished:
+            self._remember_rows()
+
+    def _remember_rows(self) -> None:
+        """Let the thread's next turn in this process load it with one query, for its head."""
+        writer = self.writer
+        if self._recent and writer.storage.database and (head := writer.taskless_head()):
+            self._recent.keep_head_rows(writer.thread_id, head, self._sealed.copy())
 
     def flush_later(self) -> None:
         self.writer.flush_later()

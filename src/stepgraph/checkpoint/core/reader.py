@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
+from types import MappingProxyType
 from typing import Any, NamedTuple, TypeVar, cast
 
 from stepgraph.checkpoint.base.id import created_at
@@ -83,20 +84,24 @@ def damaged(thread_id: str, damage: CorruptDataError) -> CorruptDataError:
 
 
 class CheckpointReader:
-    """Reads one namespace. It caches all that it fetches, so use one for a single read."""
+    """Reads one namespace. It caches all that it fetches, so use one for a single read.
+
+    Attributes:
+        sealed: The stored bytes of the checkpoints that need no fetching, by id.
+    """
 
     def __init__(self, storage: Storage, key: int, namespace: str) -> None:
         self.segments = Segments(partial(storage.segments, key))
         self._storage = storage
         self._key = key
         self._namespace = namespace
-        self._sealed: dict[str, bytes] = {}
+        self.sealed: dict[str, bytes] = {}
         self._rows: dict[str, CheckpointRow] = {}
 
     def page(self, newest: str | None, limit: int) -> list[str]:
         """Fetch checkpoints going back from `newest`, or from the end, and return their ids."""
         found = dict(self._storage.checkpoints(self._key, self._namespace, newest, limit))
-        self._sealed.update(found)
+        self.sealed.update(found)
         return list(found)
 
     def all_ids(self) -> list[str]:
@@ -116,11 +121,11 @@ class CheckpointReader:
         """Return the row of a checkpoint that must exist. A fetch gets `ahead` older ones too."""
         row = self._rows.get(checkpoint_id)
         if row is None:
-            if checkpoint_id not in self._sealed:
+            if checkpoint_id not in self.sealed:
                 self.page(checkpoint_id, min(ahead + 1, _CHAIN_PAGE))
-                if checkpoint_id not in self._sealed:
+                if checkpoint_id not in self.sealed:
                     raise CorruptDataError(f"checkpoint {checkpoint_id} is missing")
-            sealed = self._sealed[checkpoint_id]
+            sealed = self.sealed[checkpoint_id]
             row = open_row(checkpoint_id, CHECKPOINT_SLOT, sealed, CHECKPOINT_ROW)
             self._rows[checkpoint_id] = row
         return row
@@ -205,6 +210,7 @@ class FetchedCheckpoint(NamedTuple):
     keyframe: CheckpointRow
     slots: list[Slot]
     segments: Segments
+    sealed: Mapping[str, bytes] = MappingProxyType({})  # The rows that led to `keyframe`.
 
     def as_tuple(self, codec: Codec, values: dict[str, Any] | None = None) -> CheckpointTuple:
         """Decode it, but for the channels' `values` if they are given."""
@@ -237,12 +243,20 @@ class FetchedCheckpoint(NamedTuple):
 
 
 def read_one(
-    storage: Storage, thread_id: str, head: Head, namespace: str, checkpoint_id: str | None
+    storage: Storage,
+    thread_id: str,
+    head: Head,
+    namespace: str,
+    checkpoint_id: str | None,
+    head_rows: Mapping[str, bytes] | None = None,
 ) -> FetchedCheckpoint | None:
     """Fetch a checkpoint, by default the namespace's latest, and its tasks, but no segments.
 
     Tasks are read before rows. A prune deletes both at once, so if the rows are still there, the
     list of tasks was complete.
+
+    Args:
+        head_rows: The sealed rows behind the head's checkpoint, if it is known to have no tasks.
     """
     if not namespace and checkpoint_id is None:
         checkpoint_id = head.checkpoint_id
@@ -254,9 +268,15 @@ def read_one(
             return None
         checkpoint_id = latest[0][0]
     reader = CheckpointReader(storage, head.key, namespace)
-    slots = reader.tasks(checkpoint_id, checkpoint_id)[checkpoint_id]
     is_head = not namespace and checkpoint_id == head.checkpoint_id
+    slots: list[Slot] = []
+    if is_head and head_rows:
+        reader.sealed.update(head_rows)
+    else:
+        slots = reader.tasks(checkpoint_id, checkpoint_id)[checkpoint_id]
     if not is_head and reader.locate(checkpoint_id) is None:
         return None
     keyframe = reader.keyframe(checkpoint_id)
-    return FetchedCheckpoint(thread_id, namespace, checkpoint_id, keyframe, slots, reader.segments)
+    return FetchedCheckpoint(
+        thread_id, namespace, checkpoint_id, keyframe, slots, reader.segments, reader.sealed
+    )

@@ -9,6 +9,7 @@ from typing import Any, Final
 
 from stepgraph._db import forks
 from stepgraph.checkpoint.core.shapes import LIST, Shape
+from stepgraph.checkpoint.core.storage import Head
 from stepgraph.checkpoint.frozen import ImmutableMessages
 
 _MAX_BYTES: Final = 64 * 2**20
@@ -23,6 +24,7 @@ class _Entry:
     shapes: dict[str, Shape]
     spare_lists: dict[str, list[Any]]
     size: int
+    head_rows: tuple[Head, dict[str, bytes]] | None = None
 
 
 class Recent:
@@ -57,6 +59,17 @@ class Recent:
         """Return a thread's shapes by channel."""
         entry = self._entries.get(thread_id)
         return entry.shapes if entry else {}
+
+    def head_rows(self, thread_id: str, head: Head) -> dict[str, bytes] | None:
+        """Return the rows that were kept for exactly this head. Every commit changes a head."""
+        entry = self._entries.get(thread_id)
+        kept = entry.head_rows if entry else None
+        return kept[1] if kept and kept[0] == head else None
+
+    def keep_head_rows(self, thread_id: str, head: Head, rows: dict[str, bytes]) -> None:
+        """Keep the sealed rows behind a head's checkpoint, which must have no tasks."""
+        if entry := self._entries.get(thread_id):
+            entry.head_rows = head, rows
 
     def take_spare(self, thread_id: str, channel: str) -> list[Any]:
         """Return the items that an ended run left for a channel. Only one caller gets them."""

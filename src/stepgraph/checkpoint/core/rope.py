@@ -24,6 +24,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
+from operator import ne
 from typing import Final
 
 from stepgraph.checkpoint.core.format import encode
@@ -100,7 +101,7 @@ class Rope:
         """
         if length > self._done:
             self._fill_up_to(length)
-        parts = self._balanced(self._parts) if len(self._parts) >= _FAN_OUT else self._parts
+        parts = self._parts if _is_balanced(self._parts) else self._balanced(self._parts)
         return parts if widest is None or len(parts) <= widest else [self._index(parts)]
 
     def _fill_up_to(self, stop: int) -> None:
@@ -145,6 +146,14 @@ class Rope:
         level = 1 + max([child.level for child in children])
         count = sum([child.count for child in children])
         return RopePart([level, count, segment_id], children=children)
+
+
+def _is_balanced(parts: list[RopePart]) -> bool:
+    """Recognize most appends quickly: levels only fall, and none has enough parts for an index."""
+    if len(parts) < _FAN_OUT:
+        return True
+    levels = [part.level for part in parts]
+    return levels == sorted(levels, reverse=True) and all(map(ne, levels, levels[_FAN_OUT - 1 :]))
 
 
 def _take_last_run(parts: list[RopePart], level: int) -> list[RopePart]:

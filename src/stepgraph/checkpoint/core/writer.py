@@ -84,6 +84,7 @@ class Writer:
         self.head: Head | None = None
         self.noted = False
         self.branching = False
+        self._taskless: Head | None = None
         self._flushing = Lock()
         self._fence = fence
         self._scheduled = False
@@ -97,6 +98,14 @@ class Writer:
             self.head = self.storage.find(self.thread_id)
             self.noted = True
         return self.head
+
+    def taskless_head(self) -> Head | None:
+        """Return `head`, if its checkpoint is certain to have no tasks as of that head.
+
+        It is certain if the last commit ended by adding that checkpoint. After any later commit,
+        another run may have stored a task in between.
+        """
+        return self.head if self.head is self._taskless else None
 
     def add_segment(self, payload: bytes) -> int:
         """Queue a segment and return its id. The caller holds the lock."""
@@ -195,6 +204,8 @@ class Writer:
                 queue.checkpoint_id = None
             new = _advanced(self.thread_id, old, queue)
             if self.storage.commit(self.thread_id, old, new, queue, self._fence):
+                if next(reversed(queue.rows), None) == ("", new.checkpoint_id, CHECKPOINT_SLOT):
+                    self._taskless = new
                 return new
             now = self.storage.head(self.thread_id)
             if now is not None and now.key == new.key and self._was_stored(now, new, queue):
