@@ -18,6 +18,7 @@ from typing import Annotated, Any, TypedDict
 
 from langchain_core.messages import AIMessage
 
+from benchmarks.table import Table, milliseconds
 from stepgraph.analysis import blame, check, record, replay
 from stepgraph.checkpoint import Saver, open_saver
 from stepgraph.graph import END, START, StateGraph
@@ -118,20 +119,16 @@ def timed(job: Job) -> tuple[float, bool]:
 
 
 def main() -> int:
-    status = 0
-    print(f"{'':34}{'a tenth':>10}{'whole':>10}{'ratio':>7}  target")
+    table = Table("Analysis", "A tenth", "The whole", "Ratio", "Target")
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         saver = stack.enter_context(open_saver(str(folder / "threads.db")))
         for name, *pair in jobs(folder, saver):
             rounds = [[timed(job) for job in pair] for _ in range(ROUNDS)]
             small, large = (min(each[side][0] for each in rounds) for side in (0, 1))
-            is_right = all(result for each in rounds for _, result in each)
-            verdict = "WRONG RESULT" if not is_right else "MISSED" if large > LIMIT * small else ""
-            times = f"{small * 1000:7.0f} ms{large * 1000:7.0f} ms"
-            print(f"{name:34}{times}{large / small:7.1f}  ≤ {LIMIT:.0f}  {verdict}".rstrip())
-            status |= bool(verdict)
-    return status
+            assert all(result for each in rounds for _, result in each), f"{name}: wrong result"
+            table.add(name, *map(milliseconds, (small, large)), figure=large / small, at_most=LIMIT)
+    return int(table.missed)
 
 
 if __name__ == "__main__":

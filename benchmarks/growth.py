@@ -6,19 +6,17 @@ from collections.abc import Callable
 from statistics import median
 from typing import TypedDict
 
-from benchmarks.trials import Cost, engine
+from benchmarks.table import Table
+from benchmarks.trials import Cost, engine, rounds
 from stepgraph.graph import END, START, StateGraph
 
-ROUNDS = 9
+SECONDS = 4
 
 
 def _growth(measure: Callable[..., Cost], name: str, size: int) -> float:
     """Divide the time of a workload at ten times `size` by its time at `size`."""
-    pairs = [
-        (measure(name, None, size).seconds, measure(name, None, 10 * size).seconds)
-        for _ in range(ROUNDS + 1)
-    ]
-    return median(large / small for small, large in pairs[1:])
+    sides = rounds(lambda: [measure(name, None, n).seconds for n in (size, 10 * size)], SECONDS)
+    return median(large / small for small, large in zip(*sides, strict=True))
 
 
 def _peak_memory(steps: int) -> int:
@@ -54,10 +52,10 @@ def main() -> int:
         ]
     memory = _peak_memory(100_000) / _peak_memory(1000)
     lines.append(("peak memory, 1,000 to 100,000 steps", memory, 1.1))
-    print(f"{'':<46}{'growth':>8}{'limit':>8}")
+    table = Table("As the work grows", "Ratio", "Target")
     for title, growth, limit in lines:
-        print(f"{title:<46}{growth:>8.2f}{limit:>8}{'  missed' if growth > limit else ''}")
-    return int(any(growth > limit for _, growth, limit in lines))
+        table.add(title, figure=growth, at_most=limit)
+    return int(table.missed)
 
 
 if __name__ == "__main__":

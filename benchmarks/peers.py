@@ -3,9 +3,10 @@
 import sys
 from statistics import median
 
-from benchmarks.trials import engine
+from benchmarks.table import Table, megabytes, milliseconds
+from benchmarks.trials import engine, rounds
 
-ROUNDS = 5
+SECONDS = 6
 # In each group, the first line is stepgraph's, to which the others are compared.
 GROUPS = (
     (
@@ -23,15 +24,15 @@ GROUPS = (
 
 
 def main() -> int:
+    table = Table("Workload and library", "Time", "On disk", "Ratio")
     with engine("stepgraph") as ours, engine("langgraph") as theirs:
         measures = {"stepgraph": ours, "langgraph": theirs}
         for group in GROUPS:
-            rounds = [[measures[by](name) for _, by, name in group] for _ in range(ROUNDS + 1)]
-            sides = list(zip(*rounds[1:], strict=True))
+            sides = rounds(lambda group=group: [measures[by](of) for _, by, of in group], SECONDS)
             times = [median(cost.seconds for cost in side) for side in sides]
             for (title, *_), seconds, side in zip(group, times, sides, strict=True):
-                size = f"{side[0].bytes / 1e6:>8.2f} MB" if side[0].bytes else ""
-                print(f"{title:<46}{seconds * 1e3:>10.1f} ms{seconds / times[0]:>8.1f}×{size}")
+                size = megabytes(side[0].bytes) if side[0].bytes else "none"
+                table.add(title, milliseconds(seconds), size, figure=seconds / times[0])
     return 0
 
 

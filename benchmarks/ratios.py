@@ -7,14 +7,16 @@ import argparse
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from statistics import median
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import psycopg
 
 from benchmarks import chart
-from benchmarks.trials import Cost, engine
+from benchmarks.table import Table, megabytes, milliseconds
+from benchmarks.trials import Cost, engine, rounds
 from tests import services
 
 
@@ -52,17 +54,12 @@ class Line(NamedTuple):
     title: str
     theirs: float
     ours: float
-    unit: str
+    shown: Callable[[float], str]
     target: float
 
     @property
     def ratio(self) -> float:
         return self.theirs / self.ours
-
-    def __str__(self) -> str:
-        costs = f"{self.theirs:>10.1f} {self.ours:>10.2f} {self.unit}"
-        verdict = "" if self.ratio >= self.target else "  missed"
-        return f"{self.title:<46}{costs}{self.ratio:>8.1f}{self.target:>8}{verdict}"
 
 
 def _cost(measure: Callable[..., Cost], name: str, postgres: services.Postgres | None) -> Cost:
@@ -74,8 +71,12 @@ def _cost(measure: Callable[..., Cost], name: str, postgres: services.Postgres |
             return cost._replace(bytes=int(connection.execute(_TABLE_BYTES).fetchone()[0]))
 
 
-def compare(workloads: Sequence[Workload], rounds: int, clock: str) -> Iterator[Line]:
-    """Run each workload on the two engines in turn, and give the medians after a warm-up."""
+def _costs(engines: list[Callable[..., Cost]], *workload: Any) -> list[Cost]:
+    return [_cost(measure, *workload) for measure in engines]
+
+
+def compare(workloads: Sequence[Workload], seconds: float, clock: str) -> Iterator[Line]:
+    """Run each workload on the two engines in turn, for about `seconds`, and give the medians."""
     with ExitStack() as stack:
         engines = [stack.enter_context(engine(name)) for name in ("langgraph", "stepgraph")]
         postgres = None
@@ -85,22 +86,21 @@ def compare(workloads: Sequence[Workload], rounds: int, clock: str) -> Iterator[
                 try:
                     postgres = stack.enter_context(services.Postgres(fsync=True))
                 except services.MissingProgram as error:
-                    print(f"{title}: skipped, as {error}")
+                    print(f"{title}: skipped, as {error}", file=sys.stderr)
                     continue
             server = postgres if needs_postgres else None
-            pairs = [[_cost(each, name, server) for each in engines] for _ in range(rounds + 1)]
-            sides = list(zip(*pairs[1:], strict=True))
-            times = [median(getattr(cost, clock) for cost in side) * 1e3 for side in sides]
-            yield Line(title, *times, "ms", time_target)
+            sides = rounds(partial(_costs, engines, name, server), seconds)
+            times = [median(getattr(cost, clock) for cost in side) for side in sides]
+            yield Line(title, *times, milliseconds, time_target)
             if bytes_target is not None:
-                sizes = [median(cost.bytes for cost in side) / 1e6 for side in sides]
-                yield Line(f"{title}: bytes", *sizes, "MB", bytes_target)
+                sizes = [median(cost.bytes for cost in side) for side in sides]
+                yield Line(f"{title}: bytes", *sizes, megabytes, bytes_target)
 
 
 def main(argv: Sequence[str] = ()) -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("names", nargs="*", help="run the workloads whose names end so")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--seconds", type=float, default=4, help="to spend on each workload")
     parser.add_argument("--processor", action="store_true", help="processor time, not wall clock")
     parser.add_argument("--chart", type=Path, metavar="FILE.svg")
     options = parser.parse_args(argv)
@@ -108,14 +108,14 @@ def main(argv: Sequence[str] = ()) -> int:
     if not chosen:
         parser.error(f"the workloads are {', '.join(each.name for each in WORKLOADS)}")
     clock = "processor_seconds" if options.processor else "seconds"
-    print(f"{'':<46}{'LangGraph':>10} {'stepgraph':>10}{'ratio':>11}{'target':>8}")
-    lines = []
-    for line in compare(chosen, options.rounds, clock):
-        print(line, flush=True)
+    table, lines = Table("Workload", "LangGraph", "stepgraph", "Ratio", "Target"), []
+    for line in compare(chosen, options.seconds, clock):
+        costs = map(line.shown, (line.theirs, line.ours))
+        table.add(line.title, *costs, figure=line.ratio, at_least=line.target)
         lines.append(line)
     if options.chart:
         options.chart.write_text(chart.bars([(line.title, line.ratio) for line in lines]), "utf-8")
-    return int(any(line.ratio < line.target for line in lines))
+    return int(table.missed)
 
 
 if __name__ == "__main__":

@@ -1,18 +1,24 @@
-"""What a page of results costs at ten times the data, and InMemoryStore beside LangGraph's."""
+"""What a page of results costs at ten times the data, and InMemoryStore beside LangGraph's.
+
+LangGraph's stores fill the same databases. Its library has no thread search to compare with.
+"""
 
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from functools import partial
-from itertools import chain
 from pathlib import Path
-from statistics import median
 from typing import Any
 
+from langgraph.store.base import PutOp as TheirPutOp
 from langgraph.store.memory import InMemoryStore as TheirMemoryStore
+from langgraph.store.postgres import PostgresStore as TheirPostgresStore
+from langgraph.store.sqlite import SqliteStore as TheirSqliteStore
 
+from benchmarks.table import Table, milliseconds
+from benchmarks.trials import medians
 from stepgraph.server.records import threads
 from stepgraph.server.records.sql import Query, Where
 from stepgraph.server.records.table import Page
@@ -24,7 +30,7 @@ from tests.server.records import open_records
 
 ITEMS = 10_000
 THREADS = 5000
-ROUNDS = 51
+ROUNDS, THEIR_ROUNDS = 51, 3
 GROWTH_LIMIT = 2
 
 # The arguments of each search. Those with a rare value match the oldest items.
@@ -49,25 +55,11 @@ def _item(n: int) -> tuple[tuple[str, ...], str, dict[str, Any]]:
     return ("users", str(n // 50)), str(n), value
 
 
-def _ratio(
-    first: Callable[[], Any],
-    second: Callable[[], Any],
-    clock: Callable[[], float] = time.perf_counter,
-) -> tuple[float, float, float]:
-    """Time two calls in turn. Return their median milliseconds, and the second over the first."""
+def _page_times(searches: Iterable[Callable[[], Any]], rounds: int = ROUNDS) -> list[float]:
+    def full_page(search: Callable[[], Any]) -> None:
+        assert len(search()) == 10
 
-    def milliseconds(call: Callable[[], Any]) -> float:
-        started = clock()
-        call()
-        return (clock() - started) * 1e3
-
-    pairs = [(milliseconds(first), milliseconds(second)) for _ in range(ROUNDS + 1)][1:]
-    one, other = (median(side) for side in zip(*pairs, strict=True))
-    return one, other, other / one
-
-
-def _full_page(search: Callable[[], Any]) -> None:
-    assert len(search()) == 10
+    return medians([partial(full_page, each) for each in searches], rounds)
 
 
 def _addresses(stack: ExitStack) -> Iterator[tuple[str, list[str]]]:
@@ -77,22 +69,41 @@ def _addresses(stack: ExitStack) -> Iterator[tuple[str, list[str]]]:
     try:
         server = stack.enter_context(services.Postgres())
     except services.MissingProgram as error:
-        print(f"Postgres: skipped, as {error}")
+        print(f"Postgres: skipped, as {error}", file=sys.stderr)
     else:
         yield "Postgres", [stack.enter_context(server.database()) for _ in range(2)]
 
 
-def _store_growth(addresses: list[str]) -> Iterator[tuple[str, tuple[float, float, float]]]:
-    with open_store(addresses[0]) as small, open_store(addresses[1]) as large:
-        for store, size in (small, ITEMS), (large, 10 * ITEMS):
-            for start in range(0, size, 1000):
-                store.batch([PutOp(*_item(n)) for n in range(start, start + 1000)])
+def _filled(store: Any, put: Callable[..., Any], size: int) -> Any:
+    store.setup()
+    for start in range(0, size, 1000):
+        store.batch([put(*_item(n)) for n in range(start, start + 1000)])
+    return store
+
+
+def _store_growth(database: str, addresses: list[str], table: Table) -> None:
+    their_kind = TheirSqliteStore if database == "SQLite" else TheirPostgresStore
+    with ExitStack() as stack:
+        ours, theirs = [], []
+        for address, size in zip(addresses, (ITEMS, 10 * ITEMS), strict=True):
+            ours.append(_filled(stack.enter_context(open_store(address)), PutOp, size))
+            opened = stack.enter_context(their_kind.from_conn_string(address))
+            theirs.append(_filled(opened, TheirPutOp, size))
         for title, (namespace, filter) in STORE_SEARCHES.items():
-            searches = (partial(each.search, namespace, filter=filter) for each in (small, large))
-            yield f"store, {title}", _ratio(*(partial(_full_page, each) for each in searches))
+            (small, large), (their_small, their_large) = (
+                _page_times((partial(each.search, namespace, filter=filter) for each in pair), n)
+                for pair, n in [(ours, ROUNDS), (theirs, THEIR_ROUNDS)]
+            )
+            table.add(
+                f"{database}: {title}",
+                *(milliseconds(their_large), f"{their_large / their_small:.1f}"),
+                milliseconds(large),
+                figure=large / small,
+                at_most=GROWTH_LIMIT,
+            )
 
 
-def _thread_growth(addresses: list[str]) -> Iterator[tuple[str, tuple[float, float, float]]]:
+def _thread_growth(database: str, addresses: list[str], table: Table) -> None:
     """Search through the server's own records, as its route does."""
     with ExitStack() as stack:
         queries = []
@@ -103,8 +114,9 @@ def _thread_growth(addresses: list[str]) -> Iterator[tuple[str, tuple[float, flo
         for title, (metadata, column) in THREAD_SEARCHES.items():
             where = Where().test("stateless = 0").metadata(*metadata)
             page = Page(f"{column} desc, thread_id desc", 10)
-            searches = (partial(threads.search, query, where, page) for query in queries)
-            yield f"threads, {title}", _ratio(*(partial(_full_page, each) for each in searches))
+            small, large = _page_times(partial(threads.search, q, where, page) for q in queries)
+            name = f"{database}: {title}"
+            table.add(name, milliseconds(large), figure=large / small, at_most=GROWTH_LIMIT)
 
 
 def _add_threads(size: int, query: Query) -> None:
@@ -113,7 +125,8 @@ def _add_threads(size: int, query: Query) -> None:
         threads.THREAD_ROWS.insert(query, row)
 
 
-def _memory_store() -> Iterator[tuple[str, tuple[float, float, float]]]:
+def _memory_store() -> Table:
+    table = Table("`InMemoryStore`", "LangGraph", "stepgraph", "Ratio", "Target")
     items = [_item(n) for n in range(2000)]
     calls: dict[str, Callable[[BaseStore], Any]] = {
         "2,000 puts": lambda store: all(store.put(*item) is None for item in items),
@@ -125,26 +138,22 @@ def _memory_store() -> Iterator[tuple[str, tuple[float, float, float]]]:
     stores: list[Any] = [TheirMemoryStore(), InMemoryStore()]
     for title, call in calls.items():
         assert all(map(call, stores))
-        yield title, _ratio(*(partial(call, store) for store in stores), clock=time.process_time)
-
-
-def _report(title: str, figures: tuple[float, float, float], limit: float) -> bool:
-    first, second, ratio = figures
-    verdict = "  missed" if ratio > limit else ""
-    print(f"{title:<46}{first:>10.2f}{second:>10.2f}{ratio:>8.2f}{limit:>8}{verdict}", flush=True)
-    return ratio > limit
+        theirs, ours = medians([partial(call, each) for each in stores], clock=time.process_time)
+        table.add(title, *map(milliseconds, (theirs, ours)), figure=theirs / ours, at_least=1)
+    return table
 
 
 def main() -> int:
-    missed = []
-    print(f"{'ms for a page of 10':<46}{'data x1':>10}{'data x10':>10}{'ratio':>8}{'limit':>8}")
     with ExitStack() as stack:
-        for database, addresses in _addresses(stack):
-            for title, figures in chain(_store_growth(addresses), _thread_growth(addresses)):
-                missed.append(_report(f"{database} {title}", figures, GROWTH_LIMIT))
-    print(f"{'ms in InMemoryStore':<46}{'LangGraph':>10}{'stepgraph':>10}")
-    missed += [_report(title, figures, 1) for title, figures in _memory_store()]
-    return int(any(missed))
+        databases = list(_addresses(stack))
+        columns = "stepgraph", "Ratio", "Target"
+        of_items = Table(f"A page of {10 * ITEMS:,} items", "LangGraph", "Its ratio", *columns)
+        for database in databases:
+            _store_growth(*database, of_items)
+        of_threads = Table(f"A page of {10 * THREADS:,} threads", *columns)
+        for database in databases:
+            _thread_growth(*database, of_threads)
+    return int(any(table.missed for table in (of_items, of_threads, _memory_store())))
 
 
 if __name__ == "__main__":

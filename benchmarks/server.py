@@ -14,6 +14,7 @@ from statistics import median
 from time import perf_counter
 from typing import Any
 
+from benchmarks.table import Table
 from tests import services
 from tests.server.harness import Server, metric, together, until
 
@@ -106,46 +107,39 @@ async def sleeping_per_second(server: Server) -> float:
         return SLEEPS / (perf_counter() - started)
 
 
-def report(what: str, figure: float, target: float, *, at_most: bool = False) -> bool:
-    is_met = figure <= target if at_most else figure >= target
-    goal = f"{'at most' if at_most else 'at least'} {target:g}"
-    print(f"{what:<58}{figure:8.2f}   {goal:<14}{'' if is_met else 'MISSED'}", flush=True)
-    return is_met
-
-
-def on_sqlite() -> list[bool]:
-    met = []
+def on_sqlite(table: Table) -> None:
     with (
         tempfile.TemporaryDirectory() as folder,
         Server("serve", *GRAPHS, "--db", Path(folder, "bench.db")) as server,
     ):
         for on_thread, kind in (False, "stateless"), (True, "on a thread"):
             latency = asyncio.run(median_ms(server, on_thread))
-            met.append(report(f"trivial runs.wait, {kind}: median ms", latency, 40, at_most=True))
+            table.add(f"trivial `runs.wait`, {kind}: median ms", figure=latency, at_most=40)
             rate = asyncio.run(trivial_per_second(server, on_thread))
-            met.append(report(f"the same from {CLIENTS} clients: runs/s", rate, 150))
-        met.append(report("open streams served", asyncio.run(streams_served(server)), STREAMS))
-    return met
+            table.add(f"the same from {CLIENTS} clients: runs/s", figure=rate, at_least=150)
+        served = asyncio.run(streams_served(server))
+        table.add("open streams served", figure=served, at_least=STREAMS)
 
 
-def on_postgres(postgres: services.Postgres) -> bool:
+def on_postgres(postgres: services.Postgres, table: Table) -> None:
     with postgres, postgres.database() as url, ExitStack() as stack:
         rates, api = [], Server("serve", *GRAPHS, "--db", url, "--jobs", 0)
         together(stack, api)
         for _ in range(2):
             together(stack, Server("worker", *GRAPHS, "--db", url, "--jobs", JOBS))
             rates.append(asyncio.run(sleeping_per_second(api)))
-    what = f"{SLEEP_SECONDS} s sleeps: two workers / one ({rates[1]:.1f} / {rates[0]:.1f} runs/s)"
-    return report(what, rates[1] / rates[0], 1.8)
+    what = "runs that two workers finish, divided by one's"
+    table.add(what, figure=rates[1] / rates[0], at_least=1.8)
 
 
 def main() -> int:
-    met = on_sqlite()
+    table = Table("Server", "Result", "Target")
+    on_sqlite(table)
     try:
-        met.append(on_postgres(services.Postgres(fsync=True)))
+        on_postgres(services.Postgres(fsync=True), table)
     except services.MissingProgram as error:
-        print(f"Workers were not measured: {error}")
-    return int(not all(met))
+        print(f"Workers were not measured: {error}", file=sys.stderr)
+    return int(table.missed)
 
 
 if __name__ == "__main__":

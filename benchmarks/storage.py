@@ -10,11 +10,11 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from random import Random
-from statistics import median
-from time import perf_counter
 from typing import Any, TypedDict
 from uuid import uuid4
 
+from benchmarks.table import Table, milliseconds
+from benchmarks.trials import medians
 from stepgraph.checkpoint import Saver, open_saver
 from stepgraph.graph import END, START, MessagesState, StateGraph
 from tests import services
@@ -92,16 +92,6 @@ def newest_ten_of(steps: int, new_database: NewDatabase) -> Read:
     return read
 
 
-def medians(*reads: Read) -> list[float]:
-    times: list[list[float]] = [[] for _ in reads]
-    for _ in range(READS):
-        for read, own in zip(reads, times, strict=True):
-            started = perf_counter()
-            read()
-            own.append(perf_counter() - started)
-    return [median(own) for own in times]
-
-
 @contextmanager
 def databases(kind: str) -> Iterator[NewDatabase]:
     with ExitStack() as opened:
@@ -115,29 +105,27 @@ def databases(kind: str) -> Iterator[NewDatabase]:
         yield new_database
 
 
-def compare(kind: str) -> Iterator[float]:
-    """Print and yield each ratio for one kind of database."""
+def compare(kind: str, table: Table) -> None:
     with databases(kind) as new_database:
-        for what, prepare, sizes in [
-            ("one thread of", one_thread_of, (FEW_THREADS, MANY_THREADS)),
-            ("the newest ten checkpoints of", newest_ten_of, (SHORT_HISTORY, LONG_HISTORY)),
+        for what, prepare, few, many, unit in [
+            ("one thread", one_thread_of, FEW_THREADS, MANY_THREADS, "threads"),
+            ("the newest ten", newest_ten_of, SHORT_HISTORY, LONG_HISTORY, "checkpoints"),
         ]:
-            small, large = medians(*(prepare(size, new_database) for size in sizes))
-            print(
-                f"{kind}: {what} {sizes[1]:,} takes {large * 1e3:.2f} ms, of {sizes[0]:,}"
-                f" {small * 1e3:.2f} ms: {large / small:.2f} times as long"
+            small, large = medians((prepare(size, new_database) for size in (few, many)), READS)
+            title = f"{kind}: {what} of {few:,} and {many:,} {unit}"
+            table.add(
+                title, *map(milliseconds, (small, large)), figure=large / small, at_most=LIMIT
             )
-            yield large / small
 
 
 def main() -> int:
-    ratios: list[float] = []
+    table = Table("A read", "Small", "Large", "Ratio", "Target")
     for kind in ("SQLite", "Postgres"):
         try:
-            ratios += compare(kind)
+            compare(kind, table)
         except services.MissingProgram as error:
-            print(f"{kind}: skipped, as {error}")
-    return int(max(ratios) > LIMIT)
+            print(f"{kind}: skipped, as {error}", file=sys.stderr)
+    return int(table.missed)
 
 
 if __name__ == "__main__":

@@ -7,23 +7,24 @@ work beside it, where it can.
 import sqlite3
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 from random import Random
-from statistics import median
-from time import perf_counter
 from typing import Any, TypedDict
 from uuid import uuid4
 
 from langchain_core.messages import AIMessage, HumanMessage
 
+from benchmarks.table import Table, megabytes, milliseconds
+from benchmarks.trials import medians
 from stepgraph.checkpoint import open_saver
 from stepgraph.checkpoint.serving import ServedThreads
 
 SHORT, LONG = 100, 10_000
+FEW_STEPS, MANY_STEPS = 100, 1000
 THREAD: Any = {"configurable": {"thread_id": "1"}, "recursion_limit": 100_000}
 
 _chance = Random(0)
@@ -48,26 +49,13 @@ def chat(package: str, saver: Any, messages: int) -> Callable[[], None]:
 
     wanted, messages = messages, 0
     while messages < wanted:
-        say(min(wanted // 10, 500) - 1)
-    for _ in range(5):
-        say()
+        say(wanted // 10 - 1)
+    say()
     return say
 
 
-def turn_times(package: str, open_one: Callable[[], Any], rounds: int) -> list[float]:
-    """Return the median seconds of a turn in a short thread and in a long one."""
-    turns = [chat(package, open_one(), length) for length in (SHORT, LONG)]
-    times: list[list[float]] = [[], []]
-    for _ in range(rounds):
-        for turn, own in zip(turns, times, strict=True):
-            started = perf_counter()
-            turn()
-            own.append(perf_counter() - started)
-    return [median(own) for own in times]
-
-
-def turns(folder: Path) -> Iterator[bool]:
-    """Print each line, and yield whether it met its target."""
+def turns(folder: Path) -> Table:
+    table = Table("A turn on SQLite", f"{SHORT} messages", f"{LONG:,} messages", "Ratio", "Target")
     with ExitStack() as opened:
 
         def ours(**options: Any) -> Any:
@@ -77,18 +65,21 @@ def turns(folder: Path) -> Iterator[bool]:
             ServedThreads(saver := ours()).recycle_objects()
             return saver
 
-        print(f"{'a turn on SQLite, in ms':<34}{SHORT:>9,}{LONG:>9,}{'ratio':>8}{'limit':>7}")
         for title, package, open_one, rounds, limit in [
-            ("immutable_messages=True", "stepgraph", lambda: ours(immutable_messages=True), 25, 2),
+            (
+                "`immutable_messages=True`",
+                "stepgraph",
+                lambda: ours(immutable_messages=True),
+                25,
+                2,
+            ),
             ("as the server runs it", "stepgraph", served, 25, None),
             ("no option", "stepgraph", ours, 25, None),
             ("LangGraph", "langgraph", lambda: langgraph_saver(folder, opened), 3, None),
         ]:
-            short, long = turn_times(package, open_one, rounds)
-            met = limit is None or long / short <= limit
-            figures = f"{short * 1e3:>9.2f}{long * 1e3:>9.2f}{long / short:>8.2f}{limit or '':>7}"
-            print(f"{title:<34}{figures}{'' if met else '  missed'}", flush=True)
-            yield met
+            short, long = medians((chat(package, open_one(), n) for n in (SHORT, LONG)), rounds)
+            table.add(title, *map(milliseconds, (short, long)), figure=long / short, at_most=limit)
+    return table
 
 
 def langgraph_saver(folder: Path, opened: ExitStack) -> Any:
@@ -150,25 +141,24 @@ def stored_bytes(package: str, change: str, steps: int) -> int:
         return sum(file.stat().st_size for file in Path(folder).iterdir())
 
 
-def sizes() -> Iterator[bool]:
-    print(f"\n{'bytes, 100 to 1,000 steps':<34}{'MB':>9}{'ratio':>9}{'limit':>7}   LangGraph")
+def sizes() -> Table:
+    columns = "LangGraph", "Its ratio", "stepgraph", "Ratio", "Target"
+    table = Table(f"Each of {MANY_STEPS:,} steps", *columns)
     for change in CHANGES:
         few, many, their_few, their_many = (
             stored_bytes(package, change, steps)
             for package in ("stepgraph", "langgraph")
-            for steps in (100, 1000)
+            for steps in (FEW_STEPS, MANY_STEPS)
         )
-        met = many / few <= 12
-        theirs = f"{their_many / 1e6:>7.1f} MB, ratio {their_many / their_few:.0f}"
-        ours = f"{many / 1e6:>9.2f}{many / few:>9.1f}{12:>7}"
-        print(f"{change:<34}{ours}{theirs}{'' if met else '  missed'}", flush=True)
-        yield met
+        theirs = megabytes(their_many), f"{their_many / their_few:.1f}"
+        table.add(change, *theirs, megabytes(many), figure=many / few, at_most=12)
+    return table
 
 
 def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
-        results = [*turns(Path(folder)), *sizes()]
-    return int(not all(results))
+        tables = turns(Path(folder)), sizes()
+    return int(any(table.missed for table in tables))
 
 
 if __name__ == "__main__":

@@ -11,15 +11,20 @@ import multiprocessing
 import sqlite3
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import AsyncExitStack, closing, contextmanager
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
-from typing import Any, NamedTuple
+from statistics import median
+from typing import Any, NamedTuple, TypeVar
 
 from stepgraph import compat
+
+T = TypeVar("T")
+
+FEWEST_ROUNDS, MOST_ROUNDS = 3, 15
 
 
 @dataclass
@@ -51,6 +56,37 @@ class Cost(NamedTuple):
     seconds: float
     processor_seconds: float
     bytes: int
+
+
+def rounds(play: Callable[[], list[T]], seconds: float) -> list[tuple[T, ...]]:
+    """Repeat `play`, which measures each side once, for about `seconds`. Group results by side.
+
+    The first round warms up, and is dropped if there are enough without it. Otherwise it is left
+    to the caller's median to ignore.
+    """
+    played, until = [], time.perf_counter() + seconds
+    while len(played) <= MOST_ROUNDS and (
+        len(played) < FEWEST_ROUNDS or time.perf_counter() < until
+    ):
+        played.append(play())
+    return list(zip(*played[len(played) > FEWEST_ROUNDS :], strict=True))
+
+
+def medians(
+    calls: Iterable[Callable[[], Any]],
+    count: int = 51,
+    clock: Callable[[], float] = time.perf_counter,
+) -> list[float]:
+    """Time calls in turn, in this process. Return the median seconds of each after a warm-up."""
+
+    def seconds(call: Callable[[], Any]) -> float:
+        started = clock()
+        call()
+        return clock() - started
+
+    calls = list(calls)
+    played = [[*map(seconds, calls)] for _ in range(count + 1)][1:]
+    return [median(side) for side in zip(*played, strict=True)]
 
 
 async def _awaited(result: Any) -> Any:

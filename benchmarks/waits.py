@@ -8,7 +8,6 @@ import tempfile
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
@@ -17,7 +16,8 @@ from pathlib import Path
 from statistics import quantiles
 from typing import Any
 
-from benchmarks.searches import _ratio, _report
+from benchmarks.table import Table, milliseconds
+from benchmarks.trials import medians
 from stepgraph.checkpoint import Saver, open_saver
 from stepgraph.checkpoint.core.sql import SqlStorage
 from stepgraph.checkpoint.core.storage import Batch
@@ -56,7 +56,7 @@ class Databases:
             try:
                 self._servers[kind] = stack.enter_context(service())
             except services.MissingProgram as error:
-                print(f"{kind}: skipped, as {error}")
+                print(f"{kind}: skipped, as {error}", file=sys.stderr)
         self.kinds = ["SQLite", *self._servers]
 
     def folder(self) -> Path:
@@ -93,18 +93,19 @@ def _finds_all(graph: Any) -> None:
     assert len(graph.due_threads()) == DUE
 
 
-def _lookups(databases: Databases) -> Iterator[bool]:
-    print(
-        f"{'ms, by waiting threads':<46}{WAITING[0]:>10,}{WAITING[1]:>10,}{'ratio':>8}{'limit':>8}"
-    )
+def _lookups(databases: Databases) -> Table:
+    table = Table("Threads that wait", *(f"{count:,}" for count in WAITING), "Ratio", "Target")
     for kind in ("memory", *databases.kinds):
         graphs = [_waiting(databases.saver(kind), count) for count in WAITING]
-        yield _report(
-            f"{kind}, finding {DUE} due", _ratio(*(partial(_finds_all, g) for g in graphs)), 2
-        )
-        plain = (chain(*"abc").compile(each.checkpointer) for each in graphs)
-        turns = (partial(each.invoke, {}, _thread("plain")) for each in plain)
-        yield _report(f"{kind}, a turn with no waits", _ratio(*turns), 1.2)
+        plain = [chain(*"abc").compile(each.checkpointer) for each in graphs]
+        for title, calls, limit in [
+            (f"finding {DUE} due", [partial(_finds_all, each) for each in graphs], 2),
+            ("a turn with no waits", [partial(g.invoke, {}, _thread("plain")) for g in plain], 1.2),
+        ]:
+            few, many = medians(calls)
+            times = map(milliseconds, (few, many))
+            table.add(f"{kind}: {title}", *times, figure=many / few, at_most=limit)
+    return table
 
 
 def _lateness(databases: Databases, kind: str) -> list[float]:
@@ -199,23 +200,25 @@ def _kills(address: str, folder: Path, count: int) -> Counter[str]:
 def main() -> int:
     with ExitStack() as stack:
         databases = Databases(stack)
-        missed = list(_lookups(databases))
+        lookups = _lookups(databases)
+        late = Table(f"Lateness of {WAKES} wakes", "Median", "99th percentile, in s", "Target")
         for kind in (each for each in databases.kinds if each != "Redis"):
             cuts = quantiles(_lateness(databases, kind), n=100)
-            missed.append(cuts[98] > 1)
-            print(
-                f"{kind} server, {WAKES} wakes: median {cuts[49]:.2f} s late, p99 {cuts[98]:.2f} s"
-            )
+            late.add(f"{kind} server", milliseconds(cuts[49]), figure=cuts[98], at_most=1)
+        trials = Table("Trials", "Outcomes", "Wrong", "Target")
+
+        def report(title: str, outcomes: Counter[str]) -> None:
+            right = (f"{count} {name}" for name, count in outcomes.items() if name != "wrong")
+            trials.add(title, ", ".join(right), figure=outcomes["wrong"], at_most=0)
+
         for kind in (kinds := ["memory", *databases.kinds]):
             outcomes = _races(databases.saver(kind), -(-RACES // len(kinds)))
-            missed.append("wrong" in outcomes)
-            print(f"{kind}, answers against deadlines: {dict(outcomes)}", flush=True)
+            report(f"{kind}: answers against deadlines", outcomes)
         for kind in databases.kinds:
             count = -(-KILLS // len(databases.kinds))
             outcomes = _kills(databases.address(kind), databases.folder(), count)
-            missed.append(outcomes["wrong"] > 0)
-            print(f"{kind}, kills inside an at-most-once node: {dict(outcomes)}", flush=True)
-    return int(any(missed))
+            report(f"{kind}: kills inside an at-most-once node", outcomes)
+    return int(any(table.missed for table in (lookups, late, trials)))
 
 
 if __name__ == "__main__":
