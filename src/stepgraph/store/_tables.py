@@ -16,8 +16,9 @@ from stepgraph._db.sql import SqlDatabase
 from stepgraph.errors import CorruptDataError
 from stepgraph.store._core import Address, Search, Store, Write
 from stepgraph.store._filters import Condition
+from stepgraph.store._paging import budgets, latest_page, page_clause
 from stepgraph.store._statements import Sql, all_of, join, values
-from stepgraph.store._terms import UNINDEXED, TermRange, namespace_term, ranges_of, terms_of
+from stepgraph.store._terms import terms_of
 from stepgraph.store._values import json_form
 from stepgraph.store._vectors import Vector
 from stepgraph.store.base import GetOp, IndexConfig, Item, PutOp, SearchItem, TTLConfig
@@ -29,9 +30,6 @@ T = TypeVar("T")
 Deserializer: TypeAlias = Callable[[bytes], dict[str, Any]]
 
 _ROWS_PER_STATEMENT = 500
-_MOST_ROWS = 2**61  # A limit and an offset must add up within 64 bits.
-_FIRST_BUDGET = 4  # Index entries to look at for each item of a page, in the first round.
-_BUDGET_GROWTH = 8
 CONTENT = "value", "exact_format", "exact", "checksum"
 _COLUMNS = f"namespace, key, {', '.join(CONTENT)}, created_at, updated_at, ttl_seconds"
 
@@ -157,16 +155,15 @@ class TableStore(Store):
     def _find_opaque(self, search: Search, alive_at: float | None) -> list[Row]:
         """Filter in Python, because the database cannot read the values."""
         op, conditions = search.op, search.conditions
-        size = _FIRST_BUDGET * (op.offset + op.limit + 1)
-        while True:
+        for size in budgets(search):
             # Each round starts from the top, as an offset would skip items if others were deleted.
             unfiltered = Search(op._replace(filter=None, offset=0, limit=size), search.vector)
             rows = self._find(unfiltered, alive_at)
             decoded = ((row, json_form(self._fields(row)["value"])[0]) for row in rows)
             matches = [row for row, form in decoded if all(c.holds(form) for c in conditions)]
             if len(rows) < size or len(matches) >= op.offset + op.limit:
-                return matches[op.offset : op.offset + op.limit]
-            size *= _BUDGET_GROWTH
+                break
+        return matches[op.offset : op.offset + op.limit]
 
     def _exported(self, value: str, exact_format: str | None, exact: Any) -> tuple[str, bool]:
         """Return a stored value as JSON, even if it is encrypted, and whether that is exact."""
@@ -183,73 +180,21 @@ class TableStore(Store):
         )
         if search.vector:
             return self._nearest(search, search.vector, where)
-        return self._latest(search, where, not search.conditions and alive_at is None)
 
-    def _latest(self, search: Search, where: Sql, is_exact: bool) -> list[Row]:
-        """Find a page of items, latest first, by reading as little of the index as will do.
+        def page_among(candidates: Sql) -> list[Row]:
+            return self._rows(
+                join(
+                    f"SELECT {_COLUMNS} FROM (",
+                    candidates,
+                    f") AS found {self._join_items()} WHERE",
+                    where,
+                    page_clause("found_at DESC, found_namespace, found_key", search),
+                )
+            )
 
-        Every match is listed under the namespace's term, and under the range of each condition.
-        Which of these lists is the quickest to go through is not known. So each round counts them
-        up to a budget, and tests the shortest. If all are longer than the budget, it tests the
-        latest items of one, which is enough when matches are common. Otherwise the budget grows.
-        """
         self._ensure_tables()
-        op, term = search.op, namespace_term(search.op.namespace_prefix)
-        namespace = [TermRange(term, term)]
-        if is_exact:
-            return self._page_from(namespace, search, where, op.offset + op.limit)
-        lists = [[each, TermRange(UNINDEXED, UNINDEXED)] for each in ranges_of(search.conditions)]
-        # Of lists that are equally long, prefer one that the index holds in the page's order.
-        lists = sorted([*lists, namespace], key=lambda each: each[0].low != each[0].high)
-        budget = _FIRST_BUDGET * (op.offset + op.limit + 1)
-        while True:
-            counts = (self._count(each, budget) for each in lists)
-            [lengths] = self._query(join("SELECT", join(*counts, separator=", ")))
-            shortest = lists[lengths.index(min(lengths))]
-            if min(lengths) < budget:
-                return self._page_from(shortest, search, where, _MOST_ROWS)
-            if len(found := self._page_from(shortest, search, where, budget)) == op.limit:
-                return found
-            budget *= _BUDGET_GROWTH
-
-    def _count(self, ranges: list[TermRange], most: int) -> Sql:
-        """An expression for the number of index entries in the ranges, up to `most`."""
-        select, limit = "(SELECT 1 FROM @store_terms WHERE", _limit(most)
-        in_index_order = "ORDER BY term, updated_at DESC"  # Or Postgres may read them all first.
-        parts = (
-            join("SELECT 1 FROM", select, _within(each), in_index_order, limit, ") AS part")
-            for each in ranges
-        )
-        entries = join(*parts, separator=" UNION ALL ")
-        return join("(SELECT count(*) FROM (", entries, limit, ") AS entries)")
-
-    def _page_from(
-        self, ranges: list[TermRange], search: Search, where: Sql, most: int
-    ) -> list[Row]:
-        """Read a page from among the latest `most` items that have a term in the ranges."""
-        first = join("ORDER BY 1 DESC, 2, 3", _limit(most))
-        columns = "updated_at AS found_at, namespace AS found_namespace, key AS found_key"
-        parts = (
-            join(
-                # An item can have two terms in one range, as with the keys "a.b" and "a" > "b".
-                f"SELECT * FROM (SELECT {'DISTINCT' if each.low != each.high else ''} {columns}",
-                "FROM @store_terms WHERE",
-                _within(each),
-                first,
-                ") AS part",
-            )
-            for each in ranges
-        )
-        return self._rows(
-            join(
-                f"SELECT {_COLUMNS} FROM (",
-                join(*parts, separator=" UNION ALL "),
-                first,
-                f") AS found {self._join_items()} WHERE",
-                where,
-                _page("found_at DESC, found_namespace, found_key", search),
-            )
-        )
+        all_match = not search.conditions and alive_at is None
+        return latest_page(search, self._query, page_among, all_match=all_match)
 
     def _nearest(
         self, search: Search, query: Vector, where: Sql, cut: Sql | None = None
@@ -264,7 +209,7 @@ class TableStore(Store):
                 join("WHERE", where),
                 cut or "",
                 ") AS scored GROUP BY namespace, key",
-                _page("score DESC, namespace, key", search),
+                page_clause("score DESC, namespace, key", search),
                 ") AS best JOIN @store USING (namespace, key)",
                 "ORDER BY score DESC, namespace, key",
             )
@@ -401,21 +346,6 @@ def _at(addresses: Sequence[Address]) -> Sql:
     # SQLite uses the primary key for a subquery here, but scans the table for bare VALUES.
     pairs = values([_columns(address) for address in addresses])
     return join("(namespace, key) IN (SELECT column1, column2 FROM (", pairs, ") AS wanted)")
-
-
-def _within(terms: TermRange) -> Sql:
-    # Only for `=` do the databases see that the index is in the order of `updated_at`.
-    is_one = terms.low == terms.high
-    return Sql("term = ?", [terms.low]) if is_one else Sql("term BETWEEN ? AND ?", terms)
-
-
-def _limit(most: int) -> Sql:
-    return Sql("LIMIT ?", [min(most, _MOST_ROWS)])
-
-
-def _page(order: str, search: Search) -> Sql:
-    offset = Sql("OFFSET ?", [min(search.op.offset, _MOST_ROWS)])
-    return join(f"ORDER BY {order}", _limit(search.op.limit), offset)
 
 
 def _terms_column(namespace: Sequence[str], document: Any) -> str:
