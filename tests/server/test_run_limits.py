@@ -12,8 +12,12 @@ from typing_extensions import TypedDict
 from stepgraph.checkpoint import open_saver
 from stepgraph.func import entrypoint, task
 from stepgraph.graph import END, START, StateGraph
-from stepgraph.types import Command, interrupt
+from stepgraph.server.access import Access
+from stepgraph.server.models import RunCreate
+from stepgraph.server.runs import following, intake
+from stepgraph.types import Command, interrupt, sleep
 from tests.cli.harness import spawn
+from tests.server import test_recovery
 from tests.server.harness import APP, Server, refused
 from tests.server.local import serving
 
@@ -153,6 +157,68 @@ async def test_a_run_cannot_raise_the_servers_budget():
     async with serving(graphs={"g": LOOPS["root"]}, token_budget=20) as http:
         record, [_] = await run(http, input={}, config={"token_budget": 1000})
         assert record["usage"]["total_tokens"] == 20
+
+
+async def test_a_crash_after_any_write_changes_neither_the_question_nor_a_no(tmp_path):
+    graph, copies, runs = LOOPS["subgraph"], [], []
+    async with test_recovery.serving(graph, ":memory:") as server:
+        test_recovery.copy_after_each_write(server.sql.database, copies)
+        for given, asks in ({"input": {}}, 1), ({"command": {"resume": False}}, 0), ({}, 1):
+            options = {"config": {"token_budget": 10}, "if_not_exists": "create"}
+            request = RunCreate(assistant_id="g", **options, **given)
+            run_id = (await intake.accept(Access(server, None), "t", request)).run_id
+            await test_recovery.ending(server, run_id)
+            runs.append((run_id, [*copies], asks))
+            copies.clear()
+    for run_id, stored, asks in runs:
+        paths = [tmp_path / f"{run_id}-{number}.db" for number in range(len(stored))]
+        for db, copy in zip(paths, stored, strict=True):
+            db.write_bytes(copy)
+        under_way = [db for db in paths if test_recovery.is_under_way(db, run_id)]
+        assert under_way
+        for db in under_way:
+            async with test_recovery.serving(graph, db) as server:
+                _, state = await test_recovery.ending(server, run_id)
+                record = await following.until_ended(server, run_id)
+            assert (len(state.interrupts), record.tokens) == (asks, 10 * asks), db.name
+
+
+def spending_thrice():
+    async def slowly(state):
+        await asyncio.sleep(0.05)
+        return spend(state)
+
+    builder = StateGraph(State).add_sequence([(name, slowly) for name in "abc"])
+    return builder.add_edge(START, "a").compile()
+
+
+async def test_a_branch_that_runs_ahead_never_leaves_a_pause_without_a_question():
+    builder = StateGraph(State).add_node("slow", spending_thrice()).add_edge(START, "slow")
+    builder.add_sequence([(name, spend) for name in "xyz"]).add_edge(START, "x")
+    async with serving(graphs={"g": builder.compile(run_ahead=True)}, token_budget=20) as http:
+        record, questions = await run(http, input={})
+        assert len(questions) == 1
+        used = record["usage"]["total_tokens"]
+        while questions:
+            record, questions = await run(http, command={"resume": True})
+            used += record["usage"]["total_tokens"]
+        state = (await http.get("/threads/t/state")).json()
+        assert (state["next"], len(state["values"]["replies"]), used) == ([], 6, 60)
+
+
+async def test_a_wait_keeps_its_time_when_the_budget_stops_its_node():
+    waiting, delays = around(nap=lambda _: sleep(3600)), iter([0, 0.2])
+
+    async def late(state):
+        await asyncio.sleep(next(delays))
+        return await waiting.ainvoke(state)
+
+    graph = around(late=late, work=spending_thrice())
+    async with serving(graphs={"g": graph}, token_budget=10) as http:
+        _, [wait, first] = await run(http, input={})
+        _, [same_wait, second] = await run(http, command={"resume": True})
+        assert wait["due"] and same_wait == wait
+        assert first["id"] != second["id"]
 
 
 def pay(state):

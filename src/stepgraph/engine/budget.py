@@ -4,9 +4,11 @@ The question is stored and answered as an `interrupt()` is, from any depth of su
 
 Invariants:
 
-1. One task asks. Others that would start pause without a question, so one answer is enough.
+1. One task asks. Others that would start pause without a question, so one answer is enough. A task
+   that has run ahead asks for itself, since its question shows only when its step comes.
 2. No node runs while the question is open, even if the thread is continued for another reason.
 3. The engine takes the answer before any node runs, so it can never reach a node's own question.
+4. A no stands until a caller continues the thread. A recovery or the end of a wait does not.
 """
 
 from __future__ import annotations
@@ -15,13 +17,15 @@ from collections.abc import Awaitable, Callable, Sequence
 from threading import Lock
 from typing import Any, Final, NoReturn
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
+from stepgraph.constants import CONF, CONFIG_KEY_RECOVERING, CONFIG_KEY_WAKE
 from stepgraph.engine.answers import Answers
 from stepgraph.engine.instruments import Instrument, Proceed
+from stepgraph.engine.questions import checked_answer
 from stepgraph.engine.run import RootState, Run
 from stepgraph.engine.task import Attempt, Task
-from stepgraph.errors import GraphInterrupt, mark_invalid_resume
+from stepgraph.errors import GraphInterrupt
 from stepgraph.types.values import Interrupt, interrupt_id
 
 # Ends the question's id. Its value cannot tell it apart, since a node may ask with any value.
@@ -56,23 +60,31 @@ class TokenBudget:
         """Raise `GraphInterrupt` if the budget is used up."""
         if (used := self._used()) < self._tokens:
             return
+        # The pause replaces what the task has stored, so its open questions and waits go into it.
+        task, answers = attempt.task, run.root.answers or Answers({})
+        questions = [each for each in answers.pending(task.outcome) if not is_about_budget(each)]
+        if _is_early(run, task) or self._is_first():
+            prefix = interrupt_id(task.ns, len(answers.by_id))[: -len(_MARK)]
+            text = f"This run has used {used} tokens of a budget of {self._tokens}. Go on?"
+            value = {"question": text, "token_budget": self._tokens, "total_tokens": used}
+            questions.append(Interrupt(value, prefix + _MARK, response_schema={"type": "boolean"}))
+        raise GraphInterrupt(tuple(questions))
+
+    def _is_first(self) -> bool:
         with self._lock:
             has_asked, self._has_asked = self._has_asked, True
-        if has_asked:
-            raise GraphInterrupt(())
-        answers = run.root.answers
-        prefix = interrupt_id(attempt.task.ns, len(answers.by_id) if answers else 0)
-        value = {
-            "question": f"This run has used {used} tokens of a budget of {self._tokens}. Go on?",
-            "token_budget": self._tokens,
-            "total_tokens": used,
-        }
-        question_id = prefix[: -len(_MARK)] + _MARK
-        raise GraphInterrupt((Interrupt(value, question_id, response_schema={"type": "boolean"}),))
+        return not has_asked
 
     def ask_anew(self) -> None:
         """The root graph goes on, so any question that was asked has been caught by a node."""
         self._has_asked = False
+
+
+def _is_early(run: Run, task: Task) -> bool:
+    """Tell whether a task, or one above it, has run ahead of its graph's step."""
+    if task.step > run.position.step:
+        return True
+    return bool(run.outer and run.parent and _is_early(run.outer, run.parent.task))
 
 
 class _Enforcer(Instrument):
@@ -90,22 +102,22 @@ class _Enforcer(Instrument):
         return await proceed()
 
 
+def lift_refusal(run: Run, answers: Answers) -> None:
+    """Turn an earlier run's no into a yes, since a caller now continues the thread after all."""
+    configurable = run.settings.config[CONF]
+    if not (configurable.get(CONFIG_KEY_RECOVERING) or configurable.get(CONFIG_KEY_WAKE)):
+        answers.by_id.update((each, True) for each in answers.spent if each.endswith(_MARK))
+
+
 def take_budget_answer(run: Run, answers: Answers, tasks: Sequence[Task]) -> None:
     """Let a continued thread go on, unless its budget's question is open or the answer is no."""
     outcomes = (task.outcome for task in tasks)
     stored = (q for each in outcomes if each and not each.writes for q in each.interrupts)
     for question in filter(is_about_budget, stored):
-        if question.id in answers.spent:
-            continue
         if question.id not in answers.by_id:
             _stay_paused(answers, tasks)
-        answer = answers.find(question.id, lambda _: False)
-        try:
-            may_go_on = TypeAdapter(bool).validate_python(answer)
-        except ValidationError as error:
-            mark_invalid_resume(error)
-            answers.withdraw(question.id)
-            raise
+        answer = answers.find(question.id, None)
+        may_go_on = checked_answer(run, question.id, TypeAdapter(bool), answer)
         answers.spent.add(question.id)
         if not may_go_on:
             _stay_paused(answers, tasks)

@@ -23,6 +23,7 @@ from stepgraph.constants import (
 from stepgraph.engine import live
 from stepgraph.engine.answers import Answers, is_id_map
 from stepgraph.engine.breakpoints import restore_breakpoints
+from stepgraph.engine.budget import lift_refusal
 from stepgraph.engine.commands import jumps, mixed_engines, targets_of, update_of
 from stepgraph.engine.decision import Call, Start, Stored, decide
 from stepgraph.engine.forks import (
@@ -115,6 +116,7 @@ async def _start_root(
         fork(run, Namespace.parse(target_ns))
         answers = Answers({})
     root.answers = answers
+    lift_refusal(run, answers)
     _take_over_trace(run, answers)
     tasks = await _continue(run, recorder, saved, command)
     if run.settings.config[CONF].get(CONFIG_KEY_WAKE):
