@@ -244,8 +244,7 @@ def _subgraph_run(graph: GraphBase, driver: Driver, own: Settings, caller: NodeC
     elif parent.first_subgraph_ns is not None and not is_stateful:
         ns = parent.first_subgraph_ns
     parents = {**above.parents, above.ns: parent.task.checkpoint_id}
-    cache = own.cache if above.cache is None else above.cache
-    settings = replace(own, ns=ns, parents=parents, is_stateful=is_stateful, cache=cache)
+    settings = replace(own, ns=ns, parents=parents, is_stateful=is_stateful)
     run = Run(settings, Position(settings), driver, outer.root, outer, parent)
     recorder = outer.recorder or outer.root.recorder
     if recorder is not None and graph.checkpointer is not False:
