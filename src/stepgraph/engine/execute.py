@@ -121,6 +121,7 @@ async def _attempt(run: Run, attempt: Attempt, entry: CacheEntry | None) -> Any:
             if task.caller is not None or bubble.args[0].graph not in (task.ns, node.name):
                 raise
             result = replace(bubble.args[0], graph=None)
+            observer = None  # As in LangGraph, a handoff's messages are not streamed.
         except BaseException as error:
             await _join_calls(attempt, error)
             raise
@@ -282,6 +283,11 @@ async def _hand_to_handler(run: Run, task: Task, error: Exception) -> None:
     handler = task_below(task, node, task.input, path, f"node_error_handler{task.id}")
     handler.handling = NodeError(task.node.name, error)
     task.handler, task.error = handler, error
+    if run.observer is not None:
+        if not isinstance(error, EarlierError):
+            run.observer.task_ended(task)
+        elif not (handler.outcome and handler.outcome.writes):
+            run.observer.task_planned(handler)  # As in LangGraph, only a later run announces it.
     await _settle_at_once(run, task)  # after a crash, the handler runs again and the node does not
     task.error = None
     await _perform_below(run, handler)
@@ -341,7 +347,7 @@ def settle(run: Run, task: Task) -> None:
     except UnsavableValueError as error:
         task.error = error
         run.record(task)
-    if run.observer is not None:
+    if run.observer is not None and task.handler is None:  # else it was reported when it failed
         has_failed = isinstance(task.error, Exception) and not isinstance(task.error, GraphBubbleUp)
-        if has_failed or not (task.error or task.handler):
+        if has_failed or task.error is None:
             run.observer.task_ended(task)

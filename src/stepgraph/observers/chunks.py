@@ -50,9 +50,15 @@ class ChunkObserver:
         for stream, modes in subscriptions:
             for mode in modes:
                 self._readers.setdefault(mode, []).append(stream)
+        # Only the nearest stream gets custom chunks. A node that reads them may pass them on.
+        del self._readers.get("custom", [])[:-1]
         self._shows_tasks = "tasks" in self._readers or "debug" in self._readers
         self.is_live = own is not None and own.is_live
-        self.for_subgraphs = [each for each in subscriptions if each.stream.subgraphs]
+        self.for_subgraphs = [*outer]
+        if own is not None and own.subgraphs:
+            self.for_subgraphs.append(Subscription(own, own.modes))
+        elif own is not None and "custom" in own.modes and run.outer and outer:
+            self.for_subgraphs.append(Subscription(own, ["custom"]))
 
     @property
     def has_chunks(self) -> bool:

@@ -38,8 +38,8 @@ _TIED_TO_A_TASK = (
     "checkpoint_id",
     "checkpoint_map",
 )
-# As in LangGraph, the outer `thread_id` stays in the metadata, so traces remain one conversation.
-_TIED_TO_A_THREAD = ("checkpoint_ns", "checkpoint_id", "run_id")
+# As in LangGraph, the metadata keeps the outer thread and namespace, so traces stay together.
+_TIED_TO_A_THREAD = ("checkpoint_id", "run_id")
 
 
 def merged(*layers: Mapping[str, Any] | None) -> RunnableConfig:
