@@ -5,7 +5,7 @@ A rule is given a call and one difference in what it did, and tells whether it e
 
 import re
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -41,7 +41,9 @@ class Scene:
     def is_a_race(self):
         """Whether a node failed beside others in threads, which may or may not have finished."""
         is_ordered = self.is_ordered and not self.case.graph.run_ahead
-        return not is_ordered and self.ours.error and self.theirs.error
+        # A tool node with no message to act on raises this, and leaves no visit.
+        is_unseen = self.case.driver != "async" and type(self.ours.error) is ValueError
+        return (is_unseen or not is_ordered) and self.ours.error and self.theirs.error
 
     @property
     def graphs(self):
@@ -50,6 +52,26 @@ class Scene:
     def has(self, test):
         """Tell whether any node of the case passes `test`."""
         return any(map(test, nodes_of(self.case.graph)))
+
+    @property
+    def handoffs(self):
+        """The visits of nodes and tools that go to the parent graph."""
+        names = {name for name, node in labelled(self.case.graph) if node.hands_off}
+        return [v for v in self.ours.visits if v.name in names or "'handoff')" in v.input]
+
+    @property
+    def can_hand_off(self):
+        return self.has(lambda node: node.hands_off or "handoff" in node.calls)
+
+    @property
+    def tool_steps(self):
+        """For each run of a tool node up to this call, the visits of its tools."""
+        steps = defaultdict(list)
+        for number, scene in enumerate(self.so_far):
+            for visit in scene.ours.visits:
+                if visit.name.endswith(" tool"):
+                    steps[number, node_place(visit)].append(visit)
+        return steps.values()
 
 
 @dataclass
@@ -63,6 +85,7 @@ class Rule:
 
 RULES = []
 WORD = re.compile(r"\w+")
+CALL_NUMBER = re.compile(r"\|\d+")
 RACE = "Which siblings of a failed node finish"
 LATE_JOIN = "A join that is stored in the background"
 EARLY_JOIN = 'A join in a step that pauses under `durability="exit"`'
@@ -85,6 +108,12 @@ def tasks_of(snapshot):
     for task in getattr(snapshot, "tasks", ()):
         yield task
         yield from tasks_of(task.state)
+
+
+def node_place(visit):
+    """Return the place of a visit's node, without that of a tool call below it."""
+    names = [name for _, name, _ in visit.place]
+    return visit.place[: names.index(visit.name.partition(" ")[0][-1]) + 1]
 
 
 def only_theirs(difference):
@@ -206,7 +235,23 @@ def _(scene, difference):
     return (difference.ours, difference.theirs) == ("EmptyInputError", "UnboundLocalError")
 
 
+@allowed("Graphs called by parallel tools")
+def _(scene, difference):
+    def unnumbered(turn):
+        listed = [observe.plain(each) for each in observe.chunks(scene.call, turn)]
+        listed = [([s for s in ns if not s.isdigit()], *rest) for ns, *rest in listed]
+        return sorted(CALL_NUMBER.sub("", repr(each)) for each in listed)
+
+    is_numbered = difference.path[0] == "chunks" and scene.has(lambda n: "agent" in n.calls[1:])
+    return is_numbered and unnumbered(scene.ours) == unnumbered(scene.theirs)
+
+
 # The threads part.
+
+
+@allowed("The messages of a cache hit", parts_threads=True)
+def _(scene, difference):
+    return any("messages" in hit for each in scene.so_far for hit in each.ours.hits)
 
 
 @allowed("Writes that cannot be merged", parts_threads=True)
@@ -296,7 +341,7 @@ def _(scene, difference):
 
 @allowed("An async router after a handoff", parts_threads=True)
 def _(scene, difference):
-    return scene.has(lambda node: node.hands_off) and "aroute" in str(scene.theirs.error)
+    return scene.can_hand_off and "aroute" in str((scene.theirs.error, *scene.theirs.handled))
 
 
 @allowed("Finished work when a node is retried", parts_threads=True)
@@ -310,16 +355,48 @@ def _(scene, difference):
 
 @allowed("Several handoffs from one step", parts_threads=True)
 def _(scene, difference):
-    names = {name for name, node in labelled(scene.case.graph) if node.hands_off}
-    visits = [v for v in scene.ours.visits if v.has_siblings and v.ending == "returned"]
-    steps = [(v.place[:-1], v.place[-1][0]) for v in visits if v.name in names]
+    places = [node_place(v) for v in scene.handoffs if v.ending == "returned"]
+    steps = [(place[:-1], place[-1][0]) for place in places]
     return len(steps) > len(set(steps))
+
+
+@allowed("Answers to parallel tool calls", parts_threads=True)
+def _(scene, difference):
+    endings = [Counter(visit.ending for visit in visits) for visits in scene.tool_steps]
+    return any(each["GraphInterrupt"] > 1 for each in endings)
+
+
+@allowed("A finished tool call beside one that pauses or fails", parts_threads=True)
+def _(scene, difference):
+    endings = [{visit.ending for visit in visits} for visits in scene.tool_steps]
+    is_partial = any("returned" in each and len(each) > 1 for each in endings)
+    return is_partial and scene.earlier and difference.path[0] in ("visits", "error")
+
+
+@allowed("Tool calls still running when another pauses or fails", parts_threads=True)
+def _(scene, difference):
+    def is_outlived(visit, visits):
+        is_later = scene.case.driver != "async" or any(v.ended > visit.ended for v in visits)
+        return visit.ending != "returned" and len(visits) > 1 and is_later
+
+    steps = [visits for visits in scene.tool_steps if visits[0] in scene.ours.visits]
+    return any(is_outlived(visit, visits) for visits in steps for visit in visits)
+
+
+@allowed("A finished error handler beside a node that pauses or fails", parts_threads=True)
+def _(scene, difference):
+    def handlers(*turns):
+        return [v for turn in turns for v in turn.visits if v.name.endswith(" handler")]
+
+    earlier = handlers(*(each.ours for each in scene.earlier))
+    finished = {v.name for v in earlier if v.ending == "returned" and v.has_siblings}
+    ours, theirs = (Counter(v.name for v in handlers(t)) for t in (scene.ours, scene.theirs))
+    return finished & (theirs - ours).keys()
 
 
 @allowed(LOST_FAILURE, parts_threads=True)
 def _(scene, difference):
-    names = {name for name, node in labelled(scene.case.graph) if node.hands_off}
-    has_left = any(v.name in names and v.has_siblings for v in scene.ours.visits)
+    has_left = any(visit.has_siblings for visit in scene.handoffs)
     return has_left and scene.ours.error and repr(scene.ours.error) != repr(scene.theirs.error)
 
 
@@ -333,7 +410,7 @@ def _(scene, difference):
 @allowed("A new call of a subgraph that remembers", parts_threads=True)
 def _(scene, difference):
     is_moved = any(e.ours.kind in ("edit", "command") or e.ours.is_past for e in scene.so_far)
-    was_left = scene.has(lambda node: node.hands_off)  # its last call is then unfinished
+    was_left = scene.can_hand_off  # its last call is then unfinished
     is_skipped = was_left or len(scene.ours.visits) > len(scene.theirs.visits)
     goes_on = scene.ours.kind not in ("input", "edit") and scene.earlier
     return goes_on and (is_moved or is_skipped) and any(each.checkpointer for each in scene.graphs)
@@ -404,7 +481,8 @@ def _(scene, difference):
 @allowed('`durability="sync"` and a subgraph that saves nothing', parts_threads=True)
 def _(scene, difference):
     is_unsaved = any(graph.checkpointer is False for graph in scene.graphs)
-    is_broken = isinstance(scene.theirs.error, AttributeError)
+    errors = scene.theirs.error, *scene.theirs.handled
+    is_broken = any(isinstance(each, AttributeError) for each in errors)
     return is_unsaved and is_broken and scene.call.durability == "sync"
 
 

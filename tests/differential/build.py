@@ -47,6 +47,8 @@ class World:
     is_editing: bool = False
     visits: list = field(default_factory=list)
     streams: list = field(default_factory=list)  # The chunks of each graph that a node streamed.
+    handled: list = field(default_factory=list)  # The errors that handlers were given.
+    hits: list = field(default_factory=list)  # The writes that came from the cache.
 
 
 def _lineage():
@@ -110,11 +112,25 @@ class Builder:
                 builder.add_edge(known(sources), target)
         return builder.compile(
             checkpointer,
-            cache=None if prefix else self.lib.InMemoryCache(),
+            cache=None if len(prefix) == 2 else self.cache(),  # one level must not inherit it
             interrupt_before=known(graph.before),
             interrupt_after=known(graph.after),
             **({"run_ahead": True} if graph.run_ahead and self.lib.is_ours else {}),
         )
+
+    def cache(self):
+        world = self.world
+
+        class Watched(self.lib.InMemoryCache):
+            def get(self, keys):
+                found = super().get(keys)
+                world.hits += [dict(map(tuple, writes)) for writes in found.values()]
+                return found
+
+            async def aget(self, keys):
+                return self.get(keys)
+
+        return Watched()
 
     def policies(self, node, names, label):
         lib, given = self.lib, {"defer": node.defer}
@@ -135,7 +151,8 @@ class Builder:
     def handler(self, node, names, label):
         def handle(state, error: self.lib.NodeError):
             with self.visit(f"{label} handler", state):
-                word = f"{error.node} {observe.error_name(error.error)}"
+                self.world.handled.append(error.error)
+                word = f"{error.node} {observe.handled_name(error.error)}"
                 if node.handler == "fails" and self.world.position < 2:
                     raise Planned(word)
                 goto = (node.handler_goto,) if node.handler == "goto" else ()

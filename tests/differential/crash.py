@@ -150,6 +150,6 @@ def _was_over(case, visit, life):
 
 def _is_later(place, other):
     parted = next(((a, b) for a, b in zip(place, other, strict=False) if a != b), None)
-    if parted is None or any(name == "work" for _, name, _ in parted):  # a `@task` has no step
-        return False
+    if parted is None or any(name.startswith(("work", "__error_")) for _, name, _ in parted):
+        return False  # a `@task` and an error handler have no step of their own
     return parted[0][0] > parted[1][0]

@@ -51,11 +51,16 @@ def error_name(error):
     return error and type(error).__name__
 
 
+def handled_name(error):
+    """Name the error that a handler got. In a later run, only its `repr` is left."""
+    return (error if isinstance(error, str) else repr(error)).partition("(")[0]
+
+
 def turn(call, turn, is_ordered):
     """Describe a call, with what matters most first."""
     return {
         "error": error_name(turn.error),
-        "visits": sorted((each.name, each.input, each.ending) for each in turn.visits),
+        "visits": sorted((v.name, v.input, v.ending) for v in turn.visits if not _is_tie(v)),
         "inner streams": sorted(map(plain, turn.streams), key=repr),
         "result": plain(turn.result),
         "state": plain(turn.state),
@@ -67,6 +72,11 @@ def steps(call, made):
     """Describe a call by its steps alone: tasks that run ahead may belong to a later call."""
     described = turn(call, made, is_ordered=True)
     return {key: described[key] for key in ("error", "result", "state", "chunks")}
+
+
+def _is_tie(visit):
+    """Tell whether a sibling failed in the instant that this began, so it might not have begun."""
+    return visit.ending == "CancelledError" and visit.ended == visit.started
 
 
 def _by_namespace(listed, is_ordered):

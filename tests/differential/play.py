@@ -35,6 +35,8 @@ class Turn:
     chunks: list = field(default_factory=list)
     visits: list = field(default_factory=list)
     streams: list = field(default_factory=list)
+    handled: list = field(default_factory=list)
+    hits: list = field(default_factory=list)
     state: object = None
 
     @property
@@ -129,6 +131,7 @@ class Player:
         elif len(asked := questions(target)) > 1 or call.by_id:
             turn.answered = [each.value for each in asked[: call.by_id or None]]
         self.world.visits, self.world.streams = turn.visits, turn.streams
+        self.world.handled, self.world.hits = turn.handled, turn.hits
         self.world.is_editing = kind == "edit"
         try:
             with warnings.catch_warnings(action="ignore"):

@@ -17,7 +17,27 @@ STOPS = graph(Node("p", edges=("q",)), "q", before=("q",))
 REMEMBERS = around(graph("p", checkpointer=True))
 UPDATE = Call("command", writes=("last",))
 
+
+def calling(*kinds):
+    nodes = Node("a", edges=("b",), calls=kinds), Node("b", runs_tools=True)
+    return graph(*nodes, schema="chat")
+
+
 EXAMPLES = {
+    "Graphs called by parallel tools": case(
+        calling("plain", "agent"), Call(modes=("messages",), subgraphs=True)
+    ),
+    "A finished tool call beside one that pauses or fails": case(calling("plain", "asks"), GO, GO),
+    "Tool calls still running when another pauses or fails": case(
+        calling("fails", "says", "says", "says"), Call(modes=("custom",))
+    ),
+    "Answers to parallel tool calls": case(calling("asks", "asks")),
+    "A finished error handler beside a node that pauses or fails": case(
+        graph(Node("a", fails=1, handler="writes"), ASKS, starts=("p",)), GO, GO
+    ),
+    "The messages of a cache hit": case(
+        graph(Node("a", saying="chat", cached=True), schema="chat"), GO, Call(back=2)
+    ),
     "Writes that cannot be merged": case(CLASH),
     "Short-lived keys of a paused step": case(graph(ASKS, Node("q", ("note",)), starts=("q",))),
     "A question that has been answered": case(around(graph(ASKS, after=("p",))), GO, GO),

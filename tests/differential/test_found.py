@@ -57,6 +57,20 @@ AS_IN_LANGGRAPH = {
     "input at the latest checkpoint rewinds no subgraph": case(
         around(graph(Node("p", graph=REMEMBERS)), "b"), GO, Call("edit", as_node="b"), Call(back=1)
     ),
+    "a subgraph does not use its parent's cache": case(
+        around(graph(Node("p", graph=graph(Node("x", cached=True))))), GO, Call(back=2)
+    ),
+    "a node fails once in the stream, though its handler fails too": case(
+        graph(Node("a", fails=1, handler="fails")), *[Call(modes=("tasks",))] * 3
+    ),
+    "only the nearest stream gets a custom chunk": case(
+        graph(Node("a", graph=graph(Node("p", says=True)), wraps=True, streams="custom")),
+        Call(modes=("custom",), subgraphs=True),
+    ),
+    "a handoff's message is not streamed": case(
+        around(graph(Node("p", saying="reply", hands_off=True), schema="chat"), schema="chat"),
+        Call(modes=("messages",), subgraphs=True),
+    ),
 }
 
 
