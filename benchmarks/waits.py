@@ -117,7 +117,7 @@ def _lateness(databases: Databases, kind: str) -> list[float]:
         client, begun = stack.enter_context(server.client()), time.monotonic()
         threads = [client.threads.create()["thread_id"] for _ in range(WAKES)]
         for number, thread in enumerate(threads):
-            due = begun + 30 + number / WAKES_A_SECOND
+            due = begun + 15 + number / WAKES_A_SECOND
             given = {"kind": "sleep", "seconds": max(due - time.monotonic(), 0)}
             client.runs.wait(thread, "waits", input=given)
         time.sleep(max(due + 2 - time.monotonic(), 0))
