@@ -17,6 +17,7 @@ from langchain_core.runnables import RunnableConfig
 from stepgraph.checkpoint.core.journal import NativeJournal
 from stepgraph.checkpoint.foreign import Call, SaverCaller
 from stepgraph.checkpoint.journal import Awaited, ThreadStatus
+from stepgraph.constants import CLAIM_TASK_ID
 
 CURRENT: ContextVar[tuple[OverrideCaller, Call | None] | None] = ContextVar("session", default=None)
 
@@ -44,6 +45,7 @@ class OverrideCaller(SaverCaller):
         self._roots: dict[str, NativeJournal] = {}  # By id, as an override may change the id.
         self._children = WeakValueDictionary[tuple[str, str], NativeJournal]()
         self._status: tuple[ThreadStatus, Awaited | None] | None = None
+        self._claims: dict[int, Mapping[str, str]] = {}  # Their events, by the queued call's id.
         self._reached = 0
 
     def journal(self, thread_id: str, namespace: str) -> NativeJournal:
@@ -65,6 +67,10 @@ class OverrideCaller(SaverCaller):
 
     @contextmanager
     def around(self, call: Call | None) -> Iterator[None]:
+        if (delivered := self._claims.pop(id(call), None)) is not None:
+            for root in self._roots.values():
+                root.claim(delivered)
+                root.set_status("running")
         reached, token = self._reached, CURRENT.set((self, call))
         try:
             yield
@@ -76,6 +82,12 @@ class OverrideCaller(SaverCaller):
                 root.writer.guarded = False
 
     def claim(self, delivered: Mapping[str, str] | None) -> None:
+        # Each call is its own transaction. The events must leave, and the thread count as running,
+        # in that of the claim's record: a crash between two would lose an event or strand a wait.
+        with self.lock:
+            claims = [each for each in self.queue if each.task and each.task.id == CLAIM_TASK_ID]
+            if claims:
+                self._claims[id(claims[-1])], delivered = delivered or {}, None
         for root in self._roots.values():
             root.claim(delivered)
 
