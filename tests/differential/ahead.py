@@ -68,7 +68,9 @@ def _wrapping(node):
 
 def timings(case, seed):
     """Play the case with no task starting early, and at two paces. All three must agree."""
-    case = replace(case, driver="async")
+    # A subgraph that runs ahead in an earlier call stores what that call's durability asks.
+    script = tuple(replace(call, durability=case.script[0].durability) for call in case.script)
+    case = replace(case, driver="async", script=script)
     with patch.object(region, "MAX_LEAD", 0):
         expected, _ = _played(case)
     counts = {"cases": 1, "calls compared": len(expected), "early starts": 0}
@@ -86,6 +88,8 @@ def _played(case):
         for call in case.script:
             turn = player.play(call)
             early += sum(visit.is_early for visit in turn.visits)
+            done = [v.task_id for v in turn.visits if v.ending == "returned" and not v.place[1:]]
+            assert len(done) == len(set(done)), "A task ran twice."
             if turn.error:  # timing decides which siblings of a failed node finish
                 return [*seen, "failed"], early
             seen.append(observe.steps(call, turn))

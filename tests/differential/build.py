@@ -34,6 +34,7 @@ class Visit:
     place: tuple = ()
     has_siblings: bool = False
     is_early: bool = False
+    task_id: str = ""
     ended: float | None = None
     ending: str | None = None
 
@@ -274,6 +275,7 @@ class Builder:
             tasks = list(_lineage())[::-1]
             visit.place = tuple((task.step, task.node.name, task.path) for task in tasks)
             visit.has_siblings = any(map(_has_siblings, tasks))
+            visit.task_id = tasks[-1].id
             visit.is_early = tasks[-1].step > current_task("A generated node").run.position.step
         self.world.visits.append(visit)
         try:

@@ -27,7 +27,8 @@ def crashes(case, seed):
 def crashes_in_waits(case, seed):
     """These graphs come from the seed alone."""
     saver = list(SAVERS)[seed % len(SAVERS)]
-    report = crash_while_waiting(seed, saver, ("sync", "sync", "sync", "async", "exit")[seed % 5])
+    durability = ("sync", "sync", "sync", "async", "exit")[seed % 5]
+    report = crash_while_waiting(seed, saver, durability, case.graph.run_ahead)
     return {"cases": 1, "crash points": report.points}, report.fault
 
 

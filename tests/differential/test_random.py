@@ -54,6 +54,7 @@ def test_a_replay_from_any_checkpoint_ends_the_same():
         ("compare", 40, "cases compared to the end", 15),
         ("timing", 40, "early starts", 40),
         ("crash", 5, "crash points", 40),
+        ("waits", 2, "crash points", 20),
         ("replay", 10, "replays", 20),
     ],
 )

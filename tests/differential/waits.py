@@ -38,7 +38,8 @@ class World:
         starts: How often each piece of at-most-once work has started.
     """
 
-    def __init__(self, seed):
+    def __init__(self, seed, run_ahead=False):
+        self.run_ahead = run_ahead
         self.random = random = Random(seed)
         self.is_async, self.events, self.answers = random.random() < 0.5, [], {}
         self.starts, self.tick = Counter(), 0
@@ -46,20 +47,27 @@ class World:
 
     def _graph(self, prefix, depth):
         random, builder, before = self.random, StateGraph(State), [START]
-        for layer in range(random.randint(1, 2)):
-            names = [f"{prefix}{layer}{n}" for n in range(random.randint(1, 2))]
-            for name in names:
+        for layer in range(random.randint(1 + self.run_ahead, 2)):
+            names = [f"{prefix}{layer}{n}" for n in range(random.randint(1 + self.run_ahead, 2))]
+            for place, name in enumerate(names):
                 self._add_node(builder, name, depth)
-                builder.add_edge(before if before[1:] else before[0], name)
+                sources = [before[place % len(before)]] if self.run_ahead else before
+                builder.add_edge(sources if sources[1:] else sources[0], name)
             before = names
         builder.add_edge(before[0], END)
         return builder
 
     def _add_node(self, builder, name, depth):
         kinds = ["node", "node", "task", "tools", "once", *["subgraph"] * (2 - depth)]
+        if self.run_ahead:  # Only a node that does not pause lets its branch get ahead.
+            kinds = ["once"] if name.endswith("00") else kinds[: 6 - depth]
         kind, waits = self.random.choice(kinds), self._waits(name)
         if kind == "subgraph":
-            builder.add_node(name, self._graph(name, depth + 1).compile(), returns="writes")
+            builder.add_node(
+                name,
+                self._graph(name, depth + 1).compile(run_ahead=self.run_ahead),
+                returns="writes",
+            )
         elif kind == "once":
             builder.add_node(name, self._once(name), at_most_once=True)
         elif kind == "task":
@@ -101,7 +109,7 @@ class World:
 
     def finish(self, saver, clock, durability):
         """Take the thread from wherever it is to its end, and return its log."""
-        graph = self.builder.compile(saver)
+        graph = self.builder.compile(saver, run_ahead=self.run_ahead)
 
         def call(method, *arguments, **options):
             if self.is_async:
@@ -142,9 +150,9 @@ class World:
         return answers
 
 
-def _live(seed, kind, durability, writes):
+def _live(seed, kind, durability, run_ahead, writes):
     """Return the log, the tick of the end, and the starts; and whether the process died."""
-    world = World(seed)
+    world = World(seed, run_ahead)
     with SAVERS[kind]() as saver, MockClock() as clock:
         fuse = Fuse(storage := saver._storage, writes, lambda: 0)
         with suppress(Death):
@@ -156,11 +164,11 @@ def _live(seed, kind, durability, writes):
         return (world.finish(reopened, clock, durability), world.tick, world.starts), True
 
 
-def crash_while_waiting(seed, saver="memory", durability="sync"):
+def crash_while_waiting(seed, saver="memory", durability="sync", run_ahead=False):
     """Require of every crash point the result, the timing and the starts of a run with none."""
-    (alone, _), writes = _live(seed, saver, durability, inf), 0
+    (alone, _), writes = _live(seed, saver, durability, run_ahead, inf), 0
     while True:
-        life, has_died = _live(seed, saver, durability, writes)
+        life, has_died = _live(seed, saver, durability, run_ahead, writes)
         if life != alone:
             return Report(writes + 1, f"After {writes} writes, it ended {life}, and not {alone}.")
         if not has_died:

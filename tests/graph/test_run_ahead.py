@@ -9,11 +9,13 @@ from typing import Annotated, TypedDict
 
 import pytest
 
+from stepgraph.config import get_idempotency_key
 from stepgraph.errors import GraphRecursionError, InvalidUpdateError
 from stepgraph.func import task
 from stepgraph.graph import END, START, Migration, StateGraph
 from stepgraph.managed import RemainingSteps
-from stepgraph.types import Command, Send, interrupt
+from stepgraph.testing import MockClock
+from stepgraph.types import Command, Send, interrupt, sleep, wait_for_event
 from stepgraph.warnings import GraphWarning
 from tests.differential.clock import VirtualLoop
 from tests.graph.kit import THREAD, Log, chain, questions, saved
@@ -142,6 +144,61 @@ def test_a_question_ahead_waits_for_its_step_and_keeps_its_tasks(run):
     assert list(questions(run(graph, Command(resume="for b")))) == ["a?"]
     assert run(graph, Command(resume="for a")) == {"log": IN_ORDER, "value": "for a"}
     assert (race.calls["a3"], charges) == (2, [1])
+
+
+def test_at_most_once_work_waits_for_its_step_and_keeps_the_tasks_before_it(run):
+    done = []
+    quote = task(lambda: done.append("quote"), name="quote")
+    pay = task(lambda: done.append("pay") or failure(None), name="pay", at_most_once=True)
+    race, failure = Race(a3=lambda state: quote().result() or pay().result()), failing_once()
+    graph = race.saved()
+    with pytest.raises(ValueError, match="once"):
+        run(graph, {})
+    [question] = run(graph, None)["__interrupt__"]
+    assert question.kind == "unconfirmed"
+    assert run(graph, Command(resume={"result": None}))["log"] == IN_ORDER
+    assert done == ["quote", "pay"]
+
+
+def test_a_task_that_is_postponed_while_its_step_begins_runs_again_in_that_step(run):
+    has_begun, done = Event(), []
+    quote = task(lambda: done.append("quote"), name="quote")
+    pay = task(lambda: done.append("pay"), name="pay", at_most_once=True)
+
+    def a2(state):
+        race.is_ahead.set()
+        assert has_begun.wait(30)
+        return quote().result() or pay().result()
+
+    race = Race(a2=a2, b2=lambda state: has_begun.set())
+    assert run(race.saved(), {})["log"] == IN_ORDER
+    assert (done, race.calls["a2"]) == (["quote", "pay"], 2)
+
+
+def test_an_idempotency_key_is_the_same_ahead_and_in_its_step_and_new_in_a_replay(run):
+    keys = []
+    race = Race(a3=lambda state: keys.append(get_idempotency_key()) or asking("a?")(state))
+    graph = race.saved()
+    run(graph, {})
+    run(graph, Command(resume=1))
+    run(graph, None, run.before(graph, "a2").config)
+    assert keys[0] == keys[1] != keys[2]
+
+
+def test_an_event_that_came_early_reaches_a_node_that_ran_ahead(run):
+    graph = Race(a3=lambda state: {"value": wait_for_event("paid")}, b1=asking("b?")).saved()
+    run(graph, {})
+    graph.send_event(THREAD, "paid", 40)
+    assert run(graph, Command(resume=1)) == {"log": IN_ORDER, "value": 40}
+
+
+def test_a_sleep_that_began_ahead_is_woken(run):
+    graph = Race(a3=lambda state: sleep(60)).saved()
+    with MockClock() as clock:
+        run(graph, {})
+        clock.advance(60)
+        assert len(graph.resume_due()) == 1
+    assert run.state(graph).values["log"] == IN_ORDER
 
 
 def test_an_update_with_an_answer_reaches_the_branch_that_asked(run):
@@ -298,6 +355,14 @@ def test_a_goto_that_meets_an_edge_must_be_declared(run):
     assert run(jumping("b", destinations=("b",)).compile(run_ahead=True), {})["value"] == ["a", "x"]
     with pytest.warns(GraphWarning, match="'b' runs ahead without the writes of 'x'"):
         assert run(jumping("b").compile(run_ahead=True), {})["value"] == ["a"]
+
+
+def test_a_node_that_ran_ahead_does_not_run_again_for_an_undeclared_goto(run):
+    race = Race(last="a2")
+    race.builder.add_node("x", lambda _: race.is_ahead.wait(30) and Command(goto="a2"))
+    with pytest.warns(GraphWarning, match="without the writes of 'x'"):
+        run(race.builder.add_edge(START, "x").compile(run_ahead=True), {})
+    assert race.calls == Counter(IN_ORDER)
 
 
 def test_an_undeclared_goto_that_moves_a_join_is_refused_by_name(run):

@@ -170,9 +170,11 @@ class NodeContext(Struct, eq=False):
 
     def idempotency_key(self, call_id: str | None) -> str:
         """Return a UUID that names this task, or one tool call of it, in this branch of history."""
-        task, root = self.attempt.task, self.run.outermost
+        task = self.attempt.task
+        *_, top = self.run.lineage(task)
         # Below a paused task, a fork keeps the ids. The root's checkpoint tells the two apart.
-        place = (root.settings.thread_id, root.position.checkpoint_id, task.checkpoint_id, task.id)
+        root, own = top.position, task.position.anchor or task.checkpoint_id
+        place = (root.settings.thread_id, root.anchor or root.checkpoint_id, own, task.id)
         return str(uuid5(NAMESPACE_OID, ascii([*map(str, place), call_id])))
 
     def parts(self, keys: Sequence[str]) -> Sequence[Part]:

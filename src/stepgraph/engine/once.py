@@ -106,6 +106,8 @@ class Guard(Struct):
     def _begin(self) -> Any:
         """Queue the start and return `MISSING`, return a given result, or pause."""
         run = self.context
+        if run.postpones(self.attempt.task):
+            raise GraphInterrupt(())
         with run.root.lock:
             record = self._record()
             if record["is_open"] and (answer := self._ask(record["starts"])) != RUN_AGAIN:

@@ -112,6 +112,16 @@ class Run(Struct, eq=False, weakref=True):
         if self.outer is not None and self.parent is not None:
             yield from self.outer.lineage(self.parent.task)
 
+    def postpones(self, task: Task) -> bool:
+        """Tell whether `task` is ahead of its step. If so, it must pause, and reruns in that step.
+
+        For work that uses the claim or the records of its own checkpoint, which does not exist yet.
+        """
+        early = [each for each in self.lineage(task) if each.is_early]
+        for each in early:
+            each.must_wait = True
+        return bool(early)
+
     def record(self, task: Task) -> None:
         """Note how a task ended, for a retry of its caller and for later runs."""
         if task.answers and task.error is None and self.root.answers is not None:

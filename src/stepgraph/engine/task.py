@@ -47,6 +47,7 @@ class Task(Struct, eq=False):
         is_resumed: Whether an earlier run may have stored progress below this task.
         handling: For an error handler, the failure that it handles.
         callbacks: For a `@task` call, the callbacks of the code that called it.
+        is_early: Whether the task started before its step. If it `must_wait`, it runs again there.
         job: The asyncio task that runs this one, if it may refuse to be cancelled.
         error: What ended the task, which may be a pause.
         gotos: How many tasks the node's own result starts, as opposed to its edges and routers.
@@ -77,6 +78,8 @@ class Task(Struct, eq=False):
     handling: NodeError | None = None
     callbacks: BaseCallbackManager | None = None
     first_attempt_time: float | None = None
+    is_early: bool = False
+    must_wait: bool = False
     job: Any = None
     _inputs_below: dict[str, Any] | None = None
 

@@ -113,8 +113,8 @@ async def deliver_early_events(run: Run, task: Task) -> bool:
     root = run.root
     if root.recorder is None or root.is_stopping or root.has_ended:
         return False
-    taken = await _take_events(run, (each for each in task.interrupts if isinstance(each, Wait)))
-    if not taken:
+    waits = [each for each in task.interrupts if isinstance(each, Wait) and each.event is not None]
+    if not waits or run.postpones(task) or not (taken := await _take_events(run, waits)):
         return False
     *_, top = run.lineage(task)
     with root.lock:

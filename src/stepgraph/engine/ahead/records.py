@@ -21,6 +21,7 @@ from stepgraph.engine.outcomes import Outcome, read_outcomes
 from stepgraph.engine.position import Position
 from stepgraph.engine.recorder import Recorder, path_text
 from stepgraph.engine.task import Task, task_id
+from stepgraph.errors import GraphInterrupt
 
 
 def wrapped_records(outcomes: Mapping[str, Outcome]) -> list[Any]:
@@ -49,11 +50,15 @@ class EarlyRecords:
     def add(self, task: Task, record: TaskRecord) -> None:
         """Store a record about `task`."""
         *_, top = task.lineage()
+        if task.must_wait and isinstance(task.error, GraphInterrupt):
+            return  # it will run again, and nobody is to answer this pause
         with self.lock:
-            if top.id in self._paths:
-                self._store(record)
-            else:
+            if top.id not in self._paths:
                 self.keep(top.id, record)
+                return
+            self._store(record)
+            if top.is_early:  # it may yet be postponed, and its next worker must find this
+                self._kept.setdefault(top.id, []).append(_as_row(record))
 
     def keep(self, owner: str, record: TaskRecord) -> None:
         """Store something for the task `owner`, which is found again until its step is merged."""

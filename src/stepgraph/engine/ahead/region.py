@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from typing import Any, Final
@@ -107,29 +107,35 @@ class Region:
 
     async def run_step(self, tasks: Sequence[Task]) -> None:
         """Run the tasks that have not started early, and wait for all. Raise as a step does."""
-        run, fresh = self._run, []
         self._records.begin_step(tasks)
-        for task, visit in zip(tasks, self._visits, strict=True):
-            if visit not in self._workers:
-                fresh.append((visit, self._worker_in_step(task, visit)))
-        due = self._announce(fresh)
-        workers = [self._workers[visit] for visit in self._visits]
+        step = dict(zip(self._visits, tasks, strict=True))
         try:
-            if run.observer is not None:
-                await run.observer.deliver()
-            self._pool.raise_failure([each for each in workers if each not in self._running])
-            await self._start(due)
-            if left := [each for each in workers if each in self._running]:
-                await self._start_early()
-                await self._pool.finish(left, self._start_early)
+            await self._run_workers(step)
+            if any(visit not in self._workers for visit in step):  # postponed while they ran
+                await self._run_workers(step)
         except BaseException as error:
             await self.stop(error)
             raise
         finally:
-            for task, worker in zip(tasks, workers, strict=True):
-                task.writes, task.error = worker.writes, worker.error
-                task.duration = worker.duration
+            for visit, task in step.items():
+                if (worker := self._workers.get(visit)) is not None:
+                    task.writes, task.error = worker.writes, worker.error
+                    task.duration = worker.duration
+                    if worker.is_early and worker.interrupts:
+                        self._position.outcomes[task.id] = Outcome([], worker.interrupts)
         raise_errors(tasks)
+
+    async def _run_workers(self, step: Mapping[Visit, Task]) -> None:
+        fresh = (visit for visit in step if visit not in self._workers)
+        due = self._announce([(visit, self._worker_in_step(step[visit], visit)) for visit in fresh])
+        workers = [self._workers[visit] for visit in step]
+        if self._run.observer is not None:
+            await self._run.observer.deliver()
+        self._pool.raise_failure(each for each in workers if each not in self._running)
+        await self._start(due)
+        if left := [each for each in workers if each in self._running]:
+            await self._start_early()
+            await self._pool.finish(left, self._start_early)
 
     def _worker_in_step(self, task: Task, visit: Visit) -> Task:
         outcomes = self._position.outcomes
@@ -150,7 +156,8 @@ class Region:
     def _worker(self, visit: Visit, input: Any, timeout: Any, outcomes: dict[str, Outcome]) -> Task:
         position = copy(self._position)
         position.state, position.step = self._ancestry.view(visit), visit.step
-        position.outcomes, node = outcomes, position.settings.plan.nodes[visit.name]
+        position.outcomes, position.anchor = outcomes, self._anchor
+        node = position.settings.plan.nodes[visit.name]
         worker = Task(position, node, visit.step, position.checkpoint_id, visit.index)
         worker._id, worker._input, worker.timeout = visit.id, input, timeout
         worker.carried, worker.is_resumed = self._scope(visit), self._is_resumed
@@ -181,6 +188,10 @@ class Region:
         visit = self._running.pop(worker)
         if worker.error is None:
             self._note_result(visit, worker)
+            return
+        if worker.must_wait and isinstance(worker.error, GraphInterrupt):
+            del self._workers[visit]
+            self._is_resumed = True  # its next worker must look for the subgraphs that it began
             return
         self._last_step = min(self._last_step, worker.step)
         is_at_breakpoint = isinstance(worker.error, GraphInterrupt) and not worker.interrupts
@@ -230,6 +241,7 @@ class Region:
             given = (MISSING, None) if send is None else (send.arg, send.timeout)
             worker = self._worker(visit, *given, self._records.outcomes(visit.id))
             worker.input  # noqa: B018
+            worker.is_early = True
             return worker
         return None
 

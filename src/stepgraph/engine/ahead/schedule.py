@@ -64,6 +64,7 @@ class Schedule:
         # By step and node: who triggered it directly, and whether its task is still to be decided.
         self._triggers: dict[tuple[int, str], list[Visit]] = defaultdict(list)
         self._undecided: dict[tuple[int, str], set[str]] = {}  # with the joins that were written
+        self._decided: set[tuple[int, str]] = set()
 
     def begin(
         self, tasks: Sequence[Task], state: State, record: Mapping[str, Any] | None
@@ -154,11 +155,14 @@ class Schedule:
 
     def _decide(self, step: int, name: str) -> None:
         del self._undecided[step, name]
+        if (step, name) in self._decided:  # an unforeseen jump has triggered it once more
+            return
         direct = [
             each for each in self._triggers.get((step, name), ()) if self._foresees(each, name)
         ]
         if before := [*direct, *self._joined(step, name, only_foreseen=True)]:
             self.waiting[self._add_node(step, name, before, is_foreseen=True)] = None
+            self._decided.add((step, name))
 
     def _add_node(self, step: int, name: str, before: Iterable[Visit], is_foreseen: bool) -> Visit:
         id = task_id(self._anchor, f"{self._settings.ns} ahead {step} {name}")
