@@ -11,6 +11,7 @@ from benchmarks.table import with_tables
 SUITES = (
     "ratios",
     "peers",
+    "branches",
     "threads",
     "growth",
     "storage",
