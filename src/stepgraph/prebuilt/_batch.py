@@ -62,9 +62,10 @@ def _results(outcomes: list[Any]) -> list[Any]:
 
     The waits of later calls join that interrupt, since their time runs from when they are stored.
     """
-    first, *later = [each for each in outcomes if isinstance(each, BaseException)] or [None]
-    if first is None:
+    raised = [each for each in outcomes if isinstance(each, BaseException)]
+    if not raised:
         return outcomes
+    first, *later = raised
     asked = (q for each in later if isinstance(each, GraphInterrupt) for q in each.args[0])
     if isinstance(first, GraphInterrupt) and (waits := [q for q in asked if isinstance(q, Wait)]):
         raise GraphInterrupt((*first.args[0], *waits))

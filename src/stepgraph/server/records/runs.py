@@ -289,7 +289,7 @@ def finish(query: Query, run: RunRecord, ending: Ending, events: int) -> RunReco
 def _note_wait(query: Query, run: RunRecord, head: Head) -> None:
     """Keep the settings of a run that left its thread at a wait, or drop an earlier run's."""
     if head.awaited:
-        kwargs = run.kwargs | {"input": None, "command": None, "checkpoint": {}}
+        kwargs: dict[str, Any] = run.kwargs | {"input": None, "command": None, "checkpoint": {}}
         settings = run.caller, run.metadata, kwargs
         waits.put(query, waits.WaitingThread(run.thread_id, run.assistant_id, 0, *settings))
     elif run.undo and Head(*run.undo["head"]).awaited:
