@@ -17,6 +17,7 @@ from tests.differential.crash import crash_everywhere
 from tests.differential.generate import generate
 from tests.differential.samples import case, graph
 from tests.differential.shrink import shrink
+from tests.differential.widen import generate_wide
 
 pytestmark = pytest.mark.filterwarnings("ignore::stepgraph.warnings.GraphWarning")
 
@@ -33,6 +34,10 @@ def run(check, seeds, generate=generate):
 @pytest.mark.parametrize("first", range(0, 300, 50))
 def test_random_cases_run_as_in_langgraph(first):
     assert run("compare", range(first, first + 50))["cases compared to the end"] >= 30
+
+
+def test_random_agents_run_as_in_langgraph():
+    assert run("compare", range(60), generate_wide)["cases compared to the end"] >= 30
 
 
 @pytest.mark.parametrize("first", [0, 15])
