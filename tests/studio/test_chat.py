@@ -144,6 +144,8 @@ def test_after_cancel_in_a_tool_call_the_provider_takes_the_next_message(studio,
     expect(replies(page).first.locator(".call")).to_contain_text("This call has no result")
     thought = replies(page).last.locator(".reasoning p")
     expect(thought).to_have_text(["The customer wants news."] * (provider == "anthropic"))
+    page.get_by_role("link", name="Input and state").click()
+    expect(page.get_by_text("Last run's tokens: 21 in, 8 out")).to_be_visible()
 
 
 def test_a_conversation_with_no_reducer_is_sent_whole_and_warned_of(studio):

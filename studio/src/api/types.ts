@@ -136,6 +136,8 @@ export interface Snapshot {
   failure: Failure | null;
   active_run: { id: string; status: RunStatus } | null;
   last_input: Json;
+  /** What the last run's model calls used, whether or not their replies are in the state. */
+  usage: { input_tokens: number; output_tokens: number } | null;
   was_step: boolean;
   settings: Settings | null;
 }

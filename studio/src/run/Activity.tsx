@@ -4,8 +4,18 @@ import { useAction } from "../api/thread";
 import type { Snapshot } from "../api/types";
 import { asText } from "../json";
 import { Button, Problem, Spinner } from "../ui/basics";
-import { clip } from "../ui/format";
+import { clip, number } from "../ui/format";
 import type { Live } from "./live";
+
+export function RunTokens({ snapshot }: { snapshot: Snapshot | undefined }) {
+  const { input_tokens: input = 0, output_tokens: output = 0 } = snapshot?.usage ?? {};
+  if (snapshot?.active_run || !(input + output)) return null;
+  return (
+    <small>
+      Last run's tokens: {number(input)} in, {number(output)} out
+    </small>
+  );
+}
 
 /** What the thread's run is doing, while it has one. */
 export function Activity({ snapshot, live }: { snapshot: Snapshot; live: Live | undefined }) {

@@ -15,7 +15,7 @@ import { isObject, type Json } from "../json";
 import { go, to } from "../route";
 import { Button, Problem, Tabs } from "../ui/basics";
 import { Value } from "../ui/Value";
-import { Activity } from "./Activity";
+import { Activity, RunTokens } from "./Activity";
 import { useLauncher } from "./launcher";
 import { useLive } from "./live";
 import type { PanelProps, Turn } from "./panel";
@@ -132,6 +132,7 @@ function StatePanel(props: PanelProps & { isChat: boolean }) {
         <>
           <Activity snapshot={snapshot} live={live} />
           <Stop snapshot={snapshot} launcher={launcher} />
+          <RunTokens snapshot={snapshot} />
         </>
       )}
       <SettingsPanel launcher={launcher} forms={graph.forms} />

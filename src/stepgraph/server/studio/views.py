@@ -54,6 +54,7 @@ async def thread_view(caller: Access, thread: Thread, branch: str | None) -> dic
         "last_input": next(
             (r.kwargs["input"] for r in runs if r.kwargs["input"] is not None), None
         ),
+        "usage": runs[0].shown()["usage"] if runs and not branch else None,
         "was_step": bool(runs and runs[0].kwargs.get(NOTES, {}).get("step")),
         "settings": await settings_at(caller, thread, branch, None if branch else runs),
     }
