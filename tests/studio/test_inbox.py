@@ -260,3 +260,50 @@ def test_the_inner_node_that_asks_is_named(studio, run):
     run("nested", {"topic": "tea"})
     card = studio.open("inbox").get_by_role("group", name="Question from review:check")
     expect(card).to_contain_text("Waiting in review › check")
+
+
+def test_a_deadline_a_sleep_and_an_event_are_shown_and_can_be_ended(studio, run, outcome):
+    thread = run("waiting", {"seconds": 7200})
+    page = studio.open("inbox")
+    row, card = studio.rows("Paused threads"), page.get_by_role("group", name="Question")
+    expect(row).to_contain_text("Times out in 2h")
+    expect(card).to_contain_text("Times out in 2hRefund 40?")
+    studio.button("yes").click()
+    expect(card).to_contain_text("Wakes in 3dSleeping until")
+    expect(row).to_contain_text("Wakes in 3d")
+    studio.tab_to(studio.button("Wake now")).press("Enter")
+    expect(row).to_contain_text("Waiting for the event 'paid'")
+    studio.field("Payload as JSON").fill('{"amount": 40.0}')
+    studio.button("Go on with this payload").click()
+    assert repr(outcome(thread)["payment"]) == "{'amount': 40.0}"
+
+
+def test_waits_that_a_deadline_or_an_event_ended_say_so(studio, run, server, outcome):
+    thread = run("waiting", {"seconds": 0.1})
+    page = studio.open(f"inbox?thread={thread}")
+    expect(page.get_by_text("Timed out just now: Refund 40?")).to_be_visible()
+    studio.button("Wake now").click()
+    expect(studio.field("Payload as JSON")).to_be_visible()
+    with server.http() as http:
+        http.post(f"/threads/{thread}/events", json={"name": "paid", "payload": 40})
+    expect(page.get_by_text("The event paid arrived just now")).to_be_visible()
+    assert outcome(thread) == {"seconds": 0.1, "answer": "no", "payment": 40}
+    expect(page.get_by_text("Someone else")).to_have_count(0)
+    studio.open(f"history?thread={thread}")
+    studio.rows("Checkpoints").filter(has_text="Start").click()
+    expect(studio.region("Checkpoint")).to_contain_text("Timed out just now")
+
+
+def test_at_most_once_work_runs_again_only_when_told_to(studio, run, folder, outcome):
+    thread = run("paying", {"ledger": "ledger"}, raise_error=False)
+    page = studio.open(f"inbox?thread={thread}")
+    card = page.get_by_role("group", name="Question from bank:pay")
+    studio.button("Retry").click()
+    expect(card).to_contain_text("may or may not have had its effect")
+    assert (folder / "ledger").read_text() == "paid\n"
+    studio.button("Run it again").click()
+    studio.button("Retry").click()
+    studio.field("Result as JSON").fill('{"paid_on": "2024-02-29"}')
+    studio.button("Go on with this result").click()
+    assert outcome(thread)["seen"] == "datetime.date(2024, 2, 29)"
+    assert (folder / "ledger").read_text() == "paid\n" * 2

@@ -70,6 +70,15 @@ export interface ToolCall {
   schema: Schema | null;
 }
 
+/** What else than an answer ends a pause. `unconfirmed` is at-most-once work with no result. */
+export interface Wait {
+  kind: "question" | "sleep" | "event" | "unconfirmed";
+  due: string | null;
+  event: string | null;
+  outcome: "answered" | "timed_out" | "event" | null;
+  ended_at: string | null;
+}
+
 export interface Question {
   id: string;
   /** The path of the innermost node that asks. */
@@ -79,6 +88,7 @@ export interface Question {
   choices: { name: Json; label: string; description: string }[];
   schema: Schema;
   calls: ToolCall[];
+  wait: Wait | null;
 }
 
 export type RunStatus = "pending" | "running" | "error" | "success" | "timeout" | "interrupted";
@@ -133,6 +143,8 @@ export interface Snapshot {
   open_calls: number;
   questions: Question[];
   answers: Answer[];
+  /** The waits since the last input that a deadline or an event ended. */
+  ended_waits: { id: string; prompt: string | null; wait: Wait }[];
   failure: Failure | null;
   active_run: { id: string; status: RunStatus } | null;
   last_input: Json;
@@ -197,6 +209,8 @@ export interface Step {
   tasks: Task[];
   /** The tasks that began from it, if any of them has not finished. */
   stopped: Task[];
+  /** The waits that ended while the thread stood here. */
+  waits: Wait[];
 }
 
 export interface Change {

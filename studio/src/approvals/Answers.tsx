@@ -1,9 +1,10 @@
-// What was answered on a thread, by whom and when.
-import type { Answer, RunStatus } from "../api/types";
+// What was answered on a thread, by whom and when, and which waits ended without an answer.
+import type { Answer, RunStatus, Snapshot } from "../api/types";
 import { asText } from "../json";
 import { Time } from "../ui/basics";
 import { clip, count } from "../ui/format";
 import { WholeValue } from "../ui/Value";
+import { Ending } from "./waits";
 
 const OUTCOMES: Partial<Record<RunStatus, string>> = {
   pending: "queued",
@@ -21,6 +22,18 @@ function Byline({ answer }: { answer: Answer }) {
       {outcome && ` (${outcome})`}
     </>
   );
+}
+
+const LATEST_WAITS = 3;
+
+/** The history has those before the latest. */
+export function EndedWaits({ ended }: { ended: Snapshot["ended_waits"] }) {
+  return ended.slice(-LATEST_WAITS).map(({ id, prompt, wait }) => (
+    <p key={id} className="ended muted text">
+      <Ending wait={wait} />
+      {wait.kind === "question" && prompt && `: ${clip(prompt, 160)}`}
+    </p>
+  ));
 }
 
 export function Answers({ answers }: { answers: Answer[] }) {

@@ -17,16 +17,24 @@ import { clip, count, shortId, tally } from "../ui/format";
 import { List } from "../ui/List";
 import { Page } from "../ui/Page";
 import { Value } from "../ui/Value";
+import { promptOf } from "./QuestionCard";
 import { Stop } from "./Stop";
+import { Deadline } from "./waits";
 
 const addressOf = (thread: Thread) => to("inbox", { thread: thread.thread_id });
 
 function summaryOf({ preview }: ListedThread): string {
   const [first, ...others] = preview?.questions ?? [];
   if (!first) return `Stopped before ${tally(preview?.next ?? []) || "a step"}`;
-  const { prompt, details } = first;
-  const summary = clip(prompt ?? (asText(details ?? "") || "Waiting for an answer"), 160);
+  const summary = clip(promptOf(first) ?? (asText(first.details ?? "") || "Waiting for an answer"), 160);
   return others.length ? `${summary} (and ${others.length} more)` : summary;
+}
+
+/** The wait that is due first, or else when the thread last changed. */
+function When({ thread }: { thread: ListedThread }) {
+  const waits = thread.preview?.questions.flatMap(({ wait }) => (wait?.due ? [wait] : [])) ?? [];
+  const [first] = waits.sort((a, b) => Date.parse(`${a.due}`) - Date.parse(`${b.due}`));
+  return first ? <Deadline wait={first} /> : <Time at={thread.updated_at} />;
 }
 
 export function Inbox({ thread }: { thread: string | undefined }) {
@@ -47,8 +55,7 @@ export function Inbox({ thread }: { thread: string | undefined }) {
       {isClear && !thread ? (
         <Empty icon={InboxIcon} title="Nothing is waiting">
           <p>
-            A thread appears here when a node calls <code>interrupt()</code> or a run stops at a
-            breakpoint.
+            A thread appears here when a node asks, sleeps or waits for an event, or a run stops at a breakpoint.
           </p>
         </Empty>
       ) : (
@@ -69,7 +76,7 @@ export function Inbox({ thread }: { thread: string | undefined }) {
                     {row.preview?.graph} <code>{shortId(row.thread_id)}</code>{" "}
                     {row.status !== "interrupted" && <Status status={row.status} />}
                   </span>
-                  <Time at={row.updated_at} />
+                  <When thread={row} />
                 </small>
               </div>
             )}

@@ -9,7 +9,7 @@ import { to } from "../route";
 import { type Launcher, tab } from "../run/launcher";
 import { Button, Notice, Problem, Traceback } from "../ui/basics";
 import { tally } from "../ui/format";
-import { Answers } from "./Answers";
+import { Answers, EndedWaits } from "./Answers";
 import { QuestionCard } from "./QuestionCard";
 
 interface Props {
@@ -50,6 +50,7 @@ export function Stop({ snapshot, launcher }: Props) {
   return (
     <>
       <Answers answers={snapshot.answers} />
+      <EndedWaits ended={snapshot.ended_waits} />
       {failure ? (
         <>
           <Notice tone="error" title={titleOf(failure)} action={buttons("Retry", RotateCw)}>

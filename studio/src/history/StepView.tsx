@@ -3,6 +3,7 @@ import { Columns2, Pencil, Play } from "lucide-react";
 import type { ReactNode } from "react";
 import { type Place, useBlame, useCheckpoint, useDiff } from "../api/history";
 import type { Outline, Snapshot, Step } from "../api/types";
+import { Ending } from "../approvals/waits";
 import { usageIn } from "../chat/messages";
 import { innerOf, namespaceOf } from "../graph/paths";
 import { go, type Query, to } from "../route";
@@ -111,6 +112,13 @@ export function StepView({ snapshot, place, step, outline, address }: Props) {
           {(task) => (
             <Notice key={task.id} tone="warning" title={`${task.node} failed, and its handler ran`}>
               {task.error}
+            </Notice>
+          )}
+        </Some>
+        <Some of={step.waits} helping={5}>
+          {(wait, index) => (
+            <Notice key={index} tone="info">
+              <Ending wait={wait} />
             </Notice>
           )}
         </Some>

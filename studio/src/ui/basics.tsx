@@ -7,9 +7,9 @@ import {
   type LucideIcon,
   TriangleAlert,
 } from "lucide-react";
-import { type ComponentProps, type MouseEvent, type ReactNode, useState } from "react";
+import { type ComponentProps, type MouseEvent, type ReactNode, useState, useSyncExternalStore } from "react";
 import type { ThreadStatus } from "../api/types";
-import { ago, moment, number } from "./format";
+import { fromNow, moment, number } from "./format";
 
 interface ButtonProps extends ComponentProps<"button"> {
   icon?: LucideIcon;
@@ -52,10 +52,18 @@ export function Status({ status }: { status: ThreadStatus }) {
   return <span className={`status ${status}`}>{STATUS_NAMES[status]}</span>;
 }
 
+const TICK_MS = 5000;
+
+function subscribeToClock(notify: () => void) {
+  const timer = setInterval(notify, TICK_MS);
+  return () => clearInterval(timer);
+}
+
 export function Time({ at }: { at: string }) {
+  const text = useSyncExternalStore(subscribeToClock, () => fromNow(at));
   return (
     <time dateTime={at} title={moment(at)}>
-      {ago(at)}
+      {text}
     </time>
   );
 }

@@ -30,10 +30,13 @@ const UNITS = [
   ["minute", 60],
 ] as const;
 
-export function ago(time: string): string {
-  const seconds = (Date.now() - Date.parse(time)) / 1000;
-  const unit = UNITS.find(([, length]) => seconds >= length);
-  return unit ? relative.format(-Math.floor(seconds / unit[1]), unit[0]) : "just now";
+/** `5m ago`, or `in 3d`. */
+export function fromNow(time: string): string {
+  const seconds = (Date.parse(time) - Date.now()) / 1000;
+  const unit = UNITS.find(([, length]) => Math.abs(seconds) >= length);
+  if (unit) return relative.format(Math.round(seconds / unit[1]), unit[0]);
+  // The server's clock may be a little ahead.
+  return seconds > 5 ? "in under a minute" : "just now";
 }
 
 /** The end of a UUID: those that are ordered by time all begin alike. */

@@ -228,6 +228,8 @@ async def answer(body: requests.Answer, caller: Caller) -> Response:
             raise Refusal(409, "This question is no longer open.")
         question = questions.question_of(ready.graph, interrupt)
         value = questions.read_answer(interrupt, question, body)
+        history = History(caller.server.saver, body.thread)
+        value = await to_thread(questions.typed_result, ready.graph, history, interrupt, value)
         command = {"resume": {interrupt.id: shown(value)}}
         arguments = {"command": command, "multitask_strategy": "enqueue"}
         typed = [(("command", "resume", interrupt.id), value)]

@@ -13,9 +13,12 @@ from langchain_core.runnables import RunnableConfig
 from stepgraph import analysis
 from stepgraph._task_status import task_status
 from stepgraph.checkpoint import CheckpointHeader, Saver, TaskInfo
-from stepgraph.constants import CONF
+from stepgraph.constants import CLAIM_TASK_ID, CONF
+from stepgraph.engine.answers import Answers
+from stepgraph.engine.outcomes import read_outcomes
 from stepgraph.server.errors import not_found
 from stepgraph.server.studio.forms.showing import shown
+from stepgraph.types import Wait
 
 BRANCH_LENGTH: Final = 200
 
@@ -130,8 +133,15 @@ class History:
                 for path, inner in self.inside(task).stops(None):
                     yield f"{task.node}:{path}", inner
 
+    def ended_waits(self, checkpoint_id: str) -> list[Wait]:
+        """Return the waits that ended while the thread stood at a checkpoint."""
+        claims = (task for task in self.tasks_from(checkpoint_id) if task.id == CLAIM_TASK_ID)
+        writes = [(task.id, *write) for task in claims for write in task.writes]
+        return [wait for _, wait in Answers(read_outcomes(writes)).ended.values()]
+
     def _describe(self, header: CheckpointHeader) -> dict[str, Any]:
-        tasks, begun = self.producers(header), self.begun(header)
+        begun, waits = self.begun(header), self.ended_waits(header.id)
+        tasks = self.producers(header)
         return {
             "id": header.id,
             "parent_id": header.parent_id,
@@ -141,7 +151,14 @@ class History:
             "edited_as": header.metadata.get(EDITED_AS),
             "tasks": [task_status(task) for task in tasks],
             "stopped": [] if all(map(is_done, begun)) else [task_status(task) for task in begun],
+            "waits": [shown_wait(each) for each in waits],
         }
+
+
+def shown_wait(wait: Wait) -> dict[str, Any]:
+    """Return what a wait is for and how it ended, as the page gets it."""
+    fields = ("kind", "due", "event", "outcome", "ended_at")
+    return {name: shown(getattr(wait, name)) for name in fields}
 
 
 def is_done(task: TaskInfo) -> bool:

@@ -19,12 +19,14 @@ from stepgraph.server.graphs import Graph
 from stepgraph.server.records.runs import RunRecord
 from stepgraph.server.records.table import as_time
 from stepgraph.server.studio.forms.changes import apply
+from stepgraph.server.studio.forms.graphs import read_update
 from stepgraph.server.studio.forms.reading import Misfit, gather
 from stepgraph.server.studio.forms.schemas import check
 from stepgraph.server.studio.forms.showing import entered, shown
+from stepgraph.server.studio.history import History, shown_wait
 from stepgraph.server.studio.launching import NOTES
 from stepgraph.server.studio.requests import Answer, Review
-from stepgraph.types import Interrupt
+from stepgraph.types import Interrupt, Wait
 
 
 def question_of(graph: Graph, interrupt: Interrupt) -> Question:
@@ -81,6 +83,28 @@ def answers_in(runs: Sequence[RunRecord]) -> Iterator[dict[str, Any]]:
             }
 
 
+def unanswered_in(history: History, checkpoint_id: str) -> list[dict[str, Any]]:
+    """Describe the waits since the last input that a deadline or an event ended."""
+    return [
+        shown_question(wait, describe_question(wait.value, None))
+        for header in history.turn(checkpoint_id)
+        for wait in history.ended_waits(header.id)
+        if wait.outcome != "answered"
+    ]
+
+
+def typed_result(graph: Graph, history: History, interrupt: Interrupt, answer: Any) -> Any:
+    """Read the result that is given for an at-most-once node as an update of its graph's state."""
+    is_unconfirmed = isinstance(interrupt, Wait) and interrupt.kind == "unconfirmed"
+    if not is_unconfirmed or "args" in interrupt.value or not isinstance(answer, dict):
+        return answer  # A tool's result has no declared type.
+    path = askers([*history.stops(None)]).get(interrupt.id, "").rpartition(":")[0]
+    owner = dict(graph.get_subgraphs(recurse=True)).get(path.replace(":", "|")) if path else graph
+    if not isinstance(owner, Pregel):
+        return answer
+    return {"result": read_update(owner, answer["result"], ("result",))}
+
+
 def read_answer(interrupt: Interrupt, question: Question, answer: Answer) -> Any:
     """Return the value to resume with, or raise `Misfit`."""
     if answer.choice is not None:
@@ -113,4 +137,5 @@ def _decision(index: int, call: ToolCall, review: Review) -> Decision:
 
 def shown_question(interrupt: Interrupt, question: Question) -> dict[str, Any]:
     """Return a question as the page gets it."""
-    return {"id": interrupt.id, **shown(question)}
+    wait = shown_wait(interrupt) if isinstance(interrupt, Wait) else None
+    return {"id": interrupt.id, "wait": wait, **shown(question)}

@@ -51,6 +51,7 @@ async def thread_view(caller: Access, thread: Thread, branch: str | None) -> dic
         "is_head": branch is None,
         "active_run": active and {"id": active.run_id, "status": active.status},
         "answers": list(questions.answers_in(runs[::-1])),
+        "ended_waits": [],
         "last_input": next(
             (r.kwargs["input"] for r in runs if r.kwargs["input"] is not None), None
         ),
@@ -71,6 +72,8 @@ async def thread_view(caller: Access, thread: Thread, branch: str | None) -> dic
     stops = await to_thread(list, history.stops(checkpoint_id)) if checkpoint_id else []
     askers = {each.id: task.name for task in state.tasks for each in task.interrupts}
     askers |= questions.askers(stops)
+    if checkpoint_id:
+        view["ended_waits"] = await to_thread(questions.unanswered_in, history, checkpoint_id)
     return view | {
         "checkpoint": checkpoint_id,
         "values": await to_thread(shown, state.values),

@@ -15,7 +15,7 @@ from stepgraph.constants import ROOT
 from stepgraph.server.graphs import Graph
 from stepgraph.server.studio.forms import hints
 from stepgraph.server.studio.forms.changes import Change, apply
-from stepgraph.server.studio.forms.reading import Misfit, field_named, gather, read, read_fields
+from stepgraph.server.studio.forms.reading import Misfit, Path, field_named, gather, read, read_fields
 from stepgraph.server.studio.forms.schemas import record_schema, schema_of
 from stepgraph.server.studio.forms.showing import entered
 from stepgraph.types import Overwrite
@@ -37,10 +37,9 @@ def input_fields(graph: Graph, stored: Collection[str] = ()) -> dict[str, hints.
     for name, field in fields.items():
         if isinstance(channel := graph.channels.get(name), BaseChannel):
             is_needed = get_origin(field.hint) is Required if lists_outputs else field.is_required
-            reducer = channel.reducer if isinstance(channel, Reduced) else None
             found[name] = field._replace(
-                is_required=is_needed and name not in stored and reducer is None,
-                has_reducer=reducer not in (None, operator.add),
+                is_required=is_needed and name not in stored and not isinstance(channel, Reduced),
+                has_reducer=_takes_other_types(channel),
             )
     return found
 
@@ -69,6 +68,21 @@ def _state_fields(graph: Graph) -> dict[str, hints.Field]:
         for key, channel in channels.items()
         if isinstance(channel, BaseChannel)
     }
+
+
+def read_update(graph: Graph, value: Any, at: Path) -> Any:
+    """Read what a node might have returned."""
+    if value is None or isinstance(graph.stream_channels_asis, str):
+        return value
+    fields = {
+        key: field._replace(has_reducer=_takes_other_types(graph.channels[key]))
+        for key, field in _state_fields(graph).items()
+    }
+    return read_fields(value, fields, at)
+
+
+def _takes_other_types(channel: Any) -> bool:
+    return isinstance(channel, Reduced) and channel.reducer is not operator.add
 
 
 def state_update(graph: Graph, stored: Any, change: Change) -> Any:
