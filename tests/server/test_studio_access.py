@@ -78,3 +78,6 @@ async def test_a_traceback_is_given_only_to_the_studio_and_only_under_dev(is_dev
     assert run["error"] == {"error": "ValueError", "message": "the check broke"}
     assert "the check broke" in streamed.text and "flows.py" not in streamed.text
     assert ("flows.py" in failure.get("traceback", "")) == is_dev
+    assert (
+        failure.get("traceback", "").count('File "') == is_dev
+    )  # The engine's frames are left out.

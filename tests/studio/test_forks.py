@@ -45,6 +45,8 @@ def test_an_edit_that_changes_what_runs_is_confirmed_first(studio, run, client):
     studio.rows("Checkpoints").filter(has_text="left, right").click()
     studio.button("Edit state").click()
     expect(forecast(studio).get_by_role("status")).to_have_text("Runs next: x, y")
+    page.set_viewport_size({"width": 900, "height": 360})
+    expect(forecast(studio)).to_be_in_viewport(ratio=1)
     held = []  # No forecast for the edit arrives before it is submitted.
     page.route("**/forecast", lambda route: held.append(route), times=1)
     studio.field("topic").fill("stop")

@@ -3,22 +3,13 @@
 from __future__ import annotations
 
 import os
-import sysconfig
 import traceback
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
-from typing import Final
 
-import stepgraph
+from stepgraph._tracebacks import is_users_file
 from stepgraph.cli.output import say
-
-_LIBRARIES: Final = (
-    "<",
-    f"{Path(stepgraph.__file__).parent}{os.sep}",
-    *(sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib", "platlib", "scripts")),
-)
 
 
 class Failure(Exception):
@@ -46,15 +37,14 @@ def _show_warning(
     file: object = None,
     line: str | None = None,
 ) -> None:
-    place = "" if filename.startswith(_LIBRARIES) else f"{filename}:{lineno}: "
+    place = f"{filename}:{lineno}: " if is_users_file(filename) else ""
     say(("warning: ", "bold yellow"), f"{place}{message}", stderr=True)
 
 
 def report(error: BaseException) -> None:
     """Print an error, after the lines of the user's code that led to it."""
     stack = traceback.extract_tb(error.__traceback__)
-    frames = [frame for frame in stack if not frame.filename.startswith(_LIBRARIES)]
-    frames = [frame for frame in frames if not frame.filename.endswith(".pyx")]  # Such as uvloop's.
+    frames = [frame for frame in stack if is_users_file(frame.filename)]
     if frames:
         say("Traceback (your code only):\n", *traceback.format_list(frames), end="", stderr=True)
     if isinstance(error, Failure) or type(error).__module__.startswith("stepgraph."):

@@ -26,7 +26,10 @@ const addressOf = (thread: Thread) => to("inbox", { thread: thread.thread_id });
 function summaryOf({ preview }: ListedThread): string {
   const [first, ...others] = preview?.questions ?? [];
   if (!first) return `Stopped before ${tally(preview?.next ?? []) || "a step"}`;
-  const summary = clip(promptOf(first) ?? (asText(first.details ?? "") || "Waiting for an answer"), 160);
+  const summary = clip(
+    promptOf(first) ?? (asText(first.details ?? "") || "Waiting for an answer"),
+    160,
+  );
   return others.length ? `${summary} (and ${others.length} more)` : summary;
 }
 
@@ -55,7 +58,8 @@ export function Inbox({ thread }: { thread: string | undefined }) {
       {isClear && !thread ? (
         <Empty icon={InboxIcon} title="Nothing is waiting">
           <p>
-            A thread appears here when a node asks, sleeps or waits for an event, or a run stops at a breakpoint.
+            A thread appears here when a node asks, sleeps or waits for an event, or a run stops at
+            a breakpoint.
           </p>
         </Empty>
       ) : (

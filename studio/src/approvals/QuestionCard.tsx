@@ -140,7 +140,10 @@ function Payload({ question: { id }, error, onAnswer }: Answering) {
 function AgainOrResult({ question: { id }, error, onAnswer }: Answering) {
   const [result, setResult] = useDraft<Json | undefined>(`answer ${id}`, undefined);
   return (
-    <Form error={error} onSubmit={() => onAnswer(() => ({ value: { result: finished(result).value } }))}>
+    <Form
+      error={error}
+      onSubmit={() => onAnswer(() => ({ value: { result: finished(result).value } }))}
+    >
       <Editor name="Result" schema={{}} value={result} onChange={setResult} />
       <div className="actions">
         <Button type="submit">Go on with this result</Button>

@@ -99,32 +99,34 @@ function Fork(props: Props & { base: Settings }) {
   return (
     <Form className={props.className} error={error} onSubmit={() => fork.start()}>
       {props.children}
-      <section className="forecast stack" aria-label="What will run">
-        <p role="status">
-          {forecast.error ? (
-            "Nothing can run yet."
-          ) : !nodes ? (
-            "Finding what will run…"
-          ) : nodes.length ? (
-            <>
-              Runs next: <strong>{tally(nodes)}</strong>
-            </>
-          ) : (
-            "No node runs after this. The branch ends here."
-          )}
-        </p>
-        <SettingsPanel launcher={launcher} forms={props.graph.forms} />
-      </section>
-      <Problem error={error} />
-      <div className="actions">
-        <Button {...submit(true)} look="primary" icon={Play}>
-          {props.action}
-        </Button>
-        {props.canSave && <Button {...submit(false)}>Fork only</Button>}
-        <Button look="quiet" onClick={props.onCancel}>
-          Cancel
-        </Button>
-      </div>
+      <footer className="stack">
+        <section className="forecast stack" aria-label="What will run">
+          <p role="status">
+            {forecast.error ? (
+              "Nothing can run yet."
+            ) : !nodes ? (
+              "Finding what will run…"
+            ) : nodes.length ? (
+              <>
+                Runs next: <strong>{tally(nodes)}</strong>
+              </>
+            ) : (
+              "No node runs after this. The branch ends here."
+            )}
+          </p>
+          <SettingsPanel launcher={launcher} forms={props.graph.forms} />
+        </section>
+        <Problem error={error} />
+        <div className="actions">
+          <Button {...submit(true)} look="primary" icon={Play}>
+            {props.action}
+          </Button>
+          {props.canSave && <Button {...submit(false)}>Fork only</Button>}
+          <Button look="quiet" onClick={props.onCancel}>
+            Cancel
+          </Button>
+        </div>
+      </footer>
     </Form>
   );
 }

@@ -7,7 +7,13 @@ import {
   type LucideIcon,
   TriangleAlert,
 } from "lucide-react";
-import { type ComponentProps, type MouseEvent, type ReactNode, useState, useSyncExternalStore } from "react";
+import {
+  type ComponentProps,
+  type MouseEvent,
+  type ReactNode,
+  useState,
+  useSyncExternalStore,
+} from "react";
 import type { ThreadStatus } from "../api/types";
 import { fromNow, moment, number } from "./format";
 

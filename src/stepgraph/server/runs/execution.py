@@ -10,11 +10,11 @@ from __future__ import annotations
 
 import asyncio
 from dataclasses import replace
-from traceback import format_exception
 from typing import Any, Final, cast
 
 from langchain_core.runnables import RunnableConfig
 
+from stepgraph._tracebacks import from_users_code
 from stepgraph.constants import (
     CONF,
     CONFIG_KEY_IN_TIME,
@@ -167,7 +167,7 @@ def _failure(error: BaseException, *, with_traceback: bool) -> Ending:
         message = "The error's message could not be read."
     described = {"error": type(error).__name__, "message": message}
     if with_traceback:
-        described["traceback"] = "".join(format_exception(error))
+        described["traceback"] = from_users_code(error)
     if isinstance(error, UnknownInterruptError | ThreadConflictError | MigrationError):
         return Ending("error", described)  # The run was refused, and did not change its thread.
     return Ending("error", described, "interrupted" if is_invalid_resume(error) else "error")

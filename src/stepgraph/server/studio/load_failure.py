@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import socket
 import threading
-import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -12,6 +11,7 @@ import uvicorn
 from fastapi import FastAPI, Request, Response
 from fastapi.middleware.trustedhost import TrustedHostMiddleware
 
+from stepgraph._tracebacks import from_users_code
 from stepgraph.server.config import Config
 from stepgraph.server.routes.base import Json
 from stepgraph.server.studio.page import page_router
@@ -33,7 +33,7 @@ def explaining(
     if not config.http.disable_ui:
         app.include_router(page_router, prefix=config.http.mount_prefix)
         if not (has_keys or config.auth.disable_studio_auth):
-            body["traceback"] = "".join(traceback.format_exception(error))
+            body["traceback"] = from_users_code(error)
 
     async def refuse(request: Request, _: Exception) -> Response:
         return Json(body, 503)

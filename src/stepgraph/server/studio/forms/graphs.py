@@ -15,7 +15,14 @@ from stepgraph.constants import ROOT
 from stepgraph.server.graphs import Graph
 from stepgraph.server.studio.forms import hints
 from stepgraph.server.studio.forms.changes import Change, apply
-from stepgraph.server.studio.forms.reading import Misfit, Path, field_named, gather, read, read_fields
+from stepgraph.server.studio.forms.reading import (
+    Misfit,
+    Path,
+    field_named,
+    gather,
+    read,
+    read_fields,
+)
 from stepgraph.server.studio.forms.schemas import record_schema, schema_of
 from stepgraph.server.studio.forms.showing import entered
 from stepgraph.types import Overwrite
