@@ -147,7 +147,8 @@ def _end_step(run: Run, ran: Sequence[Task], shown: set[str], region: Region | N
         position.is_passing = False
     if run.parent is None:
         run.root.answers = None
-    if not shown.isdisjoint(state.updated):
+    is_wanted = not run.has_output or run.observer is not None or run.output_expires
+    if is_wanted and not shown.isdisjoint(state.updated):
         run.note_output()
     return plan_tasks(position, state.woken()) if region is None else region.next_tasks
 

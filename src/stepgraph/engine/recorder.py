@@ -211,7 +211,8 @@ class Recorder:
             self._held.append(TaskRecord(NULL_TASK_ID, "", "", copied(self._storable(writes))))
 
     def _writes_of(self, task: Task) -> Sequence[Write]:
-        error, answers = task.error, [each for _, each in task.answers if each is not MISSING]
+        error, taken = task.error, task.answers
+        answers = [each for _, each in taken if each is not MISSING] if taken else ()
         if error is None:
             if task.handler is not None:
                 return ()
