@@ -5,6 +5,7 @@ import signal
 from contextlib import ExitStack
 from random import Random
 
+import psycopg
 import pytest
 
 from tests.server.harness import Folder, Server, metric, together, until
@@ -59,6 +60,30 @@ def test_a_frozen_worker_that_wakes_cannot_write(crew, folder):
         assert client.threads.get_history(thread) == history
         assert client.runs.get(thread, run)["status"] == "success"
         assert folder.effects.count("a2") == 1
+
+
+@pytest.mark.parametrize("fault", ["stall", "crash"])
+def test_a_fault_of_the_database_does_not_make_live_workers_look_dead(crew, folder, fault):
+    with crew[0].client() as client, psycopg.connect(crew[0].db, autocommit=True) as database:
+
+        def live_workers():
+            query = "SELECT count(*) FROM stepgraph_server_workers WHERE expires > now()"
+            return database.execute(query).fetchone()[0]
+
+        thread, run, _ = started(client, folder, crew[1:])
+        if fault == "stall":
+            with psycopg.connect(crew[0].db) as stalling:
+                stalling.execute("LOCK TABLE stepgraph_dbos.workflow_status")  # Heartbeats read it.
+                until(lambda: live_workers() == 0)
+        else:  # What crash recovery does to an unlogged table.
+            database.execute("TRUNCATE stepgraph_server_workers")
+        until(lambda: live_workers() == 3)
+        holder = "SELECT recovery_attempts, status FROM stepgraph_dbos.workflow_status"
+        entry = database.execute(f"{holder} WHERE workflow_uuid = %s", [run]).fetchone()
+        assert entry == (1, "PENDING")
+        folder.open()
+        client.runs.join(thread, run)
+        assert folder.effects == ["a0", "a1", "a2"]
 
 
 def test_runs_go_on_after_the_database_restarts(crew, postgres_server, folder):

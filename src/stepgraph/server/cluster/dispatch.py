@@ -15,6 +15,8 @@ Invariants:
 4. A worker whose lease expired may only have been frozen, and may wake up. It cannot start a run,
    because the transaction that starts one checks that the entry is still its own. It cannot write
    to a run that was taken over, because of the check in `fence`.
+5. An outage of the database lets every lease expire, and a crash empties their unlogged table. So a
+   worker judges other leases only while its own is present and has been renewed without a break.
 """
 
 from __future__ import annotations
@@ -59,7 +61,8 @@ _ENQUEUE: Final = f"""
         delay_until_epoch_ms => ?::bigint, application_name => '{_NAME}')"""
 _RENEW_LEASE: Final = """
     INSERT INTO @server_workers VALUES (?, now() + make_interval(secs => ?))
-    ON CONFLICT (id) DO UPDATE SET expires = excluded.expires"""
+    ON CONFLICT (id) DO UPDATE SET expires = excluded.expires
+    RETURNING xmax = 0"""  # Whether the row is new.
 _LIVE_WORKERS: Final = "SELECT id FROM @server_workers WHERE expires > now()"
 
 
@@ -241,22 +244,28 @@ class DbosDispatcher:
         last_renewal = takeovers_from = monotonic()
         while not self._closed.wait(min(1, self._lease_seconds / 5)):
             try:
-                self._sql.query(_RENEW_LEASE, self._id, self._lease_seconds)
-                if monotonic() - last_renewal > self._lease_seconds / 2:
+                [(was_lost,)] = self._sql.query(_RENEW_LEASE, self._id, self._lease_seconds)
+                if was_lost or self._is_stale(last_renewal):
                     # The database may have been down. Give the others time to renew theirs too.
                     takeovers_from = monotonic() + self._lease_seconds / 2
                 last_renewal = monotonic()
                 if self._is_accepting and last_renewal >= takeovers_from:
-                    self._requeue_abandoned()
+                    self._requeue_abandoned(last_renewal)
                     self._delete_finished()
             except Exception as error:
                 if self._is_accepting:
                     logger.warning("heartbeat failed", extra=about(error=repr(error)))
 
-    def _requeue_abandoned(self) -> None:
+    def _is_stale(self, last_renewal: float) -> bool:
+        return monotonic() - last_renewal > self._lease_seconds / 2
+
+    def _requeue_abandoned(self, last_renewal: float) -> None:
         # Holders are read first: a worker has a lease before it takes an entry.
         holders = {str(each.executor_id) for each in _entries("PENDING")}
-        if expired := sorted(holders - {each for (each,) in self._sql.query(_LIVE_WORKERS)}):
+        live = {each for (each,) in self._sql.query(_LIVE_WORKERS)}
+        if self._id not in live or self._is_stale(last_renewal):
+            return  # These reads waited out an outage: see invariant 5.
+        if expired := sorted(holders - live):
             count = len(DBOS.recover_workflows(expired))
             logger.warning("took over from lost workers", extra=about(workers=expired, runs=count))
             for depth in runs.DEPTHS:
