@@ -22,7 +22,7 @@ from stepgraph.checkpoint.memory import InMemorySaver
 from stepgraph.func import entrypoint, task
 from stepgraph.graph import START, MessagesState, StateGraph
 from stepgraph.prebuilt import ToolNode
-from stepgraph.types import Command, RetryPolicy, interrupt
+from stepgraph.types import Command, RetryPolicy, interrupt, wait_for_event
 from tests.otlp import Receiver
 
 THREAD = {"configurable": {"thread_id": "t"}}
@@ -172,6 +172,19 @@ def test_each_resumed_run_links_to_the_one_that_paused(spans, call, durability):
     assert links == [[], ids[0:1], ids[1:2], ids[2:3], []]
     outcomes = [each.attributes.get("stepgraph.outcome") for each in runs]
     assert outcomes == ["paused", "paused", "paused", None, "paused"]
+    assert spans.errors() == []
+
+
+def test_a_node_that_finds_its_event_waiting_runs_again_in_a_span(spans, call):
+    def collect(state):
+        wait_for_event("paid")
+        return work(state)
+
+    graph = chain(collect, interrupt_before=["collect"])
+    call(graph, {"log": []}, THREAD)
+    graph.send_event(THREAD, "paid", 40)
+    call(graph, None, THREAD)
+    assert "invoke_workflow > node collect > query" in spans.paths()
     assert spans.errors() == []
 
 

@@ -60,7 +60,7 @@ async def perform(run: Run, task: Task) -> None:
     try:
         has_policy = task.timeout or settings.retry_policy or settings.cache_policy
         if run.instruments:
-            await wrapped(run.instruments, "task", partial(_with_policies, run, task), task)
+            await _with_instruments(run, task)
         elif has_policy or task.caller or node.name in settings.plan.guarded:
             await _with_policies(run, task)
         else:
@@ -78,6 +78,10 @@ async def perform(run: Run, task: Task) -> None:
     task.duration = _now() - started
 
 
+def _with_instruments(run: Run, task: Task) -> Any:
+    return wrapped(run.instruments, "task", partial(_with_policies, run, task), task)
+
+
 async def _take_early_events(run: Run, task: Task) -> None:
     """Run a paused task again for as long as the events that it waits for have come already."""
     while task.interrupts:
@@ -85,7 +89,7 @@ async def _take_early_events(run: Run, task: Task) -> None:
             if not await deliver_early_events(run, task):
                 return
             task.error, task.is_resumed = None, True
-            await _with_policies(run, task)
+            await _with_instruments(run, task)
         except BaseException as error:
             task.error = _explained(run, task, error)
 
