@@ -17,9 +17,11 @@ SUITES = (
     "storage",
     "searches",
     "waits",
+    "traces",
     "analysis",
     "server",
 )
+ON_REQUEST = ("soak",)
 DOCS = Path(__file__).parents[1] / "docs"
 
 
@@ -35,12 +37,13 @@ def run(suite: str, *arguments: str) -> tuple[int, str]:
 
 
 def main() -> int:
+    names = ", ".join([*SUITES, *ON_REQUEST])
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}")
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {names}")
     parser.add_argument("--publish", action="store_true", help="write the results into the manual")
     options = parser.parse_args()
-    if unknown := set(options.suites) - set(SUITES):
-        parser.error(f"no suite named {', '.join(unknown)}; choose from {', '.join(SUITES)}")
+    if unknown := set(options.suites) - {*SUITES, *ON_REQUEST}:
+        parser.error(f"no suite named {', '.join(unknown)}; choose from {names}")
     failed = []
     for suite in options.suites or SUITES:
         print(f"\n## {suite}", flush=True)

@@ -1,0 +1,1 @@
+"""Two workers on Postgres under mixed traffic and faults: `python -m benchmarks.soak`."""
