@@ -104,8 +104,13 @@ class DbosDispatcher:
         self._is_launched = False
         self._is_accepting = False
         self._closed = threading.Event()
-        # A thread, so that a node that blocks the event loop does not look like a dead process.
-        self._heartbeat = threading.Thread(target=self._send_heartbeats, daemon=True)
+        self._last_renewal = self._takeovers_from = 0.0
+        # Renewal has a thread to itself, so that neither a node that blocks the event loop nor a
+        # slow query of the queue makes this process look dead.
+        self._threads = [
+            threading.Thread(target=self._repeat, args=[job], daemon=True)
+            for job in (self._renew_lease, self._tidy_queue)
+        ]
         self._wakers: list[asyncio.Task[None]] = []
 
     async def start(self, execute_thread: ExecuteThread) -> None:
@@ -133,7 +138,9 @@ class DbosDispatcher:
         self._is_accepting = self._jobs > 0
         await self._sql.database.offload(self._launch, entry)
         if self._jobs:
-            self._heartbeat.start()
+            self._last_renewal = monotonic()
+            for thread in self._threads:
+                thread.start()
             self._wakers = [asyncio.create_task(self._wake_on_signals(x)) for x in runs.DEPTHS]
             if self._by_priority:
                 self._wakers.append(asyncio.create_task(self._admit_most_urgent()))
@@ -239,31 +246,38 @@ class DbosDispatcher:
                 await watch.wait(60)
                 self._wake(depth)
 
-    def _send_heartbeats(self) -> None:
-        """Renew this worker's lease, and requeue the entries of workers whose leases expired."""
-        last_renewal = takeovers_from = monotonic()
+    def _repeat(self, job: Callable[[], None]) -> None:
         while not self._closed.wait(min(1, self._lease_seconds / 5)):
             try:
-                [(was_lost,)] = self._sql.query(_RENEW_LEASE, self._id, self._lease_seconds)
-                if was_lost or self._is_stale(last_renewal):
-                    # The database may have been down. Give the others time to renew theirs too.
-                    takeovers_from = monotonic() + self._lease_seconds / 2
-                last_renewal = monotonic()
-                if self._is_accepting and last_renewal >= takeovers_from:
-                    self._requeue_abandoned(last_renewal)
-                    self._delete_finished()
+                job()
             except Exception as error:
                 if self._is_accepting:
                     logger.warning("heartbeat failed", extra=about(error=repr(error)))
 
-    def _is_stale(self, last_renewal: float) -> bool:
-        return monotonic() - last_renewal > self._lease_seconds / 2
+    def _renew_lease(self) -> None:
+        [(was_lost,)] = self._sql.query(_RENEW_LEASE, self._id, self._lease_seconds)
+        if was_lost or self._is_stale():
+            # The database may have been down. Give the others time to renew theirs too.
+            self._takeovers_from = monotonic() + self._lease_seconds / 2
+        self._last_renewal = monotonic()
 
-    def _requeue_abandoned(self, last_renewal: float) -> None:
+    def _is_stale(self) -> bool:
+        return monotonic() - self._last_renewal > self._lease_seconds / 2
+
+    def _may_judge_leases(self) -> bool:
+        return not self._is_stale() and self._last_renewal >= self._takeovers_from
+
+    def _tidy_queue(self) -> None:
+        if self._is_accepting and self._may_judge_leases():
+            self._requeue_abandoned()
+            self._delete_finished()
+
+    def _requeue_abandoned(self) -> None:
+        """Requeue the entries of workers whose leases expired."""
         # Holders are read first: a worker has a lease before it takes an entry.
-        holders = {str(each.executor_id) for each in _entries("PENDING")}
+        holders, earlier = {str(x.executor_id) for x in _entries("PENDING")}, self._takeovers_from
         live = {each for (each,) in self._sql.query(_LIVE_WORKERS)}
-        if self._id not in live or self._is_stale(last_renewal):
+        if self._id not in live or earlier != self._takeovers_from or not self._may_judge_leases():
             return  # These reads waited out an outage: see invariant 5.
         if expired := sorted(holders - live):
             count = len(DBOS.recover_workflows(expired))
@@ -287,8 +301,8 @@ class DbosDispatcher:
     async def close(self) -> None:
         await self.stop()
         self._closed.set()
-        if self._heartbeat.is_alive():
-            await asyncio.to_thread(self._heartbeat.join)
+        for thread in filter(threading.Thread.is_alive, self._threads):
+            await asyncio.to_thread(thread.join)
         # Give up the lease, so that the other workers take over at once.
         with suppress(StorageError):
             await self._sql.read(
