@@ -50,6 +50,7 @@ def test_format_1_is_served(tmp_path):
             "busy": "idle",
         }
         assert client.runs.list("failed")[0]["error"]["message"] == "boom requested"
+        assert client.runs.list("failed")[0]["usage"] is None
         assert [each["version"] for each in client.assistants.get_versions("loud")] == [2, 1]
         assert client.runs.wait("done", "loud", input={"text": "a"}, headers=KEY)["out"] == "a!"
         assert len(client.runs.list("done")) == 1

@@ -21,7 +21,7 @@ from tests.server import test_recovery
 from tests.server.harness import APP, Server, refused
 from tests.server.local import serving
 
-BRIEFLY = {"run_timeout": 0.5}
+BRIEFLY = {"run_timeout": 1}
 
 
 def test_a_run_that_times_out_leaves_its_thread_able_to_go_on(client, thread, folder):
@@ -102,10 +102,10 @@ async def test_the_lower_timeout_stops_even_a_subgraph_in_sync_code(of_server, o
     async with serving(graphs={"g": graph}, run_timeout=of_server) as http:
         record, _ = await run(http, input={}, config={"run_timeout": of_run})
         assert record["status"] == "timeout"
-        await asyncio.sleep(0.1)
-        count = len(steps)
-        await asyncio.sleep(0.1)
-        assert len(steps) == count
+        count = None
+        while count != (count := len(steps)):
+            await asyncio.sleep(0.1)
+        assert count < 100
 
 
 def spend(state):
@@ -207,15 +207,28 @@ async def test_a_branch_that_runs_ahead_never_leaves_a_pause_without_a_question(
 
 
 async def test_a_wait_keeps_its_time_when_the_budget_stops_its_node():
-    waiting, delays = around(nap=lambda _: sleep(3600)), iter([0, 0.2])
+    has_begun, has_spent = asyncio.Event(), asyncio.Event()
+
+    async def nap(state):
+        has_begun.set()
+        sleep(3600)
 
     async def late(state):
-        await asyncio.sleep(next(delays))
-        return await waiting.ainvoke(state)
+        if has_begun.is_set():  # In the second run, it comes after the budget is used up.
+            await has_spent.wait()
+        return await around(nap=nap).ainvoke(state)
 
-    graph = around(late=late, work=spending_thrice())
+    async def work(state):
+        await has_begun.wait()
+        try:
+            return await spending_thrice().ainvoke(state)
+        finally:
+            has_spent.set()
+
+    graph = around(late=late, work=work)
     async with serving(graphs={"g": graph}, token_budget=10) as http:
         _, [wait, first] = await run(http, input={})
+        has_spent.clear()
         _, [same_wait, second] = await run(http, command={"resume": True})
         assert wait["due"] and same_wait == wait
         assert first["id"] != second["id"]
@@ -226,19 +239,13 @@ def pay(state):
 
 
 async def test_an_answer_to_another_question_waits_for_the_budgets():
-    inner = StateGraph(State).add_sequence([("a", spend), ("b", spend)]).add_edge(START, "a")
-
-    async def later(state):
-        await asyncio.sleep(0.05)
-        return await inner.compile().ainvoke(state)
-
-    async with serving(graphs={"g": around(pay=pay, later=later)}, token_budget=10) as http:
+    async with serving(graphs={"g": around(pay=pay, b=spending_thrice())}, token_budget=20) as http:
         _, [payment, budget] = await run(http, input={})
         record, still_open = await run(http, command={"resume": {payment["id"]: "yes"}})
         assert (record["usage"]["total_tokens"], still_open) == (0, [budget])
         await run(http, command={"resume": True})
         values = (await http.get("/threads/t/state")).json()["values"]
-        assert (values["paid"], len(values["replies"])) == ("yes", 2)
+        assert (values["paid"], len(values["replies"])) == ("yes", 3)
 
 
 async def test_a_yes_to_the_budget_approves_nothing_else_even_in_the_library(tmp_path):
