@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import os
 import signal
+import sys
 import threading
 from collections.abc import Callable
 from signal import SIGINT, SIGTERM
@@ -22,7 +23,8 @@ def handle_signals(handler: Callable[[int, object], None]) -> None:
     """Call `handler` for each signal that asks this process to stop."""
     for number in _SIGNALS:
         signal.signal(number, handler)
-    if not hasattr(os, "register_at_fork"):
+    # Windows cannot fork. A type checker understands only the first of these two tests.
+    if sys.platform == "win32" or not hasattr(os, "register_at_fork"):
         return
     forking = threading.local()
 
