@@ -10,11 +10,11 @@ from stepgraph.analysis._outline import Node, Outline
 from stepgraph.analysis._timing import postorder
 from stepgraph.constants import START
 
-# The nodes of a branch, each with the number of steps from the fork to its first run.
+# The nodes of a branch, each with the number of steps from the split to its first run.
 Branch = dict[str, int]
 
 
-def forks(outline: Outline) -> Iterator[tuple[Node, list[Branch]]]:
+def splits(outline: Outline) -> Iterator[tuple[Node, list[Branch]]]:
     """Yield each node that starts several at once, with the branch that each of those begins."""
     place = {name: n for n, name in enumerate(postorder(outline.successors, outline.reachable))}
     # Without the edges that close a loop, whose sources a search leaves before their targets.
@@ -46,7 +46,7 @@ def forks(outline: Outline) -> Iterator[tuple[Node, list[Branch]]]:
 
 def reads_of_siblings(outline: Outline) -> Iterator[Finding]:
     """Find the nodes that read a key which another branch has written by then."""
-    for _, branches in forks(outline) if outline.runs_ahead else ():
+    for _, branches in splits(outline) if outline.runs_ahead else ():
         for reader, key, place, writer in _sibling_reads(outline, branches):
             yield Finding(
                 "reads-sibling-write",
@@ -87,15 +87,15 @@ def advice(outline: Outline) -> Iterator[Finding]:
     if outline.runs_ahead:
         yield from _open_routers(outline)
         return
-    for node, branches in forks(outline):
+    for node, branches in splits(outline):
         if any(len(branch) > 1 or _has_loop(outline, branch) for branch in branches):
             reads = [
                 f"{r!r} would not see the {k!r} of {w!r}"
                 for r, k, _, w in _sibling_reads(outline, branches)
             ]
             heads = [next(iter(branch)) for branch in branches]
-            fork = "START" if node.name == START else repr(node.name)
-            yield _gain(f"The branches {listed(heads)} from {fork}", node, heads, reads[:1])
+            split = "START" if node.name == START else repr(node.name)
+            yield _gain(f"The branches {listed(heads)} from {split}", node, heads, reads[:1])
             return
     for node in outline.live_nodes():
         for name in (name for each in node.decisions for r in each.results for name in r.fanned):
@@ -117,7 +117,7 @@ def _gain(subject: str, node: Node, names: Sequence[str], losses: Sequence[str])
 
 
 def _open_routers(outline: Outline) -> Iterator[Finding]:
-    names = {name: None for _, branches in forks(outline) for each in branches for name in each}
+    names = {name: None for _, branches in splits(outline) for each in branches for name in each}
     for name in names:
         for router, spec in outline.builder.branches.get(name, {}).items():
             if spec.ends is None:

@@ -27,7 +27,7 @@ class Position:
         is_passing: Whether the next step goes through its breakpoints, as a continued one does.
         is_held: Whether a recovered run must stop at once, at an `interrupt_after` breakpoint.
         before_command: The state as it was before a caller's `Command` wrote to it, if one did.
-        anchor: For a branch that may run ahead, its fork's checkpoint. Unlike `checkpoint_id`,
+        anchor: For a branch that may run ahead, its split's checkpoint. Unlike `checkpoint_id`,
             that does not depend on when the task starts.
     """
 

@@ -304,7 +304,7 @@ class StateGraph(GraphSpec, Generic[StateT, ContextT, InputT, OutputT]):
             strict: Whether to check each write against the schema, and to raise on the likely
                 mistakes that otherwise warn.
             run_ahead: Whether a node starts as soon as its own predecessors have ended. It then
-                sees the state at the fork and its own branch's writes, and not its siblings'.
+                sees its own branch's writes, but not its siblings' until the branches meet.
             version: Saved with each thread. One of an older version is upgraded when it is loaded.
             migrations: For each version that needs one, a `Migration` to it or a function of the
                 state.

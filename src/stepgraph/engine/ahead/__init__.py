@@ -4,8 +4,8 @@ The steps stay as they are. The same tasks belong to the same steps, their write
 order, and every step makes its checkpoint. Two things change: a task may *start early*, before its
 step begins, and it sees only the writes of its ancestors.
 
-A *region* begins at a step with several tasks, the fork. It ends at the first step whose tasks all
-descend from every task since the fork. Outside a region, steps are ordinary.
+A *region* begins at a step with several tasks, the split. It ends at the first step whose tasks all
+descend from every task since the split. Outside a region, steps are ordinary.
 
 | Module | Answers |
 |---|---|

@@ -1,6 +1,6 @@
 """Which tasks of a region led to which, and the state that each of them sees.
 
-A task sees the state at the fork plus the writes of its ancestors, merged in the steps' order.
+A task sees the state at the split plus the writes of its ancestors, merged in the steps' order.
 """
 
 from __future__ import annotations
@@ -23,9 +23,9 @@ class Visit(Struct, eq=False):
     Attributes:
         name: The node's. A caller's update has none, and takes effect before its step.
         order: Sorts the visits of one step as their writes merge: nodes by name, then `Send`s.
-        is_foreseen: Whether declared edges lead to it all the way from the fork.
+        is_foreseen: Whether declared edges lead to it all the way from the split.
         writes: Its writes to the state, once it has finished.
-        index: For a `Send`, its place among those of its sender, or at the fork among all. Ids
+        index: For a `Send`, its place among those of its sender, or at the split among all. Ids
             below a task derive from it, and its place in its step may not be known in time.
         view: The state that it saw. With `after`, the same plus its writes, only a cache.
     """
@@ -43,7 +43,7 @@ class Visit(Struct, eq=False):
 
 
 class Ancestry:
-    """The state at the fork, and the visits that steps have merged since.
+    """The state at the split, and the visits that steps have merged since.
 
     Attributes:
         tips: The merged visits that have no merged successor, as an ordered set.
@@ -112,7 +112,7 @@ def _ancestors(visit: Visit) -> list[Visit]:
 
 
 def _as_difference(then: Any, now: Any) -> dict[str, Any]:
-    """Spell a key's value at the fork. A long list that has only grown is not stored again."""
+    """Spell a key's value at the split. A long list that has only grown is not stored again."""
     is_list = type(then) is list and type(now) is list and len(then) <= len(now)
     if is_list and all(old is new for old, new in zip(then, now, strict=False)):
         return {"prefix": len(then)}

@@ -43,7 +43,7 @@ def is_in_region(position: Position) -> bool:
 
 
 class Region:
-    """The steps from a fork until its branches have all met.
+    """The steps from a split until its branches have all met.
 
     The loop's own tasks say only what is due. Each is run by a *worker*: a task with the same id,
     whose position holds the state of its branch.
@@ -66,7 +66,7 @@ class Region:
         self._anchor = (state.hidden(EARLY_WORK) or {}).get("anchor") or tasks[0].checkpoint_id
         command = position.outcomes.get(NULL_TASK_ID, Outcome()).writes
         is_moved = any(is_jump(key) for key, _ in command)
-        if is_moved:  # the caller chose other tasks, so this is a new fork
+        if is_moved:  # the caller chose other tasks, so this is a new split
             self._anchor, record = task_id(tasks[0].checkpoint_id, f"goto {len(command)}"), None
         elif command:
             state = position.before_command or state

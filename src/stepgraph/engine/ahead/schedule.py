@@ -39,7 +39,7 @@ _DECLARE = "Name the targets of each Command in add_node(destinations=...) or in
 
 
 class Arrival(NamedTuple):
-    """A write to a join. One from before the fork has no `visit`."""
+    """A write to a join. One from before the split has no `visit`."""
 
     step: int
     source: str
@@ -69,7 +69,7 @@ class Schedule:
     def begin(
         self, tasks: Sequence[Task], state: State, record: Mapping[str, Any] | None
     ) -> list[Visit]:
-        """Return the visits of the tasks at the fork, or of those that `record` was stored for."""
+        """Return the visits of the tasks at the split, or of those that `record` was stored for."""
         merged, step, visits = self._ancestry.merged, tasks[0].step, []
         if record is None:
             for join, channel in state.objects.items():
@@ -81,8 +81,8 @@ class Schedule:
                 self._arrivals[join] = [Arrival(at, name, merged.get(id)) for at, name, id in rows]
         due = {} if record is None else record["due"]
         for task in tasks:
-            at_fork = [each.id for each in self._ancestry.tips], True, task.index
-            ids, is_foreseen, index = due.get(_key(task), at_fork)
+            at_split = [each.id for each in self._ancestry.tips], True, task.index
+            ids, is_foreseen, index = due.get(_key(task), at_split)
             order = (0, task.node.name) if task.index is None else (1, task.index)
             before = [merged[id] for id in ids]
             visit = Visit(task.id, task.node.name, step, order, before, is_foreseen, index=index)
