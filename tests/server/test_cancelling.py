@@ -2,6 +2,8 @@
 
 import asyncio
 
+import pytest
+
 from stepgraph.graph import START, StateGraph
 from stepgraph.server import limits
 from stepgraph.types import interrupt
@@ -69,12 +71,45 @@ async def test_a_sync_node_that_never_ends_does_not_keep_its_thread(folder, monk
         assert (await http.get(f"/threads/t/runs/{run['run_id']}/join")).json()["paid"] == "no"
 
 
-async def test_an_approval_that_is_cancelled_after_its_process_died_is_not_used(folder, tmp_path):
+async def killed_while_paying(folder, tmp_path):
+    """Return a run, and the database that a kill would leave while its approved node works."""
     db, copy = str(tmp_path / "a.db"), str(tmp_path / "at-the-kill.db")
     async with serving(graphs={"g": faults.held}, db=db) as http:
         run = await begin_paying(http, folder)
         execute(db, "VACUUM INTO ?", copy)
         folder.open()
+    return run, copy
+
+
+@pytest.mark.parametrize("status", ["interrupted", "timeout", "error"])
+async def test_a_recovered_approval_that_ends_before_its_graph_starts_is_not_used(
+    status, folder, tmp_path
+):
+    run, db = await killed_while_paying(folder, tmp_path)
+    is_building = asyncio.Event()
+
+    async def factory(runtime):
+        if runtime.execution_runtime:
+            is_building.set()
+            if status == "error":
+                raise ConnectionError("The tools cannot be listed.")
+            await asyncio.Future()
+        return faults.held
+
+    seconds = 0.05 if status == "timeout" else None
+    async with serving(graphs={"g": factory}, db=db, run_timeout=seconds) as http:
+        if status == "interrupted":
+            await is_building.wait()
+            await post(http, f"/runs/{run}/cancel")
+        await http.get(f"/threads/t/runs/{run}/join")
+        assert (await http.get(f"/threads/t/runs/{run}")).json()["status"] == status
+        assert len((await http.get("/threads/t/state")).json()["interrupts"]) == 1
+    async with serving(graphs={"g": faults.held}, db=db) as http:
+        assert (await post(http, "/runs/wait", command={"resume": "no"}))["paid"] == "no"
+
+
+async def test_an_approval_that_is_cancelled_after_its_process_died_is_not_used(folder, tmp_path):
+    run, copy = await killed_while_paying(folder, tmp_path)
     execute(copy, "UPDATE stepgraph_server_runs SET cancel = 'interrupt' WHERE run_id = ?", run)
     async with serving(graphs={"g": faults.held}, db=copy) as http:
         await http.get(f"/threads/t/runs/{run}/join")

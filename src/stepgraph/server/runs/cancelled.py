@@ -21,7 +21,7 @@ from stepgraph.errors import StorageError
 from stepgraph.pregel.threads import ThreadView
 from stepgraph.server import limits
 from stepgraph.server.logs import about, logger
-from stepgraph.server.records.runs import RUNS
+from stepgraph.server.records.runs import RUNS, Ending
 from stepgraph.server.records.sql import Query, Where
 from stepgraph.server.records.table import Page
 from stepgraph.server.records.threads import OPEN
@@ -30,16 +30,19 @@ from stepgraph.server.services import Server
 from stepgraph.server.users import load_user
 
 _POLL_SECONDS: Final = 0.2
+_RELEASE_SECONDS: Final = 30  # It calls the graph's factory, which may be what hung the run.
 
 
 async def release_claim(server: Server, execution: Execution) -> None:
     """Close the claim of a run that will not go on, if it has one."""
     run = execution.run
-    if run.kwargs["input"] is not None:
+    if not await execution.has_stored_anything():  # Then an open claim is another run's.
         return
     try:
-        user = load_user(run.caller)
-        async with server.graphs.open(run.graph_id, "threads.read", user, run.kwargs) as graph:
+        opening = server.graphs.open(
+            run.graph_id, "threads.read", load_user(run.caller), run.kwargs
+        )
+        async with asyncio.timeout(_RELEASE_SECONDS), opening as graph:
             fenced = graph.copy({"checkpointer": execution.saver})
             view = ThreadView(fenced, AsyncDriver(), {CONF: {"thread_id": run.thread_id}})
             await view.release_claim()
@@ -47,6 +50,16 @@ async def release_claim(server: Server, execution: Execution) -> None:
         if isinstance(error, StorageError) and run.takeovers <= limits.TAKEOVERS:
             raise
         logger.exception("a claim stays open", extra=about(run_id=run.run_id))
+
+
+async def release_earlier_claim(server: Server, execution: Execution, ending: Ending) -> None:
+    """Close the claim of a lost attempt, if this one ended before the engine took it over."""
+    run = execution.run
+    was_refused = ending.status == "error" and ending.outcome is None  # That changes nothing.
+    if run.attempt == 1 or ending.status == "success" or was_refused:
+        return
+    if not live.stragglers_of(run.thread_id, execution.saver):  # They close the claim themselves.
+        await release_claim(server, execution)
 
 
 async def wait_for_sync_nodes(server: Server, execution: Execution, *, is_kept: bool) -> None:

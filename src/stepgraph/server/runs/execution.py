@@ -94,15 +94,20 @@ class Execution:
             return _failure(error, with_traceback=server.settings.is_dev)
         return Ending("success")
 
+    async def has_stored_anything(self) -> bool:
+        """Tell whether the thread has changed since the run's first attempt began."""
+        server, run = self._server, self.run
+        if server.external is not None:
+            await server.external.arefresh(run.thread_id)
+        head = await server.sql.read(threads.head, run.thread_id)
+        return head is not None and head.updated != run.began
+
     async def _starting_point(self) -> tuple[Any, dict[str, Any]]:
         """Return the graph's input, and the keys of `configurable` that say where it starts."""
-        server, run, head = self._server, self.run, None
-        if run.attempt > 1 and server.external is not None:
-            await server.external.arefresh(run.thread_id)
-        if run.attempt > 1 or run.answers:
-            head = await server.sql.read(threads.head, run.thread_id)
-        if run.attempt > 1 and head is not None and head.updated != run.began:
+        run = self.run
+        if run.attempt > 1 and await self.has_stored_anything():
             return None, {CONFIG_KEY_RECOVERING: True}
+        head = await self._server.sql.read(threads.head, run.thread_id) if run.answers else None
         command = approvals.bound_command(run, head)
         return as_command(command) if command else run.kwargs["input"], run.kwargs["checkpoint"]
 

@@ -158,7 +158,12 @@ class Worker:
             return Ending("error", {"error": "RunAbandoned", "message": message}, "error")
         if self._is_draining:
             return None
-        task = asyncio.create_task(execution.execute())
+        if ending := await self._until_ended_or_stopped(execution):
+            await cancelled.release_earlier_claim(self._server, execution, ending)
+        return ending
+
+    async def _until_ended_or_stopped(self, execution: Execution) -> Ending | None:
+        run, task = execution.run, asyncio.create_task(execution.execute())
         attempt = self._attempts[run.run_id] = _Attempt(execution, task)
         seconds = execution.limits.get("run_timeout")
         try:
