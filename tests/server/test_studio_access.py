@@ -81,3 +81,12 @@ async def test_a_traceback_is_given_only_to_the_studio_and_only_under_dev(is_dev
     assert (
         failure.get("traceback", "").count('File "') == is_dev
     )  # The engine's frames are left out.
+
+
+async def test_the_page_is_not_handed_the_headers_of_an_earlier_run_to_send_again():
+    async with serving(graphs={"twice": flows.twice}) as http:
+        start = {"assistant_id": "twice", "input": {"topic": "tea"}, "if_not_exists": "create"}
+        start["config"] = {"configurable": {"tone": "warm"}}
+        await http.post("/threads/t/runs/wait", json=start, headers={"x-account": SECRET})
+        view = (await http.get("/studio/api/threads/view?thread=t")).json()
+    assert view["settings"]["config"]["configurable"] == {"tone": "warm"}

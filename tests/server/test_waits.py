@@ -1,5 +1,6 @@
 """The server wakes threads by itself, and takes events for them."""
 
+import asyncio
 from contextlib import ExitStack
 from datetime import UTC, datetime
 
@@ -9,6 +10,7 @@ from stepgraph.checkpoint import open_saver
 from stepgraph.pregel.remote import RemoteGraph
 from tests.server.app.waits import graph
 from tests.server.harness import Server, refused, together, until
+from tests.server.local import serving
 
 HOUR = 3600
 
@@ -106,6 +108,21 @@ def test_a_thread_wakes_as_the_user_assistant_and_context_that_paused_it(guarded
         for each in (thread, copy):
             pay_twice(each)
             assert ended(ann, each) == expected
+
+
+async def test_a_copy_wakes_with_its_makers_headers_and_without_the_originals_webhook():
+    hooks = {"http": {"disable_webhooks": True}}  # The address is stored, and never called.
+    async with serving(hooks, graphs={"waits": graph}) as http:
+        start = {"assistant_id": "waits", "input": {"kind": "event"}, "if_not_exists": "create"}
+        start["webhook"] = "/anns"
+        await http.post("/threads/t/runs/wait", json=start, headers={"x-ann": "a"})
+        copy = (await http.post("/threads/t/copy", headers={"x-bob": "b"})).json()["thread_id"]
+        await http.post(f"/threads/{copy}/events", json={"name": "paid"})
+        while not (woken := (await http.get(f"/threads/{copy}/runs")).json()):
+            await asyncio.sleep(0.02)
+    kwargs = woken[0]["kwargs"]
+    assert [key for key in kwargs["config"]["configurable"] if key.startswith("x-")] == ["x-bob"]
+    assert kwargs["webhook"] is None
 
 
 def test_a_rollback_gives_events_back(client, http, thread, folder):

@@ -258,6 +258,13 @@ class _ConfigurableHeaders(HeaderRules):
         is_secret = name in _CREDENTIAL_HEADERS or _SECRET_WORDS.search(name)
         return name.startswith("x-") and not is_secret and not _matches_any(name, self.excludes)
 
+    def omit(self, configurable: dict[str, Any]) -> dict[str, Any]:
+        """Return a run's settings without its request's headers, which may be credentials.
+
+        Use it wherever the settings are reused for a request that may be another person's.
+        """
+        return {key: value for key, value in configurable.items() if not self.passes(key)}
+
 
 class Http(_Section):
     """The routes that are served, and how requests reach them."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from time import time_ns
 from typing import Any, Final
 
@@ -37,12 +37,6 @@ def put(query: Query, waiting: WaitingThread) -> None:
     """Store how to continue a thread, in place of what was stored before."""
     WAITS.delete(query, thread_id=waiting.thread_id)
     WAITS.insert(query, waiting)
-
-
-def copy(query: Query, source_id: str, target_id: str, caller: dict[str, Any] | None) -> None:
-    """Let the copy of a waiting thread be continued too, as the user who made the copy."""
-    if (source := WAITS.get(query, thread_id=source_id)) is not None:
-        put(query, replace(source, thread_id=target_id, woken=0, caller=caller))
 
 
 def due(query: Query, now: int, limit: int) -> list[tuple[str, int]]:

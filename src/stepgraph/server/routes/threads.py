@@ -15,7 +15,7 @@ from stepgraph.server.access import Access, Caller, allows
 from stepgraph.server.errors import Refusal, is_outage
 from stepgraph.server.logs import about, logger
 from stepgraph.server.models import Id, ThreadCreate, ThreadSearch, ThreadsPrune, ThreadUpdate
-from stepgraph.server.records import threads, waits
+from stepgraph.server.records import threads
 from stepgraph.server.records.sql import AnyOf, Where, contains
 from stepgraph.server.records.table import Page, as_stored
 from stepgraph.server.records.threads import Lifetime, Thread
@@ -31,9 +31,8 @@ from stepgraph.server.routes.base import (
     selected,
 )
 from stepgraph.server.routes.state import apply_edits, refuse_if_busy
-from stepgraph.server.runs import following
+from stepgraph.server.runs import following, waking
 from stepgraph.server.services import Server
-from stepgraph.server.users import dump_user
 
 router = new_router("Threads")
 
@@ -247,7 +246,7 @@ async def copy_thread(thread_id: Id, caller: Caller) -> Response:
     row = threads.new_row(copy_id, value["metadata"], server.default_lifetime)
     row.graph_id = source.graph_id
     await server.sql.write(threads.create, row)
-    await server.sql.write(waits.copy, thread_id, copy_id, dump_user(caller.user))
+    await waking.copy_wait(caller, thread_id, copy_id)
     await server.checkpointer.acopy_thread(thread_id, copy_id)
     return Json(await _as_json(caller, await caller.thread(copy_id)))
 

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import asyncio
+from dataclasses import replace
 from typing import Final
 
 from stepgraph._clock import microseconds, now
+from stepgraph.constants import CONF
 from stepgraph.server.access import Access
 from stepgraph.server.encryption import use_context_of
 from stepgraph.server.errors import Refusal, is_outage
@@ -15,11 +17,26 @@ from stepgraph.server.records import waits
 from stepgraph.server.records.waits import WAITS
 from stepgraph.server.runs import intake
 from stepgraph.server.services import Server
-from stepgraph.server.users import load_user
+from stepgraph.server.users import dump_user, load_user
 
 _BATCH: Final = 100
 _POLL_SECONDS: Final = 0.2
 _TRY_LATER: Final = (409, 429)
+
+
+async def copy_wait(access: Access, source_id: str, copy_id: str) -> None:
+    """Let the copy of a waiting thread be continued too, as the user who made the copy.
+
+    The original may be another person's. So the copy gets neither its headers nor its webhook.
+    """
+    server = access.server
+    if (source := await server.sql.read(WAITS.get, thread_id=source_id)) is None:
+        return
+    config, rules = source.kwargs["config"], server.config.http.configurable_headers
+    config = config | {CONF: rules.omit(config[CONF]) | access.headers}
+    kwargs = source.kwargs | {"config": config, "webhook": None}
+    copy = replace(source, thread_id=copy_id, woken=0, caller=dump_user(access.user), kwargs=kwargs)
+    await server.sql.write(waits.put, copy)
 
 
 async def wake_threads(server: Server) -> bool:

@@ -27,13 +27,14 @@ NOTES: Final = "studio"
 _STREAM_MODES: Final = ["values", "messages-tuple", "tasks", "custom"]
 
 
-def settings_of(run: RunRecord) -> Settings:
+def settings_of(caller: Access, run: RunRecord) -> Settings:
     """Return a run's settings as the page shows them, without what the server added."""
     kwargs, context = run.kwargs, run.kwargs["context"]
     config = {key: value for key, value in kwargs["config"].items() if key in Config.model_fields}
     metadata = without_internal_keys(config.pop("metadata", {}))
     metadata = {key: value for key, value in metadata.items() if key not in run.metadata}
-    configurable = without_internal_keys(config.get(CONF, {}))
+    headers = caller.server.config.http.configurable_headers
+    configurable = headers.omit(without_internal_keys(config.get(CONF, {})))
     config[CONF] = {key: value for key, value in configurable.items() if key not in context}
     return Settings(
         assistant=run.assistant_id,

@@ -102,13 +102,13 @@ async def settings_at(
 ) -> Settings | None:
     """Return the settings of the first of `runs`, or else of the run that made a checkpoint."""
     if runs:
-        return settings_of(runs[0])
+        return settings_of(caller, runs[0])
     lineage = History(caller.server.saver, thread.thread_id).lineage(checkpoint_id)
     ids = (str(header.metadata["run_id"]) for header in lineage if "run_id" in header.metadata)
     if runs is None and (run_id := await to_thread(next, ids, None)):
         run = await caller.server.sql.read(RUNS.get, run_id=run_id, thread_id=thread.thread_id)
         if run is not None:
-            return settings_of(run)
+            return settings_of(caller, run)
     # The library or the command line made the thread, or its runs have been deleted.
     for name in (thread.metadata.get("assistant_id"), await caller.graph_name(thread)):
         with suppress(Refusal):
