@@ -36,6 +36,16 @@ def test_sqlite_opens_format_1_and_refuses_a_newer_one(tmp_path):
         SqliteCache(path=path)
 
 
+def test_redis_reads_format_1(redis_url, tmp_path):
+    """It holds the same bytes as SQLite does, under a key that names the format."""
+    path = shutil.copy(Path(__file__).parent / "fixtures" / "format-1.db", tmp_path)
+    with closing(sqlite3.connect(path)) as connection:
+        [(entry,)] = connection.execute("SELECT entry FROM stepgraph_cache")
+    with redis.Redis.from_url(redis_url) as client, RedisCache(redis_url) as cache:
+        client.set('stepgraph:cache:1:["node"]k', entry)
+        assert cache.get([KEY]) == {KEY: [("total", (1, 2))]}
+
+
 def test_a_damaged_entry_is_a_miss(tmp_path, caplog):
     path = tmp_path / "cache.db"
     with SqliteCache(path=path) as cache:

@@ -1,44 +1,74 @@
-"""A database that format 1 of the server wrote stays usable, whatever changes.
+"""A database that any format of the server wrote stays usable, whatever changes.
 
-`python -m tests.server.test_format` writes the fixture. Once released, it is never written again.
+`python -m tests.server.test_format` writes the fixture of the current format. Run it only while
+that format is unreleased. The fixtures of released formats never change.
 """
 
+import asyncio
 import shutil
+import sqlite3
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
+from langchain_core.messages import AIMessage
+from langgraph_sdk.client import LangGraphClient
+
+from stepgraph.graph import START, MessagesState, StateGraph
+from stepgraph.server.records.formats import SQLITE_FORMATS
 from tests.checkpoint.raw import execute
-from tests.server.harness import Server, refused, until
+from tests.server.app import waits
+from tests.server.app.auth import auth
+from tests.server.harness import PATIENCE, Server, refused
+from tests.server.local import serving
 
-FIXTURE = Path(__file__).parent / "fixtures" / "format-1.db"
+FIXTURES = Path(__file__).parent / "fixtures"
 KEY = {"Idempotency-Key": "first"}
-FAR_OFF = "0 9 1 1 * 0 2070"
+ANN, BOB = ({"Authorization": f"Bearer {name}"} for name in ("ann", "bob"))
+TOKENS = {"input_tokens": 7, "output_tokens": 3, "total_tokens": 10}
 
 
-def write(db):
-    """Leave one of each record, and runs that are done, failed, paused, under way and queued."""
-    with Server("serve", "--db", db) as server, server.client() as client:
-        client.assistants.create("made", assistant_id="loud", name="Loud")
-        client.assistants.update("loud", config={"configurable": {"suffix": "!"}})
-        for name in "done", "failed", "paused", "busy":
-            client.threads.create(thread_id=name, metadata={"name": name})
-        client.runs.wait("done", "loud", input={"text": "a"}, headers=KEY)
-        client.runs.wait("failed", "echo", input={"text": "boom"}, raise_error=False)
-        client.runs.wait("paused", "approval", input={"order": "A"})
-        client.crons.create_for_thread("done", "loud", schedule=FAR_OFF, input={"text": "b"})
-        client.runs.create("busy", "steps", input={"tag": "a", "steps": 2, "i": 0, "delay": 0.5})
-        client.runs.create("busy", "steps", input={"tag": "b", "steps": 1, "i": 0, "delay": 0})
-        until(lambda: client.threads.get_state("busy")["values"].get("log"))
-    FIXTURE.unlink(missing_ok=True)
-    execute(str(db), "PRAGMA journal_mode = DELETE")
-    execute(str(db), "PRAGMA page_size = 512")
-    execute(str(db), "VACUUM INTO ?", str(FIXTURE))
+def reply(state):
+    message = AIMessage("Hi", usage_metadata=TOKENS, response_metadata={"model_name": "small"})
+    return {"messages": message}
+
+
+GRAPHS = {
+    "waits": waits.graph,
+    "chat": StateGraph(MessagesState).add_node(reply).add_edge(START, "reply"),
+}
+
+
+async def write(db, fixture):
+    """Leave a run with usage, a thread that waits for its second event, and one that sleeps."""
+    async with serving(graphs=GRAPHS, auth=auth, db=db) as http:
+        http.headers.update(ANN)
+        client, ttl = LangGraphClient(http), {"ttl": 5_000_000, "strategy": "keep_latest"}
+        for name in "spent", "waiting", "sleeping":
+            await client.threads.create(thread_id=name, metadata={"name": name}, ttl=ttl)
+        await client.runs.wait("spent", "chat", input={"messages": "Hello"})
+        await http.post("/threads/waiting/events", json={"name": "paid", "payload": 1, "id": "a"})
+        await client.runs.wait("waiting", "waits", input={"kind": "event"}, context={"zone": "EU"})
+        await client.runs.wait("sleeping", "waits", input={"kind": "sleep", "seconds": 5})
+    assert len(execute(db, "SELECT 1 FROM stepgraph_server_waits WHERE woken = 0")) == 2
+    fixture.unlink(missing_ok=True)
+    execute(db, "PRAGMA journal_mode = DELETE")
+    execute(db, "PRAGMA page_size = 512")
+    execute(db, "VACUUM INTO ?", str(fixture))
+
+
+def test_each_format_has_a_fixture():
+    for number in range(1, len(SQLITE_FORMATS) + 1):
+        stored = (FIXTURES / f"format-{number}.db").as_uri() + "?immutable=1"
+        with closing(sqlite3.connect(stored, uri=True)) as db:
+            assert ("server", number) in db.execute(
+                "SELECT component, version FROM stepgraph_formats"
+            )
 
 
 def test_format_1_is_served(tmp_path):
-    db = shutil.copy(FIXTURE, tmp_path)
-    formats = dict(execute(db, "SELECT component, version FROM stepgraph_formats"))
-    assert formats["server"] == 1
+    """It has one of each record, and runs that are done, failed, paused, under way and queued."""
+    db = shutil.copy(FIXTURES / "format-1.db", tmp_path)
     with Server("serve", "--db", db) as server, server.client() as client:
         queued, under_way = client.runs.list("busy")
         assert client.runs.join("busy", queued["run_id"])["log"] == ["a0", "a1", "b0"]
@@ -60,6 +90,35 @@ def test_format_1_is_served(tmp_path):
             client.runs.wait("paused", "approval", command={"resume": 1})
 
 
+async def log_once_woken(client, thread):
+    async with asyncio.timeout(PATIENCE):
+        while not (log := (await client.threads.get_state(thread))["values"].get("log")):
+            await asyncio.sleep(0.02)
+    return log
+
+
+async def test_format_2_is_served(tmp_path):
+    db = shutil.copy(FIXTURES / "format-2.db", tmp_path)
+    async with serving(graphs=GRAPHS, auth=auth, db=db) as http:
+        http.headers.update(ANN)
+        client = LangGraphClient(http)
+        [run] = await client.runs.list("spent")
+        assert run["usage"] == TOKENS | {"by_model": {"small": TOKENS}}
+        ttl = (await http.get("/threads/spent?include=ttl")).json()["ttl"]
+        assert ttl["strategy"] == "keep_latest"
+        [found] = await client.threads.search(metadata={"name": "waiting"})
+        assert (found["thread_id"], found["status"]) == ("waiting", "interrupted")
+        assert await client.threads.search(headers=BOB) == []
+        for event_id, is_new in ("a", False), ("b", True):
+            event = {"name": "paid", "payload": 2, "id": event_id}
+            assert (await http.post("/threads/waiting/events", json=event)).json()[
+                "stored"
+            ] is is_new
+        payloads, user, _, context = await log_once_woken(client, "waiting")
+        assert (payloads, user[0], context) == ([1, 2], "ann", {"zone": "EU"})
+        assert (await log_once_woken(client, "sleeping"))[1][0] == "ann"
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        write(Path(scratch, "a.db"))
+        asyncio.run(write(f"{scratch}/a.db", FIXTURES / f"format-{len(SQLITE_FORMATS)}.db"))

@@ -9,7 +9,7 @@ from langgraph_sdk import Auth
 from stepgraph.store import open_store
 from tests.server.harness import until
 from tests.server.local import run, serving
-from tests.server.test_format import FIXTURE
+from tests.server.test_format import FIXTURES
 
 WAYS = ["in_thread", "blocking_the_loop", "awaited", "in_tool", "in_subgraph"]
 
@@ -85,7 +85,7 @@ async def test_a_catch_all_owner_filter_leaves_the_namespaces_to_the_graph():
 
 
 async def test_a_database_of_format_1_keeps_its_rule_until_it_is_switched(tmp_path, caplog):
-    db, auth = shutil.copy(FIXTURE, tmp_path), auth_with(store=confine)
+    db, auth = shutil.copy(FIXTURES / "format-1.db", tmp_path), auth_with(store=confine)
     async with serving(auth=auth, db=db) as http:
         await visit(http, "ann")
     assert "--isolate-store" in caplog.text

@@ -6,7 +6,8 @@ from uuid import uuid4
 from stepgraph.checkpoint import open_saver
 from stepgraph.checkpoint.interchange import export_threads
 from tests.server.harness import Server, refused
-from tests.server.test_format import FAR_OFF
+
+FAR_OFF = "0 9 1 1 * 0 2070"
 
 
 def test_a_pruned_thread_goes_with_its_runs_and_crons(server, client, thread):
