@@ -14,10 +14,11 @@ from langgraph_sdk.client import LangGraphClient
 from stepgraph.graph import START, StateGraph
 from stepgraph.server.errors import SetupError
 from stepgraph.server.loopback.transport import LoopbackTransport
+from tests.server.app import waits
 from tests.server.app.auth import auth
 from tests.server.app.tenants import KEYS, encryption_with
 from tests.server.harness import APP, Server, refused
-from tests.server.local import run, serving
+from tests.server.local import GRAPHS, run, serving
 
 SECRET = "only-ann-knows"
 ANN, BOB = ({"Authorization": f"Bearer {name}"} for name in ("ann", "bob"))
@@ -84,6 +85,41 @@ async def test_no_plain_text_is_left(kinds, tmp_path, monkeypatch):
     assert tables_with(SECRET, db) == tables_with("token-of", db) == set()
     async with served(db, handlers or None) as client:
         await read_secrets(client, metadata)
+
+
+async def test_waits_events_tracebacks_and_the_studios_edits_leave_none_either(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setenv("LANGGRAPH_AES_KEY", "sixteen byte key")
+    db, settings = tmp_path / "a.db", {"context": {"a": SECRET}}
+    settings["config"] = {"configurable": {"b": SECRET}}
+
+    def fail(state):
+        raise ValueError(SECRET)
+
+    graphs = {
+        "waits": waits.graph,
+        "fails": StateGraph(dict).add_node(fail).add_edge(START, "fail"),
+    }
+    async with serving(graphs=GRAPHS | graphs, auth=auth, db=db, is_dev=True) as http:
+        http.headers.update(ANN | {"x-team": SECRET})
+        client = LangGraphClient(http)
+        inputs = {"waits": {"kind": "event"}, "fails": {}, "approval": {"order": "A"}}
+        for name, given in inputs.items():
+            options = {"if_not_exists": "create", "raise_error": False, **settings}
+            await client.runs.wait(name, name, input=given, **options)
+        event = {"name": "unheard", "payload": SECRET}
+        (await http.post("/threads/waits/events", json=event)).raise_for_status()
+        await client.threads.copy("waits")
+        view = (await http.get("/studio/api/threads/view?thread=fails")).json()
+        assert SECRET in view["failure"]["traceback"]
+        fork = {"thread": "approval", "settings": {"assistant": "approval", **settings}}
+        state = await client.threads.get_state("approval")
+        fork["checkpoint"] = state["checkpoint"]["checkpoint_id"]
+        fork["change"] = {"fields": {"order": {"value": SECRET}}}
+        (await http.post("/studio/api/threads/runs/fork", json=fork)).raise_for_status()
+    assert "stepgraph_server_waits" in tables_with("waits", db)
+    assert tables_with(SECRET, db) == tables_with("token-of", db) == set()
 
 
 @pytest.mark.parametrize("had_key", [False, True])

@@ -20,7 +20,15 @@ from langchain_core.runnables import RunnableConfig
 
 from stepgraph.checkpoint import TaskInfo
 from stepgraph.checkpoint.memory import InMemorySaver
-from stepgraph.constants import CONF, CONFIG_KEY_RUNTIME, END, INPUT, START, TASKS
+from stepgraph.constants import (
+    CONF,
+    CONFIG_KEY_RUNTIME,
+    CONFIG_KEY_UNSAVED,
+    END,
+    INPUT,
+    START,
+    TASKS,
+)
 from stepgraph.engine.stored import is_jump, started_by
 from stepgraph.errors import StorageError, ThreadConflictError
 from stepgraph.runtime import Runtime, ServerInfo
@@ -165,9 +173,13 @@ async def _write(
     else:
         configurable = without_internal_keys(context) | configurable
     info = ServerInfo(assistant.assistant_id, assistant.graph_id, user)
-    runtime = {CONFIG_KEY_RUNTIME: Runtime(context=context or None, server_info=info)}
+    own = {
+        CONFIG_KEY_RUNTIME: Runtime(context=context or None, server_info=info),
+        # Settings may be secret, and a thread's head would have them in plain text.
+        CONFIG_KEY_UNSAVED: set(configurable),
+    }
     config: RunnableConfig = {
-        CONF: configurable | at[CONF] | user_keys(user) | runtime,
+        CONF: configurable | at[CONF] | user_keys(user) | own,
         "metadata": {EDITED_AS: fork.as_node or "", **notes},
     }
     try:
