@@ -126,6 +126,14 @@ async def test_the_apps_own_cors_middleware_decides_when_the_config_has_none():
         assert (await http.get("/ok", headers={"Origin": f"{site}.org"})).status_code == 403
 
 
+async def test_the_configs_allowed_methods_hold_for_the_sites_that_the_app_allows():
+    app, site = project()[0], {"Origin": "https://shop.example"}
+    app.add_middleware(CORSMiddleware, allow_origins=[*site.values()], allow_methods=["*"])
+    async with serve(app, cors={"allow_methods": ["GET"]}) as http:
+        assert (await http.get("/ok", headers=site)).status_code == 200
+        assert (await http.post("/threads", json={}, headers=site)).status_code == 403
+
+
 async def test_a_webhook_may_be_a_route_of_the_app():
     async with serve(project()[0]) as http:
         await run(http, "echo", {"text": "a"}, webhook="/hook")

@@ -54,8 +54,8 @@ def create_app(server: Server, *, with_protocol: bool = True) -> ASGIApp:
     if origins or cors.allow_origin_regex:
         defaults: dict[str, Any] = {"allow_credentials": "*" not in origins}
         app = CORSMiddleware(app, **defaults | cors.model_dump(exclude_none=True))
-    elif custom is not None:
-        cors = custom.cors or cors
+    elif custom is not None and (own := custom.cors):
+        cors = own.model_copy(update={"allow_methods": cors.allow_methods})
     app = BrowserGuard(app, cors, loopback_only=server.guard.kind == "none")
     return RequestLog(app, http.logging_headers)
 
