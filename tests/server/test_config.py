@@ -67,6 +67,19 @@ async def test_with_webhooks_disabled_a_run_goes_on_and_tells_nobody(receiver, t
     assert (output["out"], calls) == ("A", [])
 
 
+async def test_with_webhooks_disabled_a_run_still_tells_who_answered(tmp_path):
+    db, config = tmp_path / "a.db", {"http": {"disable_webhooks": True}}
+    async with serving(config, auth=counting_auth()[0], db=db) as http:
+        http.headers["Authorization"] = "ann"
+        body = {"assistant_id": "approval", "if_not_exists": "create", "webhook": "/unused"}
+        for given in {"input": {"order": "A"}}, {"command": {"resume": "yes"}}:
+            await http.post("/threads/t/runs/wait", json=body | given)
+        is_due = partial(execute, str(db), "SELECT max(webhook_due) FROM stepgraph_server_runs")
+        await asyncio.to_thread(until, lambda: is_due() == [(None,)])
+        view = (await http.get("/studio/api/threads/view?thread=t")).json()
+    assert [each["by"] for each in view["answers"]] == ["ann"]
+
+
 async def test_every_cors_key_holds():
     cors = {
         "allow_origin_regex": r"https://\w+\.example",

@@ -88,7 +88,7 @@ async def _send_webhook(server: Server, run: RunRecord) -> None:
     key, tries = {"run_id": run.run_id}, run.webhook_tries
     use_context_of(run.kwargs)
     if not server.webhooks.is_enabled:
-        await server.sql.write(RUNS.update, key, webhook_due=None, caller=None)
+        await server.sql.write(RUNS.update, key, webhook_due=None, caller=run.approver)
         return
     claim_expires = time_ns() + 2 * TIMEOUT_SECONDS * SECOND
     unclaimed = key | {"webhook_due": run.webhook_due}
