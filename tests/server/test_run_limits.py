@@ -153,6 +153,21 @@ async def test_a_loop_pauses_at_its_budget_and_asks_once(name, durability):
         assert record["usage"]["total_tokens"] in (10, 20)
 
 
+async def test_an_answer_by_the_thread_protocol_keeps_the_limits_of_the_run_that_asked():
+    graph = StateGraph(State).add_node("ask", lambda _: {"paid": interrupt("Pay?")})
+    graph.add_node(spend).add_edge(START, "ask").add_edge("ask", "spend").add_edge("spend", "spend")
+    limits = {"token_budget": 25, "run_timeout": 3600, "recursion_limit": 20}
+    async with serving(graphs={"g": graph}) as http:
+        _, [question] = await run(http, input={}, config=limits)
+        params = {"interrupt_id": question["id"], "response": "yes"}
+        body = {"id": 1, "method": "input.respond", "params": params}
+        run_id = (await http.post("/threads/t/commands", json=body)).json()["result"]["run_id"]
+        await http.get(f"/threads/t/runs/{run_id}/join")
+        record = (await http.get(f"/threads/t/runs/{run_id}")).json()
+    assert record["usage"]["total_tokens"] == 30
+    assert record["kwargs"]["config"].items() >= limits.items()
+
+
 async def test_a_run_cannot_raise_the_servers_budget():
     async with serving(graphs={"g": LOOPS["root"]}, token_budget=20) as http:
         record, [_] = await run(http, input={}, config={"token_budget": 1000})

@@ -32,6 +32,7 @@ _UNSUPPORTED: Final = {
 }
 _ERROR_CODES: Final = {401: "permission_denied", 403: "permission_denied", 422: "invalid_argument"}
 _STREAMED: Final = {"stream_mode": STREAM_MODES, "stream_subgraphs": True}
+_LIMITS: Final = ("recursion_limit", "max_concurrency", "run_timeout", "token_budget")
 
 
 class ProtocolCommand(Body):
@@ -120,10 +121,10 @@ async def _resume_request(access: Access, thread_id: str, params: dict[str, Any]
     )
     # The command has no field for most settings, so a client has no way to repeat them.
     config, headers = settings.get("config", {}), access.server.config.http.configurable_headers
-    # But for the headers of that run's request, which may be another person's credentials.
-    kept = {key: x for key, x in config.get("configurable", {}).items() if not headers.passes(key)}
+    kept = headers.omit(config.get("configurable", {}))
     request.config.configurable = kept | request.config.configurable
-    request.config.recursion_limit = request.config.recursion_limit or config.get("recursion_limit")
+    for name in _LIMITS:
+        setattr(request.config, name, getattr(request.config, name) or config.get(name))
     request.context = settings.get("context", {}) | request.context
     return request
 
