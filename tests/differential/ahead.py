@@ -5,6 +5,7 @@ from unittest.mock import patch
 
 from stepgraph.engine.ahead import region
 from tests.differential import observe
+from tests.differential.cases import nodes_of
 from tests.differential.compare import differences
 from tests.differential.generate import Generator
 from tests.differential.play import Player
@@ -53,7 +54,9 @@ def _timeless(node):
         node = replace(
             node, fails=node.fails and 10**6, handler=node.handler.replace("fails", "writes")
         )
-    return replace(node, timeout=None)
+    # A graph on a thread of its own returns its questions, whose ids are random.
+    asks = node.graph and any(each.asks or each.calls for each in nodes_of(node.graph))
+    return replace(node, timeout=None, own_thread=node.own_thread and not asks)
 
 
 def blind(case):
@@ -70,6 +73,8 @@ def timings(case, seed):
     """Play the case with no task starting early, and at two paces. All three must agree."""
     # A subgraph that runs ahead in an earlier call stores what that call's durability asks.
     script = tuple(replace(call, durability=case.script[0].durability) for call in case.script)
+    # Tasks of one step race for an answer that comes before any question, with the option or not.
+    script = tuple(replace(call, kind=call.kind.replace("answer", "proceed")) for call in script)
     case = replace(case, driver="async", script=script)
     with patch.object(region, "MAX_LEAD", 0):
         expected, _ = _played(case)
