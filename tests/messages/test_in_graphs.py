@@ -1,3 +1,4 @@
+from copy import deepcopy
 from types import SimpleNamespace
 from typing import Annotated, TypedDict
 from uuid import uuid4
@@ -10,6 +11,7 @@ from stepgraph.checkpoint.memory import InMemorySaver
 from stepgraph.graph import START, MessageGraph, MessagesState, StateGraph
 from stepgraph.graph.message import input_message_id, push_message
 from stepgraph.graph.ui import delete_ui_message, push_ui_message, ui_message_reducer
+from stepgraph.types import Overwrite
 from stepgraph.warnings import LangGraphDeprecatedSinceV10
 
 
@@ -43,6 +45,14 @@ def test_input_messages_get_ids_that_follow_from_the_run_id():
     assert [m.id for m in out["messages"]] == [
         input_message_id(run_id, "messages", index) for index in (0, 1)
     ]
+
+
+def test_an_overwrite_keeps_dicts_and_pairs_as_they_were_written():
+    plain = [{"type": "human", "content": "a"}, ("ai", "b")]
+    graph = graph_of(lambda state: {"messages": Overwrite([*deepcopy(plain), AIMessage("c")])})
+    *kept, message = graph.invoke({"messages": ["old"]})["messages"]
+    assert kept == plain
+    assert message.id is not None
 
 
 def test_ui_messages_are_streamed_merged_and_removed():

@@ -55,7 +55,12 @@ def with_ids(value: Any, namer: Namer | None = None) -> Any:
         named = [_with_id(item, index, namer) for index, item in enumerate(value)]
         return value if all(new is old for new, old in zip(named, value, strict=True)) else named
     if isinstance(value, Overwrite):
-        return Overwrite(with_ids(value.value, namer))
+        # No reducer sees this value, so its dicts and pairs stay exactly as they were written.
+        items = value.value if isinstance(value.value, list) else ()
+        for index, item in enumerate(items):
+            if isinstance(item, BaseMessage):
+                _with_id(item, index, namer)
+        return value
     return _with_id(value, 0, namer)
 
 
