@@ -108,3 +108,20 @@ def test_whoever_wraps_runnable_seq_sees_every_node():
         wrap("invoke"), wrap("ainvoke")
         print(graph.invoke({"n": 1}), asyncio.run(graph.ainvoke({"n": 2})))
     """) == ["invoke add 1 {'n': 1}", "ainvoke add 1 {'n': 2}", "{'n': 2} {'n': 3}"]
+
+
+def test_whoever_wraps_the_loop_sees_which_tasks_lead_to_which():
+    assert python("""
+        from langgraph.graph import START, StateGraph
+        from langgraph.pregel._loop import PregelLoop
+
+        def tick(self, tick=PregelLoop.tick):
+            written = {key for task in self.tasks.values() for key, _ in task.writes}
+            has_more = tick(self)
+            print(has_more, [(t.name, bool(written & {*t.triggers})) for t in self.tasks.values()])
+            return has_more
+
+        PregelLoop.tick = tick
+        builder = StateGraph(dict).add_sequence([("a", dict), ("b", dict)])
+        builder.add_edge(START, "a").compile().invoke({"n": 0})
+    """) == ["True [('__start__', False)]", "True [('a', True)]", "True [('b', True)]", "False []"]

@@ -145,7 +145,7 @@ SYNTHETIC_MODULES = frozenset(
 """Modules that exist only under the alias."""
 
 
-def engine_only(module: str, name: str, *methods: str) -> Any:
+def engine_only(module: str, name: str) -> Any:
     """Return a class or constant that can be imported, but explains itself when it is used."""
 
     def refuse(*args: Any, **kwargs: Any) -> NoReturn:
@@ -157,8 +157,8 @@ def engine_only(module: str, name: str, *methods: str) -> Any:
     if name.isupper():
         uses = ("call", "contains", "format", "getitem", "hash", "iter", "len", "str")
         return type(name, (), {f"__{use}__": refuse for use in uses})()
-    members = dict.fromkeys(("__init__", *methods), refuse)
-    return type(name, (), {**members, "__class_getitem__": classmethod(lambda cls, _: cls)})
+    members = {"__init__": refuse, "__class_getitem__": classmethod(lambda cls, _: cls)}
+    return type(name, (), members)
 
 
 def _find(module: str, name: str) -> Any:

@@ -1,12 +1,12 @@
-"""`RunnableSeq`, the class through which LangGraph calls every node.
+"""`RunnableSeq` and `PregelLoop`, the classes through which LangGraph calls nodes and takes steps.
 
-Datadog makes its span for a node by wrapping this class's methods. While they are wrapped, an
-instrument sends each attempt of a node through them.
+Datadog makes its span for a node by wrapping the first, and names and links those spans by wrapping
+the second. While they are wrapped, instruments send each attempt and each step through them.
 """
 
 from __future__ import annotations
 
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Sequence
 from typing import Any
 
 from langchain_core.runnables import Runnable, RunnableConfig, RunnableSequence
@@ -15,10 +15,10 @@ from stepgraph._runnable import as_action
 from stepgraph.compat._names import engine_only
 from stepgraph.engine.instruments import PROCESS_WIDE, Instrument, Proceed
 from stepgraph.engine.run import Run
-from stepgraph.engine.task import Attempt
+from stepgraph.engine.task import Attempt, Task
+from stepgraph.pregel import Pregel
 
-# Datadog wraps these too, and fails to start without them. They are never called.
-PregelLoop = engine_only("pregel._loop", "PregelLoop", "tick")
+# Datadog wraps this too, and fails to start without it. It is never called.
 _consume_aiter = engine_only("_internal._runnable", "_consume_aiter").__init__
 
 
@@ -56,7 +56,7 @@ class _ThroughSequence(Instrument):
         if attempt.action is None:
             return proceed()
         sequence = RunnableSeq(task.node.bound)
-        if self._is_async:
+        if self._is_async and not isinstance(task.node.bound, Pregel):
             # The engine still makes the call, so a sync node's thread is handled as usual.
             sequence._work = _Proceeding(proceed)
             return sequence.ainvoke(task.input, {"metadata": dict(task.metadata)})
@@ -65,11 +65,57 @@ class _ThroughSequence(Instrument):
         return proceed()
 
 
+class _TaskView:
+    """A task, which also has the `name` that LangGraph's tasks have."""
+
+    def __init__(self, task: Task) -> None:
+        self._task, self.name = task, task.node.name
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._task, name)
+
+
+class PregelLoop:
+    """Shows a run's steps to whoever wraps `tick`. It cannot drive a run."""
+
+    def __init__(self, config: RunnableConfig) -> None:
+        self.config = config
+        self.tasks: dict[str, _TaskView] = {}
+        self.upcoming: Sequence[Task] = ()
+
+    def tick(self) -> bool:
+        """Replace the tasks that have finished by the next step's. Tell whether there are any."""
+        self.tasks = {task.id: _TaskView(task) for task in self.upcoming}
+        return bool(self.tasks)
+
+
+class _ThroughLoop(Instrument):
+    def __init__(self, run: Run) -> None:
+        self._run, self._loop = run, PregelLoop(run.settings.config)
+
+    async def run(self, input: Any, proceed: Proceed) -> None:
+        await proceed()
+        if not self._run.interrupts:
+            self._tick(())
+
+    def step(self, tasks: Sequence[Task], proceed: Proceed) -> Awaitable[Any]:
+        self._tick(tasks)
+        return proceed()
+
+    def _tick(self, tasks: Sequence[Task]) -> None:
+        self._loop.upcoming = tasks
+        self._loop.tick()
+
+
 def _instruments(run: Run) -> list[Instrument]:
     # By identity, because a wrapper made with wrapt compares equal to what it wraps.
-    is_wrapped = RunnableSeq.invoke is not _INVOKE or RunnableSeq.ainvoke is not _AINVOKE
-    return [_ThroughSequence(run)] if is_wrapped else []
+    found: list[Instrument] = []
+    if PregelLoop.tick is not _TICK:
+        found.append(_ThroughLoop(run))
+    if RunnableSeq.invoke is not _INVOKE or RunnableSeq.ainvoke is not _AINVOKE:
+        found.append(_ThroughSequence(run))
+    return found
 
 
-_INVOKE, _AINVOKE = RunnableSeq.invoke, RunnableSeq.ainvoke
+_INVOKE, _AINVOKE, _TICK = RunnableSeq.invoke, RunnableSeq.ainvoke, PregelLoop.tick
 PROCESS_WIDE.append(_instruments)
