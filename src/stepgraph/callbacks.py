@@ -87,6 +87,8 @@ def _manager(kind: type[M], config: RunnableConfig, run_id: UUID | None) -> M:
     given = config.get("callbacks")
     handlers = given.handlers if isinstance(given, BaseCallbackManager) else given or ()
     manager = kind([each for each in handlers if isinstance(each, GraphCallbackHandler)])
+    # Tracing libraries patch the constructor to add their handler, which may lack these events.
+    manager.handlers = [each for each in manager.handlers if hasattr(each, "on_interrupt")]
     manager.run_id = run_id
     return manager
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import pytest
-from langchain_core.callbacks import BaseCallbackHandler, dispatch_custom_event
+from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager, dispatch_custom_event
 from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.runnables import RunnableConfig, RunnableLambda
 from langchain_core.tracers.run_collector import RunCollectorCallbackHandler
@@ -210,3 +210,17 @@ def test_a_graph_handler_hears_of_pauses_and_resumes(run):
     run(graph, {}, config)
     run(graph, Command(resume=1), config)
     assert heard == [["q"], "resumed"]
+
+
+def test_a_handler_that_a_library_adds_everywhere_is_not_told_of_pauses(run, monkeypatch, caplog):
+    def init(self, *args, init=BaseCallbackManager.__init__, **kwargs):
+        init(self, *args, **kwargs)
+        self.add_handler(handler)
+
+    handler = RunCollectorCallbackHandler()
+    monkeypatch.setattr(BaseCallbackManager, "__init__", init)
+    graph = saved(only(asks("q")))
+    run(graph, {}, THREAD)
+    run(graph, Command(resume=1), THREAD)
+    assert len(handler.traced_runs) == 2
+    assert not caplog.records
