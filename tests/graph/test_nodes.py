@@ -1,5 +1,6 @@
 """What can be a node, what a node is given, and the graph as a Runnable."""
 
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
 
@@ -224,3 +225,12 @@ def test_a_handler_that_a_library_adds_everywhere_is_not_told_of_pauses(run, mon
     run(graph, Command(resume=1), THREAD)
     assert len(handler.traced_runs) == 2
     assert not caplog.records
+
+
+def test_a_deep_copy_of_the_runtime_still_belongs_to_the_run():
+    def node(state, runtime):
+        copied = deepcopy(runtime)
+        copied.stream_writer("hello")
+        assert copied.heartbeat == runtime.heartbeat
+
+    assert list(saved(only(node)).stream({}, THREAD, stream_mode="custom")) == ["hello"]

@@ -63,6 +63,10 @@ class NodeContext(Struct, eq=False):
     run: Run
     attempt: Attempt
 
+    def __deepcopy__(self, memo: Any) -> NodeContext:
+        # A deep copy of a config or a runtime reaches this, and must not go on to copy the run.
+        return self
+
     def config(self) -> RunnableConfig:
         """Return the config that the node receives."""
         run, attempt = self.run, self.attempt

@@ -256,6 +256,10 @@ class Attempt(Struct, eq=False):
     last_progress: float = 0.0
     _counters: dict[str, count[int]] = {}
 
+    def __deepcopy__(self, memo: Any) -> Attempt:
+        # A deep copy of a runtime reaches this through `heartbeat`, which must stay connected.
+        return self
+
     @property
     def is_resumed(self) -> bool:
         """Whether an earlier run or attempt may have stored progress below this one."""
