@@ -108,6 +108,26 @@ async def test_a_recovered_approval_that_ends_before_its_graph_starts_is_not_use
         assert (await post(http, "/runs/wait", command={"resume": "no"}))["paid"] == "no"
 
 
+async def test_an_attempt_that_was_taken_over_leaves_the_claim_to_the_next(folder, tmp_path):
+    run, db = await killed_while_paying(folder, tmp_path)
+    attempts = asyncio.Queue()
+
+    async def factory(runtime):
+        if runtime.execution_runtime:
+            attempts.put_nowait(may_start := asyncio.Event())
+            await may_start.wait()
+        return faults.held
+
+    async with serving(graphs={"g": factory}, db=db) as http:
+        await attempts.get()
+        await asyncio.to_thread(execute, db, "UPDATE stepgraph_server_runs SET turn = turn + 1")
+        next_may_start = await attempts.get()
+        reopened = (await http.get("/threads/t/state")).json()["interrupts"]
+        next_may_start.set()
+        assert (await http.get(f"/threads/t/runs/{run}/join")).json()["paid"] == "yes"
+    assert reopened == []
+
+
 async def test_an_approval_that_is_cancelled_after_its_process_died_is_not_used(folder, tmp_path):
     run, copy = await killed_while_paying(folder, tmp_path)
     execute(copy, "UPDATE stepgraph_server_runs SET cancel = 'interrupt' WHERE run_id = ?", run)

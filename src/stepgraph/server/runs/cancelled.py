@@ -39,9 +39,8 @@ async def release_claim(server: Server, execution: Execution) -> None:
     if not await execution.has_stored_anything():  # Then an open claim is another run's.
         return
     try:
-        opening = server.graphs.open(
-            run.graph_id, "threads.read", load_user(run.caller), run.kwargs
-        )
+        user = load_user(run.caller)
+        opening = server.graphs.open(run.graph_id, "threads.read", user, run.kwargs)
         async with asyncio.timeout(_RELEASE_SECONDS), opening as graph:
             fenced = graph.copy({"checkpointer": execution.saver})
             view = ThreadView(fenced, AsyncDriver(), {CONF: {"thread_id": run.thread_id}})
@@ -58,7 +57,10 @@ async def release_earlier_claim(server: Server, execution: Execution, ending: En
     was_refused = ending.status == "error" and ending.outcome is None  # That changes nothing.
     if run.attempt == 1 or ending.status == "success" or was_refused:
         return
-    if not live.stragglers_of(run.thread_id, execution.saver):  # They close the claim themselves.
+    if live.stragglers_of(run.thread_id, execution.saver):  # They close the claim themselves.
+        return
+    # If the run was taken over, the claim is the next attempt's. A project's saver has no fence.
+    if await server.sql.read(RUNS.count, Where().equal(run_id=run.run_id, turn=run.turn)):
         await release_claim(server, execution)
 
 
