@@ -93,7 +93,7 @@ def is_under_way(db, run_id):
 async def crash_everywhere(case, folder):
     """Return how many crash points were tried."""
     world, copies, runs, points = World(), [], [], 0
-    builder = QuickBuilder(library("stepgraph"), world, True)
+    builder = QuickBuilder(library("stepgraph"), world, replace(case, driver="async"))
     graph = builder.compile(repeatable(resumable(case.graph)), None)
     given = {"input": {"log": ["#"]}}
     async with serving(graph, ":memory:") as server:
