@@ -12,12 +12,13 @@ from pydantic import ValidationError
 from stepgraph.checkpoint import open_saver
 from stepgraph.checkpoint.memory import InMemorySaver
 from stepgraph.config import get_idempotency_key
-from stepgraph.errors import ThreadConflictError
+from stepgraph.errors import GraphDrained, ThreadConflictError
 from stepgraph.func import entrypoint, task
 from stepgraph.graph import END, START, MessagesState, StateGraph
 from stepgraph.prebuilt import ToolNode, at_most_once
-from stepgraph.types import Command, RetryPolicy, interrupt
-from tests.graph.kit import THREAD, Counted, chain, only, saved, says
+from stepgraph.runtime import RunControl
+from stepgraph.types import Command, RetryPolicy, Send, interrupt
+from tests.graph.kit import THREAD, Counted, asks, chain, fan, only, saved, says
 
 AT_ONCE = RetryPolicy(initial_interval=0, jitter=False)
 
@@ -99,6 +100,63 @@ def test_an_edit_does_not_hide_the_start(run, is_nested):
         run.update(graph, {"value": 2})
     question(run(graph, None))
     assert pay.calls == 1
+
+
+def test_an_edit_does_not_repeat_work_that_finished_beside_a_pause(run):
+    builder = fan(ask=asks("q")).add_node("pay", pay := Counted("paid"), at_most_once=True)
+    graph = saved(builder.add_edge(START, "pay"))
+    run(graph, {})
+    run.update(graph, {"value": 1})
+    assert (run(graph, Command(resume="y"))["log"], pay.calls) == (["q=y", "paid"], 1)
+
+
+def test_an_edit_does_not_hide_the_start_of_a_loop_turn():
+    def pay(state):
+        assert not state["log"]
+        return {"log": ["paid"]}
+
+    graph = saved(only(pay, at_most_once=True).add_edge("node", "node"))
+    with pytest.raises(AssertionError):
+        graph.invoke({}, THREAD)
+    graph.update_state(THREAD, {"value": 1})
+    question(graph.invoke(None, THREAD))
+
+
+@pytest.mark.parametrize(("edited", "asked"), [(["b", "a"], 0), (["a"], 0), (["b", "c"], 1)])
+def test_an_edit_that_moves_or_changes_a_send_does_not_hide_its_start(edited, asked):
+    paid = []
+
+    def pay(item):
+        return {"log": [interrupt("B?") if item == "b" else paid.append(item)]}
+
+    builder = chain("plan").add_node(pay, at_most_once=True)
+    sends = lambda state: [Send("pay", each) for each in state["value"]]  # noqa: E731
+    graph = saved(builder.add_conditional_edges("plan", sends))
+    graph.invoke({"value": ["b", "a"]}, THREAD)
+    graph.update_state(THREAD, {"value": edited})
+    waits = graph.invoke(None, THREAD).get("__interrupt__", ())
+    assert (paid, sum(hasattr(each, "kind") for each in waits)) == (["a"], asked)
+
+
+def test_naming_the_newest_checkpoint_does_not_hide_the_start(run):
+    graph = saved(only(pay := Counted("paid", ConnectionError()), at_most_once=True))
+    with pytest.raises(ConnectionError):
+        run(graph, {})
+    question(run(graph, None, run.state(graph).config))
+    assert pay.calls == 1
+
+
+def test_a_drain_inside_the_work_is_no_pause_of_its_own():
+    control, notify = RunControl(), chain("notified").compile()
+
+    def pay(state):
+        control.request_drain()
+        return notify.invoke(state)
+
+    graph = saved(only(pay, at_most_once=True))
+    with pytest.raises(GraphDrained):
+        graph.invoke({}, THREAD, control=control)
+    question(graph.invoke(None, THREAD))
 
 
 def test_loop_turns_forks_and_resumed_pauses_run_unasked(run):

@@ -12,7 +12,7 @@ from stepgraph.errors import (
     WaitTimeoutError,
 )
 from stepgraph.graph import END, START, StateGraph
-from stepgraph.types import Command, Send, wait_for_event
+from stepgraph.types import Command, Send, interrupt, wait_for_event
 from tests.graph.kit import THREAD, Counted, Log, asks, chain, fan, only, saved, says
 
 
@@ -128,6 +128,32 @@ def test_an_event_counts_if_it_was_sent_by_the_deadline(clock, sent_after, expec
     clock.advance(3600)
     graph.resume_due()
     assert graph.get_state(THREAD).values["log"] == [*dict.fromkeys([expected, "in time"])]
+
+
+@pytest.mark.parametrize("place", ["node", "subgraph", "edited subgraph"])
+def test_an_edit_keeps_the_event_that_a_paused_node_took(run, place):
+    builder = only(lambda state: {"log": [wait_for_event("paid"), interrupt("Ship?")]})
+    graph = saved(builder if place == "node" else only(builder.compile()))
+    run(graph, {})
+    graph.send_event(THREAD, "paid", 40)
+    graph.resume_due()
+    for _ in range(2):
+        edited = run.state(graph).tasks[0].state if place == "edited subgraph" else THREAD
+        run.update(graph, {"value": 1}, edited)
+    assert run(graph, Command(resume="yes"))["log"] == [40, "yes"]
+
+
+def test_an_edit_keeps_the_event_of_a_node_that_failed():
+    ship = Counted("shipped", KeyError())
+    graph = saved(only(lambda state: {"log": [wait_for_event("paid"), *ship(state)["log"]]}))
+    graph.invoke({}, THREAD)
+    for amount in (40, 50):
+        graph.send_event(THREAD, "paid", amount)
+    with pytest.raises(KeyError):
+        graph.resume_due(THREAD)
+    graph.update_state(THREAD, {"value": 1})
+    assert (graph.due_threads(), graph.get_state(THREAD).interrupts) == ([], ())
+    assert graph.invoke(None, THREAD)["log"] == [40, "shipped"]
 
 
 def test_a_timeout_names_the_event(clock):

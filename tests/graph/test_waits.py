@@ -16,7 +16,7 @@ from stepgraph.errors import LateAnswerError, ThreadConflictError, WaitTimeoutEr
 from stepgraph.func import entrypoint, task
 from stepgraph.graph import START, MessagesState, StateGraph
 from stepgraph.prebuilt import ToolNode
-from stepgraph.types import Command, Interrupt, interrupt, sleep
+from stepgraph.types import Command, Interrupt, Send, interrupt, sleep
 from tests.graph.kit import THREAD, Counted, Log, asks, chain, fan, only, questions, saved, says
 
 DAY = timedelta(days=1)
@@ -229,6 +229,31 @@ def test_the_due_time_is_fixed_when_it_is_first_stored(run, clock, durability, p
     for name in ("t", "copy"):
         state = run.state(graph, thread(name))
         assert (state.values["log"][-1], state.next) == ("woke", ())
+
+
+@pytest.mark.parametrize("is_sent", [False, True], ids=["loop", "send"])
+def test_an_edit_keeps_the_due_time_of_a_loop_turn_and_of_a_send(clock, is_sent):
+    route = lambda state: Send("node", state) if is_sent else "node"  # noqa: E731
+    graph = saved(only(sleeps).add_conditional_edges("node", route))
+    graph.invoke({}, THREAD)
+    clock.advance(DAY)
+    graph.resume_due()
+    waits = graph.get_state(THREAD).interrupts
+    clock.advance(DAY / 2)
+    assert graph.invoke(None, graph.get_state(THREAD).config)["__interrupt__"] == list(waits)
+    graph.update_state(THREAD, {"value": 1})
+    assert graph.get_state(THREAD).interrupts == waits
+    clock.advance(DAY / 2)
+    assert graph.resume_due() == ["t"]
+
+
+def test_an_edit_does_not_restart_a_sleep_that_is_over(clock):
+    graph = saved(only(lambda state: sleeps(state) and asks("q")(state)))
+    graph.invoke({}, THREAD)
+    clock.advance(DAY)
+    graph.resume_due()
+    graph.update_state(THREAD, {"value": 1})
+    assert graph.invoke(Command(resume="y"), THREAD) == {"log": ["q=y"], "value": 1}
 
 
 def test_a_wait_survives_a_restart_and_a_new_node(tmp_path, clock):

@@ -68,6 +68,11 @@ class Answers:
         """Whether an answer that was given without an id has not been taken yet."""
         return bool(self._loose)
 
+    @property
+    def final(self) -> list[str]:
+        """The ids of the waits that a deadline or an event ended. Nothing reopens them."""
+        return [key for key, (_, wait) in self.ended.items() if wait.outcome != "answered"]
+
     def as_claim(self) -> dict[str, Any]:
         """Return the record to store."""
         return {
@@ -85,7 +90,7 @@ class Answers:
             return ()
         has_failed = (outcome.error is not None or self.was_stopped) and not self.is_open
         closed = self.spent if has_failed else self.by_id
-        final = {key for key, (_, wait) in self.ended.items() if wait.outcome != "answered"}
+        final = set(self.final)
         return tuple(q for q in outcome.interrupts if q.id not in closed and q.id not in final)
 
     def as_history(self, task_id: str, asked: Sequence[Interrupt]) -> tuple[Interrupt, ...]:

@@ -13,6 +13,8 @@ The first row that fits wins:
 | an answer | another run has taken the question | `CONFLICT` |
 | names it, and is no answer | the newest, and not an edit or a fork | `FORK` |
 | any | the newest | `RESUME` |
+
+A call does not count as naming the newest checkpoint if its step has waits or at-most-once work.
 """
 
 from __future__ import annotations

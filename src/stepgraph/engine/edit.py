@@ -14,8 +14,8 @@ from stepgraph.checkpoint.base.records import checkpoint_config, get_checkpoint_
 from stepgraph.constants import CALLER, END, INPUT, RESUME, TASKS
 from stepgraph.engine.execute import follow_routers
 from stepgraph.engine.forks import carry
-from stepgraph.engine.once import start_records
-from stepgraph.engine.outcomes import Outcome, read_outcomes
+from stepgraph.engine.lasting import is_waiting, lasting_records, successors
+from stepgraph.engine.outcomes import read_outcomes
 from stepgraph.engine.parallel import reuse_finished
 from stepgraph.engine.plan import PregelNode, Write
 from stepgraph.engine.recorder import Recorder
@@ -25,7 +25,7 @@ from stepgraph.engine.start import input_writes
 from stepgraph.engine.task import Attempt, Task, due_tasks, new_task
 from stepgraph.engine.upgrade import restore
 from stepgraph.errors import CheckpointNotFoundError, InvalidUpdateError, suggest
-from stepgraph.types import Command, StateUpdate, Wait
+from stepgraph.types import Command, StateUpdate
 
 COPY = "__copy__"
 
@@ -49,9 +49,9 @@ async def edit(
     recorder.parents = saved.metadata.get("parents", {}) if saved else {}
     restore(run, saved)
     is_head = bool(run.settings.ns) or named in (None, recorder.journal.head_id)
-    starts_above = start_records(read_outcomes(root and root.pending_writes))
+    records_above = lasting_records(read_outcomes(root and root.pending_writes))
     for updates in supersteps:
-        run.position.outcomes.update(starts_above)
+        run.position.outcomes.update(records_above)
         await _superstep(run, recorder, [StateUpdate(*update) for update in updates], is_head)
         is_head = True
         if not recorder.journal.captures:
@@ -134,12 +134,12 @@ async def _as_nodes(
         stands_for = [each for each in pending if each.node is task.node][taken : taken + 1]
         task._id = given_id or (stands_for[0].id if stands_for else None)
 
-    kept = await _in_subgraphs(run, recorder, pending) if is_inferred and is_head else []
-    starts = start_records(run.position.outcomes) if is_head else {}
-    if is_head:  # An edit must neither move a deadline nor hide that some work has started.
-        others = (each for each in pending if each.id not in {task._id for task in tasks})
-        kept += [each for each in others if not each.has_finished and (starts or _waits(each))]
-    pauses = {task.path: task.outcome or Outcome() for task in kept}
+    records = lasting_records(run.position.outcomes) if is_head else {}
+    skipped = set() if is_inferred else {task._id for task in tasks}
+    others = [each for each in pending if is_head and each.id not in skipped]
+    lasting = {each for each in others if records or is_waiting(each.outcome)}
+    nested = await _in_subgraphs(run, recorder, others) if is_inferred or lasting else []
+    going_on = lasting.union(nested if is_inferred else ())
     for position, task in enumerate(tasks):
         # What a task really did stays on record, whatever is written in its name later.
         if task._id is None or task.has_finished:
@@ -150,15 +150,11 @@ async def _as_nodes(
     if chosen and state.versions is not None:  # the next edit must find them as new as the node
         state.versions.bump(tasks[0].node.triggers[:1], (key for key, _ in chosen))
     run.position.step = max(run.position.step, 0)
-    kept = [task for task in kept if task.index is None or _is_sent_again(run, task)]
-    carry(run, "update", kept, {task.path: pauses[task.path] for task in kept})
-    for record_id, record in starts.items() if kept and not run.settings.ns else ():
+    kept = successors([each for each in others if each in going_on], nested, state.sends, records)
+    carry(run, "update", kept, {task.path: outcome for task, outcome in kept.items()})
+    for record_id, record in records.items() if kept and not run.settings.ns else ():
         run.position.outcomes[record_id] = record
         recorder.add_writes(record_id, [(RESUME, record.resume)])
-
-
-def _waits(task: Task) -> bool:
-    return bool(task.outcome and any(isinstance(each, Wait) for each in task.outcome.interrupts))
 
 
 def _node(run: Run, name: str | None) -> PregelNode:
@@ -207,12 +203,6 @@ def _chosen_by_goto(run: Run, task: Task) -> list[Write]:
     versions = state.versions.of_channels
     when_it_ran = {versions[name] for name in task.node.triggers if name in versions}
     return [write for write in chosen if versions.get(write[0]) in when_it_ran]
-
-
-def _is_sent_again(run: Run, task: Task) -> bool:
-    assert task.index is not None
-    sent = run.position.state.sends[task.index : task.index + 1]
-    return any(send.node == task.node.name and send.arg == task.input for send in sent)
 
 
 async def _in_subgraphs(run: Run, recorder: Recorder, pending: Sequence[Task]) -> list[Task]:

@@ -9,7 +9,8 @@ Invariants:
 1. The record is flushed before the work begins, whatever the durability, and moves the thread's
    head. So of two processes that both loaded the thread before, only one starts the work.
 2. The question's id includes the number of starts, so one answer allows one more start.
-3. Work that pauses says so in its record. It starts again when resumed, as any node does.
+3. Work that pauses on a question of its own says so in its record. It starts again when resumed,
+   as any node does. Its author cannot foresee a drain or a used-up budget, so those do not count.
 """
 
 from __future__ import annotations
@@ -24,11 +25,12 @@ from typing_extensions import TypedDict
 
 from stepgraph.channels.base import MISSING
 from stepgraph.constants import RESUME, START_RECORD_PREFIX
+from stepgraph.engine.budget import is_about_budget
 from stepgraph.engine.outcomes import Outcome
 from stepgraph.engine.questions import checked_answer, note_answer, pause_on
 from stepgraph.engine.run import Run
 from stepgraph.engine.task import Attempt, task_id
-from stepgraph.errors import GraphDrained, GraphInterrupt, is_invalid_resume
+from stepgraph.errors import GraphInterrupt, is_invalid_resume
 from stepgraph.types import Wait
 from stepgraph.types.values import interrupt_id
 
@@ -139,7 +141,8 @@ class Guard(Struct):
         try:
             yield
         except Exception as error:
-            if isinstance(error, GraphInterrupt | GraphDrained) or is_invalid_resume(error):
+            asked = error.args[0] if isinstance(error, GraphInterrupt) else ()
+            if not all(map(is_about_budget, asked)) or is_invalid_resume(error):
                 with self.context.root.lock:
                     self._store({**self._record(), "is_open": False})
             raise

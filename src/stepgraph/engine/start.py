@@ -33,6 +33,7 @@ from stepgraph.engine.forks import (
     fork,
     fork_as_paused,
 )
+from stepgraph.engine.lasting import is_waiting, lasting_records
 from stepgraph.engine.outcomes import Outcome
 from stepgraph.engine.plan import Write
 from stepgraph.engine.recorder import Recorder
@@ -89,6 +90,8 @@ async def _start_root(
     saved, parent_id = await recorder.load(named), recorder.parent_id
     restore(run, saved)
     answers = Answers(run.position.outcomes)
+    if named and not target_ns and named == recorder.journal.head_id and _must_go_on(run):
+        named, call = None, Call(call.kind, False)
     stored = saved and _facts(run, recorder, saved, call, answers, resume)
     how = decide(stored, call)
     if how is Start.NOT_FOUND:
@@ -134,6 +137,15 @@ async def _start_root(
         with suppress(Exception):  # an open claim would pass for that of a live run
             await recorder.close(None)
         raise
+
+
+def _must_go_on(run: Run) -> bool:
+    """Tell whether a fork would repeat at-most-once work, lose an event or move a due time.
+
+    Clients name the newest checkpoint when they only mean to continue, so that must not fork then.
+    """
+    outcomes = run.position.outcomes
+    return bool(lasting_records(outcomes)) or any(map(is_waiting, outcomes.values()))
 
 
 def _take_over_trace(run: Run, answers: Answers) -> None:
