@@ -10,8 +10,9 @@ from stepgraph.checkpoint import open_saver
 from stepgraph.checkpoint.base import BaseCheckpointSaver
 from stepgraph.checkpoint.memory import InMemorySaver
 from stepgraph.graph import START, StateGraph
+from stepgraph.testing import MockClock
 from stepgraph.types import interrupt
-from tests.server.app import graphs
+from tests.server.app import graphs, waits
 from tests.server.harness import refused
 from tests.server.local import serving
 
@@ -65,6 +66,21 @@ async def test_a_thread_is_paused_copied_answered_once_and_deleted(own, tmp_path
         await client.threads.delete("a")
         assert await own.aget_tuple(on("a")) is None
         assert await client.threads.count() == 1
+
+
+async def test_a_copy_keeps_its_wait_and_its_events(own, tmp_path):
+    async with served(own, tmp_path, graphs={"waits": waits.graph}) as client:
+        await client.threads.create(thread_id="a")
+        await client.http.post("/threads/a/events", json={"name": "paid", "payload": 1})
+        await client.runs.wait("a", "waits", input={"kind": "sleep", "seconds": 3600})
+        copy = (await client.threads.copy("a"))["thread_id"]
+        with MockClock() as clock:
+            clock.advance(3600)
+            async with asyncio.timeout(30):
+                while (await client.threads.get(copy))["status"] != "idle":
+                    await asyncio.sleep(0.05)
+        await client.http.post(f"/threads/{copy}/events", json={"name": "paid", "payload": 2})
+        assert (await client.runs.wait(copy, "waits", input={"kind": "event"}))["log"][4] == [1, 2]
 
 
 async def test_threads_from_before_are_served_from_the_saver_that_has_them(tmp_path):

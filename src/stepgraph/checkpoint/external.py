@@ -25,6 +25,7 @@ from langchain_core.runnables import RunnableConfig
 
 from stepgraph.checkpoint.base import BaseCheckpointSaver
 from stepgraph.checkpoint.base.records import CheckpointTuple, checkpoint_config
+from stepgraph.checkpoint.core.events import MAX_UNDELIVERED
 from stepgraph.checkpoint.core.journal import NativeJournal
 from stepgraph.checkpoint.core.saver import Saver
 from stepgraph.checkpoint.core.storage import Head
@@ -82,7 +83,7 @@ class ExternalSaver(BaseCheckpointSaver[Any]):
         """Point a thread's head at the latest checkpoint in the project's saver.
 
         Args:
-            like: A head whose status to take, if it names that checkpoint.
+            like: A head whose status and waits to take, if it names that checkpoint.
         """
         old = await self.ahead(thread_id)
         if old is not None and not _is_external(old):
@@ -91,13 +92,15 @@ class ExternalSaver(BaseCheckpointSaver[Any]):
         latest_id = latest.checkpoint["id"] if latest else None
         if like is None and latest_id == (old and old.checkpoint_id):
             return
-        status = like.status if like and like.checkpoint_id == latest_id else _status_of(latest)
+        like = like if like and like.checkpoint_id == latest_id else None
+        status, awaited = (like.status, like.awaited) if like else (_status_of(latest), None)
         metadata = merged_metadata({_EXTERNAL: True}, latest.metadata if latest else {})
         now = time_ns()
         key, created, updated = (
             (old.key, old.created, old.updated) if old else (random_id(), now, 0)
         )
-        new = Head(key, random_id(), latest_id, status, metadata, created, max(now, updated + 1))
+        updated = max(now, updated + 1)
+        new = Head(key, random_id(), latest_id, status, metadata, created, updated, awaited)
         # If this loses a race, the winner has written a head that is at least as recent.
         await self.builtin._call(self.builtin._storage.commit, thread_id, old, new, Queue(), None)
 
@@ -137,7 +140,14 @@ class ExternalSaver(BaseCheckpointSaver[Any]):
             await saver.acopy_thread(source_thread_id, target_thread_id)
         else:
             await _copy_one_by_one(saver, source_thread_id, target_thread_id)
+        if saver is not self.builtin:
+            await self.builtin._call(self._copy_inbox, source_thread_id, target_thread_id)
         await self.arefresh(target_thread_id, like=await self.ahead(source_thread_id))
+
+    def _copy_inbox(self, source_id: str, target_id: str) -> None:
+        storage = self.builtin._storage
+        for event in storage.events(source_id, None, MAX_UNDELIVERED):
+            storage.add_event(target_id, event, MAX_UNDELIVERED)
 
     def wait_for(self, coroutine: Coroutine[Any, Any, T]) -> T:
         """Run one of the async methods for a sync caller, such as a subgraph in a sync node."""
