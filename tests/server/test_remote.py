@@ -14,7 +14,9 @@ from typing_extensions import TypedDict
 from stepgraph.checkpoint.memory import InMemorySaver
 from stepgraph.graph import START, StateGraph
 from stepgraph.pregel.remote import RemoteException, RemoteGraph
+from stepgraph.testing import MockClock
 from stepgraph.types import Command, Send, interrupt
+from tests.server.harness import until
 
 HI = {"messages": [{"role": "user", "content": "hi", "id": "1"}]}
 
@@ -100,6 +102,8 @@ def test_a_past_checkpoint_and_a_send_are_passed_on(remote):
 class State(TypedDict, total=False):
     order: str
     folder: str
+    kind: str
+    seconds: float
     messages: list
     log: Annotated[list, operator.add]
 
@@ -119,6 +123,33 @@ def test_as_a_node_its_questions_and_their_answers_pass_through(remote):
     assert graph.invoke(Command(resume={second.id: "sure"}), config)["log"] == ["yes", "sure"]
     [again] = graph.invoke({"order": "B"}, config)["__interrupt__"]
     assert again.value == {"order": "B"}
+
+
+def test_as_a_node_its_deadline_is_left_to_its_own_server(remote):
+    graph, config = around(remote("waits")), new_thread()
+    with MockClock() as clock:  # The server's clock does not move.
+        graph.invoke({"kind": "question", "seconds": 3600}, config)
+        for seconds in (4000, 1):
+            clock.advance(seconds)
+            assert graph.resume_due(config)
+            assert [each.kind for each in graph.get_state(config).interrupts] == ["sleep"]
+
+
+def test_as_a_node_it_goes_on_once_its_own_server_has_woken_it(remote, sdk):
+    graph, config = around(remote("waits")), new_thread()
+    graph.invoke({"kind": "question", "seconds": 0}, config)
+    until(lambda: sdk.threads.get(config["configurable"]["thread_id"])["status"] == "idle")
+    assert graph.resume_due(config)
+    assert graph.get_state(config).values["log"][0] == "no"
+
+
+def test_as_a_node_it_gets_the_callers_events(remote):
+    graph, config = around(remote("waits")), new_thread()
+    graph.invoke({"kind": "event"}, config)
+    for amount in (1, 2):
+        graph.send_event(config, "paid", amount)
+    graph.resume_due(config)
+    assert graph.get_state(config).values["log"][0] == [1, 2]
 
 
 async def test_parallel_questions_pass_through_asynchronously(dev):

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Iterator, Sequence
+from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Final, cast
 
 from langchain_core.runnables import RunnableConfig
 
+from stepgraph._clock import now
 from stepgraph._json import checkpoint_of
 from stepgraph._namespace import numbered
 from stepgraph._task import task_of
@@ -19,7 +21,8 @@ from stepgraph.errors import GraphInterrupt
 from stepgraph.observers.chunks import ChunkObserver
 from stepgraph.observers.stream import Event, Stream, namespace_of
 from stepgraph.pregel._remote_json import interrupts_in, sendable_command, sendable_config
-from stepgraph.types import Command, Interrupt, StateSnapshot
+from stepgraph.types import Command, Interrupt, StateSnapshot, Wait
+from stepgraph.types.values import interrupt_id
 
 if TYPE_CHECKING:
     from langgraph_sdk.schema import StreamPart
@@ -27,6 +30,7 @@ if TYPE_CHECKING:
 
 # In the metadata of the remote checkpoints. By it, a task that runs again finds its own work.
 _CALLER: Final = "remote_caller"
+_LOOK_AGAIN: Final = timedelta(seconds=1)
 
 logger: Final = logging.getLogger("stepgraph.remote")
 
@@ -95,13 +99,18 @@ class RemoteCall:
         task = self._task
         if task is None or (state.metadata or {}).get(_CALLER) != self._mark:
             return
-        answers = {}
+        answers, pending = {}, []
         for question in state.interrupts:
-            if (answer := find_answer(task.run, task.attempt, question.id)) is not MISSING:
+            answer = find_answer(task.run, task.attempt, question.id)
+            if answer is MISSING:
+                pending.append(question)
+            elif isinstance(answer, Wait):
+                pending.append(_until_woken(task, answer))
+            else:
                 answers[question.id] = answer
                 note_answer(task.run, task.attempt, question.id, MISSING)
-        if state.interrupts and not answers:
-            raise GraphInterrupt(state.interrupts)
+        if pending and not answers:
+            raise GraphInterrupt(tuple(pending))
         self._give(Command(resume=answers) if answers else None)
 
     def chunks(self, part: StreamPart) -> Iterator[Any]:
@@ -151,3 +160,15 @@ class RemoteCall:
             if task.run.root.answers is not None:
                 task.run.root.answers.withdraw(id)
         raise GraphInterrupt(tuple(self._asked.values()))
+
+
+def _until_woken(task: NodeContext, wait: Wait) -> Wait:
+    """Return a short sleep in place of a remote wait that is due, but that has not ended there.
+
+    Its own server ends it, and would refuse the timeout as a late answer. Each sleep needs a new
+    id, since the claim keeps those that have ended.
+    """
+    assert task.run.root.answers is not None
+    own_id = interrupt_id(wait.id, len(task.run.root.answers.ended))
+    text = "Waiting for the remote thread to wake."
+    return Wait(value=text, id=own_id, kind="sleep", due=now() + _LOOK_AGAIN)
