@@ -247,6 +247,18 @@ def test_an_edit_keeps_the_due_time_of_a_loop_turn_and_of_a_send(clock, is_sent)
     assert graph.resume_due() == ["t"]
 
 
+def test_an_edit_does_not_revive_a_deadline_that_an_answer_beat(clock):
+    pay = Counted("paid", KeyError())
+    graph = saved(only(lambda state: approves(state) and pay(state)))
+    graph.invoke({}, THREAD)
+    with pytest.raises(KeyError):
+        graph.invoke(Command(resume="yes"), THREAD)
+    clock.advance(DAY)
+    graph.update_state(THREAD, {"value": 1})
+    assert graph.resume_due() == []
+    assert graph.invoke(None, THREAD)["__interrupt__"][0].due == clock.now + DAY
+
+
 def test_an_edit_does_not_restart_a_sleep_that_is_over(clock):
     graph = saved(only(lambda state: sleeps(state) and asks("q")(state)))
     graph.invoke({}, THREAD)

@@ -139,7 +139,7 @@ async def _as_nodes(
     others = [each for each in pending if is_head and each.id not in skipped]
     lasting = {each for each in others if records or is_waiting(each.outcome)}
     nested = await _in_subgraphs(run, recorder, others) if is_inferred or lasting else []
-    going_on = lasting.union(nested if is_inferred else ())
+    going_on = [each for each in others if each in lasting or (is_inferred and each in nested)]
     for position, task in enumerate(tasks):
         # What a task really did stays on record, whatever is written in its name later.
         if task._id is None or task.has_finished:
@@ -150,7 +150,7 @@ async def _as_nodes(
     if chosen and state.versions is not None:  # the next edit must find them as new as the node
         state.versions.bump(tasks[0].node.triggers[:1], (key for key, _ in chosen))
     run.position.step = max(run.position.step, 0)
-    kept = successors([each for each in others if each in going_on], nested, state.sends, records)
+    kept = successors(going_on, nested, state.sends, run.position.outcomes)
     carry(run, "update", kept, {task.path: outcome for task, outcome in kept.items()})
     for record_id, record in records.items() if kept and not run.settings.ns else ():
         run.position.outcomes[record_id] = record

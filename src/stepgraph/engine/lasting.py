@@ -39,19 +39,21 @@ def successors(
     tasks: Sequence[Task],
     in_subgraphs: Sequence[Task],
     sends: Sequence[Send],
-    records: Mapping[str, Outcome],
+    recorded: Mapping[str, Outcome],
 ) -> dict[Task, Outcome]:
     """Return the tasks that go on after an edit, with what each keeps. A `Send`'s index may change.
 
     Args:
         sends: Those of the edited state.
-        records: The step's `lasting_records`.
+        recorded: The outcomes of the checkpoint that is edited.
     """
-    final, found, free = Answers(records).final, dict[Task, Outcome](), dict(enumerate(sends))
+    records, ended = lasting_records(recorded), Answers(recorded).ended
+    found, free = dict[Task, Outcome](), dict(enumerate(sends))
     outcomes = {task: task.outcome or Outcome() for task in tasks}
 
     def keep(task: Task, outcome: Outcome, index: int | None) -> None:
-        asked = [each for each in outcome.interrupts if each.id not in final]
+        # A person's answer does not outlast an edit, but the deadline that it beat is over too.
+        asked = [each for each in outcome.interrupts if each.id not in ended]
         task.carried, task.index = task.scope, index
         found[task] = replace(outcome, interrupts=asked)
         free.pop(-1 if index is None else index, None)

@@ -85,10 +85,12 @@ def answers_in(runs: Sequence[RunRecord]) -> Iterator[dict[str, Any]]:
 
 def unanswered_in(history: History, checkpoint_id: str) -> list[dict[str, Any]]:
     """Describe the waits since the last input that a deadline or an event ended."""
+    # By id, since an edit or a migration copies a checkpoint's ended waits to the next.
+    turn = history.turn(checkpoint_id)
+    waits = {wait.id: wait for header in turn for wait in history.ended_waits(header.id)}
     return [
         shown_question(wait, describe_question(wait.value, None))
-        for header in history.turn(checkpoint_id)
-        for wait in history.ended_waits(header.id)
+        for wait in waits.values()
         if wait.outcome != "answered"
     ]
 
