@@ -156,6 +156,15 @@ def test_an_edit_keeps_the_event_of_a_node_that_failed():
     assert graph.invoke(None, THREAD)["log"] == [40, "shipped"]
 
 
+def test_a_node_that_changes_a_payload_gets_it_whole_when_it_starts_again(run):
+    graph = saved(only(lambda state: {"log": [wait_for_event("paid").pop("sum") for _ in "12"]}))
+    run(graph, {})
+    for amount in (40, 50):
+        graph.send_event(THREAD, "paid", {"sum": amount})
+        run.call(graph, "resume_due", THREAD)
+    assert run.state(graph).values == {"log": [40, 50]}
+
+
 def test_a_timeout_names_the_event(clock):
     graph = saved(only(receives(timeout=1)))
     graph.invoke({}, THREAD)

@@ -10,6 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from stepgraph._json_schema import first_misfit
 from stepgraph.channels.base import MISSING
+from stepgraph.engine.copies import copied
 from stepgraph.engine.run import Run
 from stepgraph.engine.task import Attempt, Task
 from stepgraph.errors import GraphInterrupt, WaitTimeoutError, mark_invalid_resume
@@ -61,7 +62,8 @@ def ask(
             f"The wait for {what} timed out at {answer.due.isoformat()}. Catch WaitTimeoutError, "
             "or give the wait a default."
         )
-    return checked
+    # The node may change a payload, and must get it as it was sent when it starts again.
+    return checked if wait is None or has_timed_out else copied(checked)
 
 
 def pause_on(run: Run, attempt: Attempt, question: Interrupt) -> NoReturn:
