@@ -3,12 +3,12 @@
 import pytest
 
 from stepgraph.checkpoint.memory import InMemorySaver
-from stepgraph.constants import CONFIG_KEY_RECOVERING
+from stepgraph.constants import CONFIG_KEY_RECOVERING, CONFIG_KEY_WAKE
 from stepgraph.drivers.blocking import BlockingDriver, complete
 from stepgraph.errors import StrandedThreadError, ThreadConflictError
 from stepgraph.pregel.threads import ThreadView
-from stepgraph.types import Command, interrupt
-from tests.graph.kit import THREAD, Counted, asks, chain, saved
+from stepgraph.types import Command, interrupt, sleep
+from tests.graph.kit import THREAD, Counted, asks, chain, fan, saved
 
 
 def of_run(run_id, recovering=False):
@@ -26,6 +26,20 @@ def test_a_recovered_run_passes_only_the_breakpoint_that_it_was_told_to(run, opt
     run(graph, None, of_run("first", recovering=True))
     assert b.calls == 0
     assert run(graph, None, of_run("second", recovering=True)) == {"log": ["a", "b"]}
+
+
+def test_a_recovered_wake_passes_no_breakpoint():
+    woke, pay = Counted("woke", KeyboardInterrupt()), Counted("pay")
+    guarded = chain(pay=pay).compile(interrupt_before=["pay"])
+    graph = saved(fan(sleeps=lambda state: sleep(0) or woke(state), guarded=guarded))
+    graph.invoke({}, of_run("first"))
+    waking = of_run("wake")
+    waking["configurable"][CONFIG_KEY_WAKE] = "always"
+    with pytest.raises(KeyboardInterrupt):
+        graph.invoke(None, waking)
+    waking["configurable"][CONFIG_KEY_RECOVERING] = True
+    graph.invoke(None, waking)
+    assert (woke.calls, pay.calls, graph.get_state(THREAD).next) == (2, 0, ("guarded",))
 
 
 def test_releasing_a_dead_runs_claim_opens_its_question_again():

@@ -13,6 +13,7 @@ from stepgraph.checkpoint.base.records import get_checkpoint_id
 from stepgraph.constants import (
     CALLER,
     CONF,
+    CONFIG_KEY_RECOVERING,
     CONFIG_KEY_WAKE,
     INPUT,
     NULL_TASK_ID,
@@ -122,7 +123,8 @@ async def _start_root(
     lift_refusal(run, answers)
     _take_over_trace(run, answers)
     tasks = await _continue(run, recorder, saved, command)
-    if run.settings.config[CONF].get(CONFIG_KEY_WAKE):
+    configurable = run.settings.config[CONF]
+    if configurable.get(CONFIG_KEY_WAKE) and not configurable.get(CONFIG_KEY_RECOVERING):
         await wake(run, answers, tasks)
     else:
         await end_ready_waits(run, answers, tasks)

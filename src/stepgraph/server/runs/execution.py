@@ -124,7 +124,7 @@ class Execution:
             unsaved |= {*context, *config[CONF], *metadata} - _IDS
         configurable[CONFIG_KEY_UNSAVED] = unsaved | set(filter(headers.passes, config[CONF]))
         configurable[CONFIG_KEY_STRICT_RESUME] = run.kwargs["strict_resume"]
-        if run.kwargs.get("wake") and CONFIG_KEY_RECOVERING not in keys:
+        if run.kwargs.get("wake"):
             configurable[CONFIG_KEY_WAKE] = "always"
         elif run.answers and run.due == run.created:
             configurable[CONFIG_KEY_IN_TIME] = True
