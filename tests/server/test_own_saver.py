@@ -83,6 +83,19 @@ async def test_a_copy_keeps_its_wait_and_its_events(own, tmp_path):
         assert (await client.runs.wait(copy, "waits", input={"kind": "event"}))["log"][4] == [1, 2]
 
 
+@pytest.mark.parametrize("own", ["built-in"], indirect=True)
+async def test_a_rollback_gives_events_back(own, tmp_path, folder):
+    async with served(own, tmp_path, graphs={"waits": waits.graph}) as client:
+        await client.threads.create(thread_id="a")
+        for number in (1, 2):
+            await client.http.post("/threads/a/events", json={"name": "paid", "payload": number})
+        held = {"kind": "event", "hold": str(folder.path)}
+        run = await client.runs.create("a", "waits", input=held)
+        await asyncio.to_thread(folder.wait_for, "took")
+        await client.runs.cancel("a", run["run_id"], wait=True, action="rollback")
+        assert (await client.runs.wait("a", "waits", input={"kind": "event"}))["log"][0] == [1, 2]
+
+
 async def test_threads_from_before_are_served_from_the_saver_that_has_them(tmp_path):
     async with served(None, tmp_path) as client:
         await client.runs.wait("ours", "approval", input={"order": "A"}, if_not_exists="create")

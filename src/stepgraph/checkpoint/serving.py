@@ -61,8 +61,12 @@ class ServedThreads:
         """Check and encode an event for `store_event`, or raise `ValueError`."""
         return seal_event(name, payload, event_id, self._saver._codec())
 
+    async def return_events(self, thread_id: str, run_id: str) -> None:
+        """Put the events that a run took back in the inbox, before that run is rolled back."""
+        await self.database.offload(return_events, self.database.execute, thread_id, run_id)
+
     async def roll_back(self, thread_id: str, run_id: str, before: Savepoint | None) -> None:
         """Put a thread back as it was before a run, atomically. Repeating it does no harm."""
         codec = self._saver._codec()
-        await self.database.offload(return_events, self.database.execute, thread_id, run_id)
+        await self.return_events(thread_id, run_id)
         await self.database.offload(roll_back, self._storage, codec, thread_id, run_id, before)

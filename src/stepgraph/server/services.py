@@ -81,6 +81,7 @@ class Server:
         if external is None or await external.holder(run.thread_id) is self.saver:
             await ServedThreads(self.saver).roll_back(run.thread_id, run.run_id, run.undo)
         else:
+            await ServedThreads(self.saver).return_events(run.thread_id, run.run_id)
             await external.own.adelete_for_runs([run.run_id])
             await external.arefresh(
                 run.thread_id, like=Head(*run.undo["head"]) if run.undo else None
