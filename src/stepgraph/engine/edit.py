@@ -138,7 +138,7 @@ async def _as_nodes(
     skipped = set() if is_inferred else {task._id for task in tasks}
     others = [each for each in pending if is_head and each.id not in skipped]
     lasting = {each for each in others if records or is_waiting(each.outcome)}
-    nested = await _in_subgraphs(run, recorder, others) if is_inferred or lasting else []
+    nested = set(await _in_subgraphs(run, recorder, others if is_inferred or lasting else ()))
     going_on = [each for each in others if each in lasting or (is_inferred and each in nested)]
     for position, task in enumerate(tasks):
         # What a task really did stays on record, whatever is written in its name later.

@@ -7,7 +7,7 @@ effect. So the tasks of such a step keep their scopes, and the records of those 
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from stepgraph.constants import CLAIM_TASK_ID
@@ -37,7 +37,7 @@ def is_waiting(outcome: Outcome | None) -> bool:
 
 def successors(
     tasks: Sequence[Task],
-    in_subgraphs: Sequence[Task],
+    in_subgraphs: Collection[Task],
     sends: Sequence[Send],
     recorded: Mapping[str, Outcome],
 ) -> dict[Task, Outcome]:
