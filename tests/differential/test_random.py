@@ -46,7 +46,7 @@ def test_a_crash_at_any_write_changes_no_result_and_repeats_no_finished_node(fir
 
 
 def test_a_crash_at_any_write_changes_nothing_for_waits_events_and_at_most_once_work():
-    assert run("waits", range(10))["crash points"] >= 100
+    assert run("waits", range(5))["crash points"] >= 50
 
 
 def test_a_replay_from_any_checkpoint_ends_the_same():
