@@ -41,8 +41,8 @@ class Scene:
     def is_a_race(self):
         """Whether a node failed beside others in threads, which may or may not have finished."""
         is_ordered = self.is_ordered and not self.case.graph.run_ahead
-        # A tool node with no message to act on raises this, and leaves no visit.
-        is_unseen = self.case.driver != "async" and type(self.ours.error) is ValueError
+        # A tool node with no message to act on raises this at once, and leaves no visit.
+        is_unseen = type(self.ours.error) is ValueError
         return (is_unseen or not is_ordered) and self.ours.error and self.theirs.error
 
     @property
@@ -190,7 +190,8 @@ def _(scene, difference):
 
 @allowed("A node that fails after its answer")
 def _(scene, difference):
-    extra = only_theirs(difference) if scene.ours.error and scene.calls("answer") else []
+    has_failed = scene.ours.error or scene.ours.handled
+    extra = only_theirs(difference) if has_failed and scene.calls("answer") else []
     updates = [each.get("updates", {}) for each in extra]
     return extra and all([*each.get("data", each).values()] == [None] for each in updates)
 
@@ -247,6 +248,11 @@ def _(scene, difference):
 
 
 # The threads part.
+
+
+@allowed("A cached node that was given an answer", parts_threads=True)
+def _(scene, difference):
+    return scene.calls("answer") and len(scene.theirs.hits) > len(scene.ours.hits)
 
 
 @allowed("The messages of a cache hit", parts_threads=True)

@@ -333,7 +333,7 @@ class Builder:
         if isinstance(heard, list):  # The chunks of a graph that it streamed.
             self.world.streams.append(heard)
             return len(heard)
-        return items(heard) if isinstance(heard, dict) else heard
+        return observe.plain(items(heard)) if isinstance(heard, dict) else heard
 
     def messages(self, node, word, inner, reply):
         """Return the messages that a node adds, after those of the graph that it called."""

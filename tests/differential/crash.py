@@ -123,6 +123,8 @@ def _fault(case, durability, alone, life):
     graphs = [node.graph for node in nodes_of(case.graph) if node.graph]
     if durability != "sync" or any(graph.checkpointer is False for graph in graphs):
         return None  # these are allowed to lose finished work
+    if any(node.own_thread for node in nodes_of(case.graph)):
+        return None  # a graph on a thread of its own has no saver here
     visits = alone.before + life.before + life.after
     if case.driver == "mixed" and any(v.ending == "Planned" and v.has_siblings for v in visits):
         return None  # crash or no crash, `ainvoke` does not wait for a failed node's sync siblings

@@ -35,6 +35,9 @@ EXAMPLES = {
     "A finished error handler beside a node that pauses or fails": case(
         graph(Node("a", fails=1, handler="writes"), ASKS, starts=("p",)), GO, GO
     ),
+    "A cached node that was given an answer": case(
+        graph(Node("a", asks=2, cached=True)), GO, GO, GO, Call(back=3)
+    ),
     "The messages of a cache hit": case(
         graph(Node("a", saying="chat", cached=True), schema="chat"), GO, Call(back=2)
     ),
