@@ -13,12 +13,15 @@ class Unfinished(Exception):
 
 
 def resumable(graph):
-    """Make every node write: a short-lived key that has expired is in no checkpoint."""
+    """Make every node write: a short-lived key that has expired is in no checkpoint.
+
+    And let none count the chunks of an inner graph, which sends fewer when it is continued.
+    """
     nodes = [
         replace(node, writes=node.writes or ("log",), graph=node.graph and resumable(node.graph))
         for node in graph.nodes
     ]
-    return replace(graph, nodes=tuple(nodes))
+    return replace(graph, nodes=tuple(replace(node, streams=None) for node in nodes))
 
 
 def answers(snapshot):

@@ -5,6 +5,7 @@ LangGraph is no oracle here: it restarts a subgraph that is replayed, and reuses
 
 from dataclasses import replace
 
+from tests.differential.build import Planned
 from tests.differential.cases import nodes_of
 from tests.differential.crash import Report
 from tests.differential.finish import Unfinished, answers, call, finish, resumable
@@ -22,6 +23,8 @@ def replay_everywhere(case):
             expected = finish(player)
         except Unfinished:
             return Report()
+        if any(isinstance(error, Planned) for error in player.world.handled):
+            return Report()  # a planned failure may not happen again, so its handler would not run
         report, past = Report(), list(_snapshots(player, THREAD))
         for snapshot in past:
             for input in (None, answers(snapshot)) if questions(snapshot) else (None,):
