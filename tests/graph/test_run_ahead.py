@@ -3,11 +3,13 @@
 import asyncio
 import operator
 from collections import Counter
+from dataclasses import dataclass
 from random import Random
 from threading import Event
 from typing import Annotated, TypedDict
 
 import pytest
+from pydantic import BaseModel
 
 from stepgraph.config import get_idempotency_key
 from stepgraph.errors import GraphRecursionError, InvalidUpdateError
@@ -15,7 +17,7 @@ from stepgraph.func import task
 from stepgraph.graph import END, START, Migration, StateGraph
 from stepgraph.managed import RemainingSteps
 from stepgraph.testing import MockClock
-from stepgraph.types import Command, Send, interrupt, sleep, wait_for_event
+from stepgraph.types import Command, Overwrite, Send, interrupt, sleep, wait_for_event
 from stepgraph.warnings import GraphWarning
 from tests.differential.clock import VirtualLoop
 from tests.graph.kit import THREAD, Log, chain, questions, saved
@@ -288,6 +290,57 @@ def test_a_reducer_that_works_in_place_gets_each_write_once(run):
     race = Race(schema=InPlace)
     assert run(race.saved(), {"log": ["#"]})["log"] == ["#", *IN_ORDER]
     assert (race.seen["b2"], race.seen["a3"]) == (["#", "b1"], ["#", "a1", "a2"])
+
+
+class Usage(BaseModel):
+    tokens: list[int]
+
+
+@dataclass(slots=True)
+class SlottedUsage:
+    tokens: list[int]
+
+
+@pytest.mark.parametrize("kind", [Usage, SlottedUsage])
+def test_a_reducer_that_edits_a_model_in_place_gets_each_write_once(run, kind):
+    def add_up(total, more):
+        total.tokens += more.tokens
+        return total
+
+    seen = {}
+
+    def spend(tokens):
+        def node(state):
+            seen[tokens] = [*state["usage"].tokens] if "usage" in state else []
+            return {"usage": kind(tokens=[tokens])}
+
+        return node
+
+    class State(Log):
+        usage: Annotated[kind, add_up]
+
+    race = Race(schema=State, a1=spend(1), b1=spend(2), a2=spend(3), b2=spend(4), a3=spend(5))
+    race.builder.add_conditional_edges("a2", lambda state: END, [END])
+    assert run(race.saved(), {})["usage"].tokens == [1, 2, 3, 4, 5]
+    assert seen == {1: [], 2: [], 3: [1], 4: [2], 5: [1, 3]}
+
+
+def test_a_reducer_that_works_in_place_leaves_an_overwrite_as_it_was_written(run):
+    class InPlace(Log):
+        items: Annotated[list, operator.iadd]
+
+    seen = []
+    race = Race(
+        last=None,
+        schema=InPlace,
+        a1=lambda state: {"items": Overwrite(["a1"])},
+        a2=lambda state: {"items": ["a2"]},
+        b2=lambda state: {"items": ["b2"]},
+        a3=lambda state: seen.append([*state["items"]]) or {"value": interrupt("go on?")},
+    )
+    run(graph := race.saved(), {})
+    assert run(graph, Command(resume=1))["items"] == ["a1", "a2", "b2"]
+    assert seen == [["a1", "a2"]] * 2
 
 
 def looping(rounds):

@@ -11,7 +11,7 @@ from stepgraph.channels.base import MISSING, BaseChannel, too_many_writes
 from stepgraph.channels.binop import Reduced, is_add_messages
 from stepgraph.checkpoint.base.records import ChannelVersions, Checkpoint
 from stepgraph.constants import BRANCH_PREFIX, TASKS, WRITE_LOG
-from stepgraph.engine.copies import CONTAINERS, copied
+from stepgraph.engine.copies import CONTAINERS, copied, copied_with_models
 from stepgraph.engine.plan import OBJECT, PLAIN, SENDS, SIGNAL, Keys, Plan, Write
 from stepgraph.types import Send
 
@@ -69,7 +69,10 @@ class State:
         objects: The channel objects that have been needed so far.
         updated: The keys that the last writes left with a new value.
         log: Every write that a node has made to a key in this call, if anyone wants them.
+        is_branch: Whether this is a branch's view, whose writes the run's own state merges again.
     """
+
+    is_branch = False
 
     def __init__(
         self, plan: Plan, versions: Versions | None, checkpoint: Checkpoint | None = None
@@ -188,21 +191,22 @@ class State:
         """Return a copy of the keys of the state, which no later write to this one can change."""
         twin = self.branched((), ends_step=False)
         for name in list(twin.objects):
-            twin._install(name, protected(twin.objects[name]))
+            twin._install(name, twin._protected(name))
         return twin
 
     def branched(self, writes: Iterable[Write], *, ends_step: bool = True) -> State:
         """Return the state after a step's writes, or a caller's, and leave this one as it is."""
         twin = copy(self)
+        twin.is_branch = True
         twin.versions, twin.signals, twin.sends, twin.log = None, set(), [], None
         twin.values, twin.objects = dict(self.values), dict(self.objects)
         twin._expiring, twin._waiting, twin.updated = set(self._expiring), set(), set()
         batches: dict[str, list[Any]] = {name: [] for name in self._expiring if ends_step}
         for key, value in writes:
-            batches.setdefault(key, []).append(copied(value))
+            batches.setdefault(key, []).append(self.copy_of_write(key, value))
         for name, batch in batches.items():
             if name in twin.objects:
-                twin.objects[name] = protected(twin.objects[name])
+                twin.objects[name] = twin._protected(name)
             if ends_step and self.plan.kinds.get(name) is OBJECT:
                 twin._reduce({name: batch}, set(), None)
             elif ends_step and len(batch) > 1:
@@ -210,6 +214,18 @@ class State:
             else:
                 twin.write((name, value) for value in batch)
         return twin
+
+    def copy_of_write(self, key: str, value: Any) -> Any:
+        """Return a write that merging `value` cannot change, so that it can be merged again."""
+        may_change = _may_work_in_place(self.plan.channels.get(key))
+        return copied_with_models(value) if may_change else copied(value)
+
+    def _protected(self, name: str) -> BaseChannel:
+        """Copy a channel so that a reducer that works in place cannot change this state's value."""
+        twin: Any = self._object(name).copy()
+        if _may_work_in_place(twin):
+            twin.value = (copied_with_models if self.is_branch else copied)(twin.value)
+        return twin  # type: ignore[no-any-return]
 
     def reset(self, name: str, stored: Any) -> None:
         """Give a key the value that a checkpoint held for it, which may be `MISSING`."""
@@ -374,26 +390,20 @@ class State:
         count, channel = previews.get(name, (-1, None))
         if channel is not None and count == len(batch):
             return channel  # type: ignore[no-any-return]
-        channel = protected(self._object(name))
+        channel = self._protected(name)
         if channel.update(batch):
             previews[name] = (len(batch), channel)
         return channel
-
-
-def protected(channel: BaseChannel) -> BaseChannel:
-    """Copy a channel so that a reducer that works in place cannot change the original's value."""
-    twin = channel.copy()
-    if isinstance(twin, Reduced) and not _leaves_arguments_alone(twin.reducer):
-        twin.value = copied(twin.value)
-    return twin
 
 
 def _is_sent(task: Task) -> bool:
     return task.index is not None
 
 
-def _leaves_arguments_alone(reducer: Any) -> bool:
-    return reducer in (operator.add, operator.or_) or is_add_messages(reducer)
+def _may_work_in_place(channel: object) -> bool:
+    if not isinstance(channel, Reduced):
+        return False
+    return not (channel.reducer in (operator.add, operator.or_) or is_add_messages(channel.reducer))
 
 
 def _shallow(value: Any) -> Any:

@@ -78,6 +78,10 @@ class Ancestry:
             self._rows.append([visit.id, visit.name, visit.step, ids, visit.is_foreseen, writes])
             self._changed.update(key for key, _ in writes)
 
+    def copy_of_write(self, key: str, value: Any) -> Write:
+        """Return a write for a visit to keep, since a reducer may change the original in place."""
+        return key, self._base.copy_of_write(key, value)
+
     def is_all_behind(self, visit: Visit) -> bool:
         """Tell whether `visit` descends from every merged visit."""
         before = visit.predecessors

@@ -22,7 +22,6 @@ from stepgraph.engine.ahead.forecast import Forecast
 from stepgraph.engine.ahead.records import EarlyRecords, wrapped_records
 from stepgraph.engine.ahead.schedule import Schedule
 from stepgraph.engine.breakpoints import hits
-from stepgraph.engine.copies import copied
 from stepgraph.engine.outcomes import Outcome
 from stepgraph.engine.parallel import Pool, raise_errors, reuse_finished
 from stepgraph.engine.plan import PregelNode
@@ -93,7 +92,7 @@ class Region:
             )
         step, start = self._position.step, 0
         for end, ids in notes:
-            own = [(key, copied(value)) for key, value in writes[start:end]]
+            own = [self._ancestry.copy_of_write(*write) for write in writes[start:end]]
             update = Visit(f"update {step} {end}", "", step, (end,), (), True, own)
             self._ancestry.merge([update])
             for visit in (each for each in self._visits if each.id in ids):

@@ -26,7 +26,6 @@ from stepgraph.engine.ahead.forecast import (
     is_deferred,
     sources_of,
 )
-from stepgraph.engine.copies import copied
 from stepgraph.engine.plan import Write
 from stepgraph.engine.settings import Settings
 from stepgraph.engine.state import State
@@ -127,7 +126,7 @@ class Schedule:
         for key, value in writes:
             name = started_by(key)
             if not name and key != TASKS:
-                own.append((key, copied(value)))  # a reducer may change the original in place
+                own.append(self._ancestry.copy_of_write(key, value))
             elif key in plan.channels and name and not is_deferred(plan, name):
                 joins = self._undecided.setdefault((step, name), set())
                 if key.startswith(JOIN_PREFIX):
