@@ -63,7 +63,7 @@ class TokenBudget:
         # The pause replaces what the task has stored, so its open questions and waits go into it.
         task, answers = attempt.task, run.root.answers or Answers({})
         questions = [each for each in answers.pending(task.outcome) if not is_about_budget(each)]
-        if _is_early(run, task) or self._is_first():
+        if run.is_ahead(task) or self._is_first():
             prefix = interrupt_id(task.ns, len(answers.by_id))[: -len(_MARK)]
             text = f"This run has used {used} tokens of a budget of {self._tokens}. Go on?"
             value = {"question": text, "token_budget": self._tokens, "total_tokens": used}
@@ -78,13 +78,6 @@ class TokenBudget:
     def ask_anew(self) -> None:
         """The root graph goes on, so any question that was asked has been caught by a node."""
         self._has_asked = False
-
-
-def _is_early(run: Run, task: Task) -> bool:
-    """Tell whether a task, or one above it, has run ahead of its graph's step."""
-    if task.step > run.position.step:
-        return True
-    return bool(run.outer and run.parent and _is_early(run.outer, run.parent.task))
 
 
 class _Enforcer(Instrument):

@@ -112,10 +112,17 @@ class Run(Struct, eq=False, weakref=True):
         if self.outer is not None and self.parent is not None:
             yield from self.outer.lineage(self.parent.task)
 
-    def postpones(self, task: Task) -> bool:
-        """Tell whether `task` is ahead of its step. If so, it must pause, and reruns in that step.
+    def is_ahead(self, task: Task) -> bool:
+        """Tell whether the step of `task`, or of a task above it, has yet to begin."""
+        if task.step > self.position.step:
+            return True
+        return bool(self.outer and self.parent and self.outer.is_ahead(self.parent.task))
 
-        For work that uses the claim or the records of its own checkpoint, which does not exist yet.
+    def postpones(self, task: Task) -> bool:
+        """Tell whether `task` started before its step. If so, it must pause, and reruns there.
+
+        For work that uses the claim or the records of its own checkpoint. Unlike `is_ahead`, this
+        holds even once the step has begun, since the task still runs from an older checkpoint.
         """
         early = [each for each in self.lineage(task) if each.is_early]
         for each in early:
