@@ -1,9 +1,12 @@
 import operator
 from typing import Annotated, TypedDict
 
-from stepgraph.analysis import check
+import pytest
+
+from stepgraph.analysis import check, record, replay
+from stepgraph.checkpoint.memory import InMemorySaver
 from stepgraph.graph import END, START, StateGraph
-from stepgraph.types import Command, Send
+from stepgraph.types import Command, Send, interrupt
 
 
 class State(TypedDict, total=False):
@@ -70,3 +73,29 @@ def test_a_router_with_no_path_map_holds_the_other_branches_back():
     [advice] = check(builder.compile(run_ahead=True), advice=True)
     assert advice.nodes == ("a2",)
     assert "path map" in advice.message
+
+
+@pytest.mark.parametrize("run_ahead", [True, False])
+def test_a_replay_gives_routers_and_live_nodes_what_the_option_lets_them_see(run_ahead):
+    builder = branches(second=uses_price).add_node("cheap", note).add_node("unpriced", note)
+    paths = {True: "cheap", False: "unpriced"}
+    builder.add_conditional_edges("a2", lambda state: "price" in state, paths)
+    graph = builder.compile(saver := InMemorySaver(), run_ahead=run_ahead)
+    for _ in range(2):
+        graph.invoke({}, {"configurable": {"thread_id": "t"}})
+    recording = record(saver, "t")
+    assert replay(graph, recording)
+    assert replay(graph, recording, live=["a2", "join"])
+    divergence = replay(graph.with_run_ahead(not run_ahead), recording).divergence
+    assert (divergence.kind, divergence.nodes) == ("route", ("a2",))
+
+
+def test_a_replay_gives_an_update_to_the_branch_that_asked():
+    builder = branches(second=lambda state: {"notes": [interrupt("?"), len(state["notes"])]})
+    builder.add_node("b2", note).add_edge("b", "b2")
+    graph = builder.compile(saver := InMemorySaver(), run_ahead=True)
+    thread = {"configurable": {"thread_id": "t"}}
+    graph.invoke({}, thread)
+    notes = graph.invoke(Command(resume="yes", update={"notes": ["given"]}), thread)["notes"]
+    assert notes == ["x", "given", "yes", 2, "x", 3]
+    assert replay(graph, record(saver, "t"), live=["a2"])

@@ -11,6 +11,7 @@ from typing import Any, Literal
 from langchain_core.runnables import RunnableConfig
 from msgspec.structs import replace
 
+from stepgraph.analysis._branch_views import BranchViews
 from stepgraph.analysis._diff import Change, Comparison
 from stepgraph.analysis._expected import Expected
 from stepgraph.analysis._findings import listed
@@ -144,6 +145,7 @@ class _Player:
         self._state: dict[str, Any] = {}
         # The keys whose recorded values the run must take before its next step.
         self._stale: set[str] | None = set()
+        self._branches: BranchViews | None = None
 
     async def play(self, config: RunnableConfig | None, context: Any) -> Replay:
         config = configs.merged({CONF: {"thread_id": self._recording.thread_id}}, config)
@@ -173,6 +175,7 @@ class _Player:
             else:
                 self._stale = self._expected.advance(step) | (self._stale or set())
                 skipped += step.source == "loop"
+                self._branches = None  # After an input or an edit, all see the whole state.
             previous = step
         if not matched:
             raise ValueError(
@@ -197,8 +200,7 @@ class _Player:
         if {*keys} != results.keys():
             now = [task.node.name for task in tasks]
             raise _Differs("route", names, f"It ran {_tally(names)}, and now runs {_tally(now)}.")
-        for key, task in zip(keys, tasks, strict=True):
-            await self._perform(task, results[key])
+        await self._perform_all(tasks, [results[key] for key in keys], _writes(step.command))
         names = [task.node.name for task in tasks]
         with _failing("Merging the writes", names):
             run.position.state.advance(tasks)
@@ -222,6 +224,29 @@ class _Player:
         run.position.take(CheckpointTuple({}, checkpoint, {"step": step.step - 1}))
         if step.tasks:  # The recursion limit counts from the input.
             run.position.stop = stop
+
+    async def _perform_all(
+        self, tasks: Sequence[Task], results: Sequence[TaskResult], command: Sequence[Write]
+    ) -> None:
+        branches = self._branches = self._branches_for(tasks, command)
+        for place, (task, result) in enumerate(zip(tasks, results, strict=True)):
+            if branches is not None:
+                with _failing(f"Merging the branch of {task.node.name!r}", [task.node.name]):
+                    branches.enter(place, task)
+            await self._perform(task, result)
+            if branches is not None:
+                # Recorded values, because later results name messages by their recorded ids.
+                values = [write for write in _writes(result.writes) if not is_jump(write[0])]
+                branches.leave(place, task, values + [w for w in task.writes if is_jump(w[0])])
+
+    def _branches_for(self, tasks: Sequence[Task], command: Sequence[Write]) -> BranchViews | None:
+        """Return the branches that `tasks` are in, if the graph lets those run ahead."""
+        if self._branches is not None and not any(is_jump(key) for key, _ in command):
+            with _failing("Running ahead", [task.node.name for task in tasks]):
+                if self._branches.go_on(tasks, command):
+                    return self._branches
+        is_split = self._run.settings.run_ahead and len(tasks) > 1
+        return BranchViews(self._run.position, tasks) if is_split else None
 
     async def _perform(self, task: Task, result: TaskResult) -> None:
         name = task.node.name
