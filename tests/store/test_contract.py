@@ -19,6 +19,7 @@ from stepgraph.store.base import (
     PutOp,
     SearchOp,
 )
+from stepgraph.store.memory import InMemoryStore
 from tests.store.samples import INDEX, count_letters, keys, scores
 
 NS = ("users", "ada")
@@ -271,3 +272,13 @@ def test_the_sweeper_runs_until_the_store_closes(store):
         time.sleep(0.01)
     store.close()
     assert sweeper.done()
+
+
+@pytest.mark.parametrize("value", [{}, {"n": 1}, {"tags": ["a"]}, {"pair": (1, 2)}])
+def test_each_read_from_memory_gives_a_value_of_its_own(value):
+    store = InMemoryStore()
+    store.put(("users",), "ada", value)
+    for _ in range(2):
+        read = store.get(("users",), "ada").value
+        assert read == value
+        read.setdefault("tags", []).append("edited")

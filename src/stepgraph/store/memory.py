@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 from itertools import chain, islice, repeat
 from typing import Any, Literal, TypeVar
 
@@ -47,7 +48,7 @@ class _Entry:
     created_at: datetime
     updated_at: datetime
     used_at: float
-    frozen: bytes | None = None  # The value, from its first read on, if it is plain JSON.
+    new_value: Callable[[], Any] | None = None  # Chosen at the first read.
 
     def is_alive(self, at: float | None) -> bool:
         ttl = self.write.ttl_seconds
@@ -58,11 +59,10 @@ class _Entry:
         write = self.write
         if refresh_ttl and write.ttl_seconds is not None:
             self.used_at = time.time()
-        if self.frozen is None and write.exact is None:
-            self.frozen = marshal.dumps(write.document)
+        if self.new_value is None:
+            self.new_value = _copier(write)
         item = object.__new__(kind)  # The constructor's conversions would double the time.
-        # For plain data, `marshal` is the fastest deep copy that Python has.
-        item.value = marshal.loads(self.frozen) if self.frozen else _copy(write.exact)
+        item.value = self.new_value()
         item.namespace, item.key = self.namespace, self.key
         item.created_at, item.updated_at = self.created_at, self.updated_at
         return item
@@ -222,6 +222,15 @@ class InMemoryStore(Store):
 
 def _passing(condition: Condition, entries: Iterable[_Entry]) -> Iterator[_Entry]:
     return (entry for entry in entries if condition.holds(entry.write.document))
+
+
+def _copier(write: Write) -> Callable[[], Any]:
+    """Return the quickest function that makes a deep copy of a stored value."""
+    if write.exact is not None:
+        return partial(_copy, write.exact)
+    if _IMMUTABLE.issuperset(map(type, write.document.values())):
+        return write.document.copy
+    return partial(marshal.loads, marshal.dumps(write.document))
 
 
 def _copy(value: Any) -> Any:
