@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from importlib import import_module
 from importlib.machinery import PathFinder
 from importlib.util import find_spec, module_from_spec
+from threading import Event
 from typing import Annotated, Any, TypedDict
 
 from langchain_core.messages import AIMessage
@@ -78,7 +79,9 @@ class Program:
         if name == "functions":
             return self._functions()
         library = self.module("graph")
-        return getattr(self, f"_{name}")(library, library.START).compile(checkpointer=self.saver)
+        graph = getattr(self, f"_{name}")(library, library.START).compile(checkpointer=self.saver)
+        runs_ahead = name == "branches" and self._package == "stepgraph"
+        return graph.with_run_ahead() if runs_ahead else graph
 
     def _approval(self, library, start):
         """Pauses twice in one node, two subgraphs down, beside a task that has finished."""
@@ -148,6 +151,33 @@ class Program:
         outer.add_node("inner", lambda state: {"answers": inner.invoke(state)["answers"]})
         sends = [self.types.Send("inner", {"number": number}) for number in range(3)]
         return outer.add_conditional_edges(start, lambda _: sends)
+
+    def _branches(self, library, start):
+        """Pauses in a node and a subgraph, beside a branch that on stepgraph has run ahead."""
+
+        class State(TypedDict, total=False):
+            answers: Annotated[list, operator.add]
+
+        class Inner(TypedDict, total=False):
+            said: str
+
+        is_ahead = Event()
+
+        def step(name, then=lambda: None):
+            return self.node(name, lambda _: then() or {"answers": [name]})
+
+        def ask(state):
+            assert self._package != "stepgraph" or is_ahead.wait(30)
+            return {"answers": [self.types.interrupt("one?")]}
+
+        inner = library.StateGraph(Inner).add_edge(start, "look")
+        tell = self.node("tell", lambda _: {"said": self.types.interrupt("two?")})
+        inner = inner.add_sequence([self.node("look"), tell]).compile()
+        outer = library.StateGraph(State).add_edge(start, "a1").add_edge(start, "b1")
+        outer.add_sequence([step("a1"), step("a2"), step("a3", is_ahead.set)])
+        outer.add_sequence([step("b1"), self.node("ask", ask)]).add_edge("b1", "inner")
+        outer.add_node("inner", lambda _: {"answers": [inner.invoke({})["said"]]})
+        return outer.add_node(*step("join")).add_edge(["a3", "ask", "inner"], "join")
 
     def _versioned(self, version, memory):
         """Pauses twice in a subgraph, whose node has another name in version 2."""

@@ -62,6 +62,19 @@ def test_a_pause_inside_subgraphs_resumes_in_langgraph(langgraph, stepgraph, new
     finish_approval(theirs, [dict.fromkeys(questions, "yes"), "sure"])
 
 
+def test_a_pause_between_a_split_and_its_join_resumes_in_langgraph(langgraph, stepgraph, database):
+    ours = stepgraph(database)
+    _, questions, ran = ours.run("branches", "t", {})
+    assert ran == ["a1", "a2", "a3", "b1", "look"]
+    assert export_threads(ours.saver, database).failed == {}
+    theirs = langgraph(database)
+    exported = theirs.questions("branches", "t")
+    assert sorted(exported.values()) == sorted(questions.values()) == ["one?", "two?"]
+    output, left, ran = theirs.run("branches", "t", resume=exported)
+    assert (output["answers"], left) == (["a1", "b1", "a2", "one?", "two?", "a3", "join"], {})
+    assert ran == ["a3", "ask", "join", "tell"]  # Only the result from ahead is dropped.
+
+
 def test_each_side_answers_one_question_of_a_node(langgraph, stepgraph, database):
     theirs = langgraph(database)
     theirs.run("approval", "t", {})
