@@ -278,6 +278,14 @@ def test_a_deadline_a_sleep_and_an_event_are_shown_and_can_be_ended(studio, run,
     assert repr(outcome(thread)["payment"]) == "{'amount': 40.0}"
 
 
+def test_an_overdue_wait_says_when_it_was_due(studio, run):
+    run("waiting", {"seconds": 7200})
+    page = studio.open("threads")
+    page.evaluate("const now = Date.now; void (Date.now = () => now() + 125 * 60_000)")
+    page.get_by_role("link", name="Inbox").click()
+    expect(page.locator(".deadline")).to_have_text(["Was due 5m ago"] * 2)
+
+
 def test_waits_that_a_deadline_or_an_event_ended_say_so(studio, run, server, outcome):
     thread = run("waiting", {"seconds": 0.1})
     page = studio.open(f"inbox?thread={thread}")

@@ -1,15 +1,18 @@
 // What a thread waits for besides an answer, and how such a wait ended.
 import type { Wait } from "../api/types";
-import { Time } from "../ui/basics";
+import { Time, useHasPassed } from "../ui/basics";
 
 /** When a wait will end by itself, if it will. */
 export function Deadline({ wait }: { wait: Wait | null | undefined }) {
+  return wait?.due && <Due at={wait.due} verb={wait.kind === "sleep" ? "Wakes" : "Times out"} />;
+}
+
+function Due({ at, verb }: { at: string; verb: string }) {
+  const hasPassed = useHasPassed(at);
   return (
-    wait?.due && (
-      <span className="deadline">
-        {wait.kind === "sleep" ? "Wakes" : "Times out"} <Time at={wait.due} />
-      </span>
-    )
+    <span className="deadline">
+      {hasPassed ? "Was due" : verb} <Time at={at} />
+    </span>
   );
 }
 

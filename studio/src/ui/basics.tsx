@@ -65,6 +65,9 @@ function subscribeToClock(notify: () => void) {
   return () => clearInterval(timer);
 }
 
+export const useHasPassed = (time: string) =>
+  useSyncExternalStore(subscribeToClock, () => Date.parse(time) <= Date.now());
+
 export function Time({ at }: { at: string }) {
   const text = useSyncExternalStore(subscribeToClock, () => fromNow(at));
   return (
