@@ -325,6 +325,21 @@ def test_a_tool_gets_an_empty_null_or_absent_argument_as_shown(
     assert client.threads.get_state(thread)["values"]["messages"][2]["content"].endswith(result)
 
 
+def test_a_tool_call_is_edited_and_approved_by_keyboard(studio, run, client):
+    thread = run("batched", {"messages": [("user", f"email {json.dumps(EMAIL)}")]})
+    page = studio.open(f"inbox?thread={thread}")
+    studio.tab_to(studio.button("Edit")).press("Enter")
+    expect(studio.field("to")).to_be_focused()
+    studio.tab_to(studio.button("Back")).press("Enter")
+    expect(studio.button("Edit")).to_be_focused()
+    page.keyboard.press("Enter")
+    studio.tab_to(studio.field("cc")).press("Control+a")
+    page.keyboard.press("Delete")
+    page.keyboard.press("Control+Enter")
+    expect(page.get_by_text("This thread has finished")).to_be_visible()
+    assert client.threads.get_state(thread)["values"]["messages"][2]["content"].endswith("cc=''")
+
+
 def test_emptied_or_misspelt_arguments_are_not_sent(studio, run, client):
     thread = run("batched", {"messages": [("user", "refund 7")]})
     page = studio.open(f"inbox?thread={thread}")

@@ -1,4 +1,5 @@
 import { Check, MessageSquare, Pencil, Wrench, X } from "lucide-react";
+import { useEffect, useRef } from "react";
 import type { ToolCall, Verdict } from "../api/types";
 import { useDraft } from "../drafts";
 import { changeBetween } from "../forms/changes";
@@ -89,15 +90,34 @@ interface Props {
   onChange: (review: Review) => void;
 }
 
+/** A verdict's button replaces itself, so the focus is handed to what takes its place. */
+function useFocusAfter({ verdict, isDecided = false }: Review) {
+  const card = useRef<HTMLElement>(null);
+  const before = useRef({ verdict, isDecided });
+  useEffect(() => {
+    const was = before.current;
+    before.current = { verdict, isDecided };
+    if (was.verdict === verdict && was.isDecided === isDecided) return;
+    const target = verdict
+      ? isDecided
+        ? "button"
+        : "textarea:enabled, select:enabled"
+      : `[name=${was.verdict}]`;
+    card.current?.querySelector<HTMLElement>(target)?.focus();
+  }, [verdict, isDecided]);
+  return card;
+}
+
 function CallReview(props: Props) {
   const { call, review } = props;
+  const card = useFocusAfter(review);
   // The card always shows the arguments that the tool would get.
   const args = review.verdict === "edit" ? review.args : call.args;
   const defaults = fieldsOf(call.schema).filter(
     ([key, field]) => field.default !== undefined && isObject(args) && !Object.hasOwn(args, key),
   );
   return (
-    <section className="stack" aria-label={call.name}>
+    <section ref={card} className="stack" aria-label={call.name}>
       {call.description && <p className="text muted">{call.description}</p>}
       <div className="call">
         <header>
@@ -125,6 +145,7 @@ function Verdicts({ call, form, review, error, onChange }: Props) {
         {call.verdicts.map((each) => (
           <Button
             key={each}
+            name={each}
             icon={VERDICTS[each].icon}
             look={each === "approve" ? "primary" : "plain"}
             onClick={() => change({ verdict: each, isDecided: each === "approve" })}
