@@ -325,6 +325,15 @@ def test_a_tool_gets_an_empty_null_or_absent_argument_as_shown(
     assert client.threads.get_state(thread)["values"]["messages"][2]["content"].endswith(result)
 
 
+def test_no_argument_can_hide_itself_or_another_from_the_reviewer(studio, run):
+    args = {"file": "a\u202efdp.exe", "to\u200b": "b\U000e0041", "note": {"$unfinished": "x"}}
+    request = {"action_request": {"action": "send", "args": args}, "config": {"allow_accept": True}}
+    studio.open(f"inbox?thread={run('asking', {'question': request})}")
+    expect(studio.region("send").locator(".call")).to_have_text(
+        'sendfileaU+202Efdp.exetoU+200BbU+E0041note{"$unfinished":"x"}'
+    )
+
+
 def test_a_tool_call_is_edited_and_approved_by_keyboard(studio, run, client):
     thread = run("batched", {"messages": [("user", f"email {json.dumps(EMAIL)}")]})
     page = studio.open(f"inbox?thread={thread}")

@@ -113,6 +113,7 @@ function CallReview(props: Props) {
   const card = useFocusAfter(review);
   // The card always shows the arguments that the tool would get.
   const args = review.verdict === "edit" ? review.args : call.args;
+  const isHalfTyped = review.verdict === "edit" && unfinishedIn(args).length > 0;
   const defaults = fieldsOf(call.schema).filter(
     ([key, field]) => field.default !== undefined && isObject(args) && !Object.hasOwn(args, key),
   );
@@ -124,7 +125,7 @@ function CallReview(props: Props) {
           <Wrench />
           <code>{call.name}</code>
         </header>
-        {!unfinishedIn(args).length && <WholeValue value={args} />}
+        {!isHalfTyped && <WholeValue value={args} />}
         {defaults.map(([key, field]) => (
           <div key={key} className="value muted">
             {key} is not set, so {literal(field.default as Json)}

@@ -98,6 +98,27 @@ function Entries(props: { path: string[]; value: Json; depth: number; note?: Not
   );
 }
 
+// Characters that draw nothing, or that reorder the text around them. Line ends and tabs show as
+// space, and ordinary words and emoji need the joiners and the two presentation selectors.
+const INVISIBLE =
+  /((?![\t\n]|\u200c|\u200d|\ufe0e|\ufe0f|\r\n)[\p{Cc}\p{Default_Ignorable_Code_Point}])/u;
+
+const codeOf = (character: string) =>
+  `U+${character.codePointAt(0)?.toString(16).toUpperCase().padStart(4, "0")}`;
+
+/** Text with each invisible character replaced by its code. */
+function Revealed({ children: text }: { children: string }) {
+  return text.split(INVISIBLE).map((part, index) =>
+    index % 2 ? (
+      <mark key={index} title="An invisible character">
+        {codeOf(part)}
+      </mark>
+    ) : (
+      part || null
+    ),
+  );
+}
+
 /** All of a value, with nothing folded, cut or left out: what a reviewer decides about. */
 export function WholeValue({ value }: { value: Json }) {
   const entries = Array.isArray(value) || isObject(value) ? Object.entries(value) : [];
@@ -108,13 +129,17 @@ export function WholeValue({ value }: { value: Json }) {
           const hasParts = (Array.isArray(part) || isObject(part)) && Object.keys(part).length > 0;
           return (
             <div key={key} className={hasParts ? "whole" : "whole leaf"}>
-              <span className="key">{key}</span>
+              <span className="key">
+                <Revealed>{key}</Revealed>
+              </span>
               <WholeValue value={part} />
             </div>
           );
         })
       ) : (
-        <span className={typeof value === "string" ? "string" : "literal"}>{asText(value)}</span>
+        <span className={typeof value === "string" ? "string" : "literal"}>
+          <Revealed>{asText(value)}</Revealed>
+        </span>
       )}
     </div>
   );
