@@ -193,6 +193,24 @@ def test_a_question_that_went_away_is_not_blamed_on_someone_else(studio, run, cl
     studio.was_refused(409)
 
 
+def test_an_answer_to_a_question_that_has_changed_is_refused(studio, run, client, folder, outcome):
+    (folder / "offers").write_text("keep delete")
+    thread = run("offering", {"gate": "offers"})
+    page = studio.open("inbox")
+
+    def ask_again(route):
+        (folder / "offers").write_text("delete keep")
+        client.runs.wait(thread, "offering")
+        route.continue_()
+
+    page.route("**/runs/answer", ask_again, times=1)
+    studio.button("keep").click()
+    expect(page.get_by_role("alert")).to_contain_text("This question has changed")
+    studio.button("keep").click()
+    assert outcome(thread)["notes"] == ["keep"]
+    studio.was_refused(409)
+
+
 def test_a_double_click_answers_one_question(studio, run, client, outcome):
     thread = run("twice", {"topic": "tea"})
     page = studio.open("inbox")

@@ -81,6 +81,8 @@ export interface Wait {
 
 export interface Question {
   id: string;
+  /** Changes when a node that runs again asks something else under the same id. */
+  version: string;
   /** The path of the innermost node that asks. */
   node: string;
   prompt: string | null;

@@ -126,7 +126,7 @@ function Questions({ snapshot, launcher }: Props) {
         <QuestionCard
           key={question.id}
           question={question}
-          send={(answer) => send(question.id, answer)}
+          send={(answer) => send(question.id, { ...answer, version: question.version })}
         />
       ))}
     </>

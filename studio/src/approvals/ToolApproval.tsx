@@ -41,9 +41,9 @@ const VERDICTS = {
 const formOf = (index: number) => `call ${index + 1}`;
 
 /** One call is answered at once. Several are decided one by one, and sent together. */
-export function ToolApproval({ question: { id, calls }, error, onAnswer }: Answering) {
+export function ToolApproval({ question: { id, version, calls }, error, onAnswer }: Answering) {
   const untouched = calls.map(({ args }) => ({ args, message: "" }));
-  const [reviews, setReviews] = useDraft<Review[]>(`reviews ${id}`, untouched);
+  const [reviews, setReviews] = useDraft<Review[]>(`reviews ${id} ${version}`, untouched);
   const isBatch = calls.length > 1;
   const decided = reviews.filter(({ isDecided }) => isDecided).length;
 

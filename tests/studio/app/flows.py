@@ -102,3 +102,11 @@ def ask_twice(state: State):
 
 
 twice = StateGraph(State).add_sequence([ask_twice, noting("file")]).add_edge(START, "ask_twice")
+
+
+def offer(state: State):
+    options = Path(state["gate"]).read_text().split()
+    return {"notes": [interrupt({"options": options})]}
+
+
+offering = StateGraph(State).add_node(offer).add_edge(START, "offer")

@@ -226,6 +226,8 @@ async def answer(body: requests.Answer, caller: Caller) -> Response:
         interrupt = next((each for each in state.interrupts if each.id == body.question), None)
         if interrupt is None:
             raise Refusal(409, "This question is no longer open.")
+        if body.version not in (None, questions.version_of(interrupt)):
+            raise Refusal(409, "This question has changed, so your answer was not used.")
         question = questions.question_of(ready.graph, interrupt)
         value = questions.read_answer(interrupt, question, body)
         history = History(caller.server.saver, body.thread)

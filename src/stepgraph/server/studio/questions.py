@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from pydantic import PydanticUserError
+from xxhash import xxh3_128_hexdigest
 
+from stepgraph._json import dumps
 from stepgraph._questions import Question, describe_question
 from stepgraph._questions.tool_calls import Decision, ToolCall, answer_of
 from stepgraph.checkpoint import TaskInfo
@@ -137,7 +140,14 @@ def _decision(index: int, call: ToolCall, review: Review) -> Decision:
     return Decision("edit", args)
 
 
+def version_of(interrupt: Interrupt) -> str:
+    """Return a text that changes with what is asked. A node that runs again reuses the id."""
+    asked = dumps(shown([interrupt.value, interrupt.response_schema]))
+    # An object with no JSON form may be shown with its address, which differs at each read.
+    return xxh3_128_hexdigest(re.sub(rb" at 0x\w+>", b">", asked))
+
+
 def shown_question(interrupt: Interrupt, question: Question) -> dict[str, Any]:
     """Return a question as the page gets it."""
     wait = shown_wait(interrupt) if isinstance(interrupt, Wait) else None
-    return {"id": interrupt.id, "wait": wait, **shown(question)}
+    return {"id": interrupt.id, "version": version_of(interrupt), "wait": wait, **shown(question)}

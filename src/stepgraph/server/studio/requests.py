@@ -73,10 +73,15 @@ class Review(BaseModel):
 
 
 class Answer(Launch):
-    """The answer to one question: a ready `choice` by its index, `reviews`, or else `value`."""
+    """The answer to one question: a ready `choice` by its index, `reviews`, or else `value`.
+
+    Attributes:
+        version: That of the question as it was shown. If it has changed, the answer is refused.
+    """
 
     thread: ThreadId
     question: Id
+    version: Id | None = None
     choice: NonNegativeInt | None = None
     reviews: list[Review] | None = None
     value: Any = None
