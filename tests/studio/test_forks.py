@@ -39,6 +39,24 @@ def test_an_input_is_shown_and_edited_and_runs_with_its_own_turns_context(studio
     studio.expect_taken("__start__ greet", "greet sign", "sign file", "file __end__")
 
 
+def test_a_fork_that_was_only_saved_goes_on_with_its_own_turns_context(studio, run, client):
+    def as_user(name):
+        return {"context": {"user": name}, "config": {"configurable": {"user_id": name}}}
+
+    thread = run("greeting", {"topic": "tea"}, **as_user("ada"))
+    client.runs.wait(thread, "greeting", input={"topic": "rye"}, **as_user("bo"))
+    page = studio.open(f"history?thread={thread}")
+    studio.rows("Checkpoints").filter(has_text="greet").nth(1).click()
+    expect(studio.region("Checkpoint")).not_to_contain_text("rye")
+    studio.button("Edit state").click()
+    studio.field("topic").fill("milk")
+    studio.button("Fork only").click()
+    expect(page.get_by_text("Manual edit").first).to_be_visible()
+    studio.open(f"run?thread={thread}")
+    studio.button("Continue").click()
+    assert notes(studio, client) == ["tea for ada", "signed ada", "file"]
+
+
 def test_an_edit_that_changes_what_runs_is_confirmed_first(studio, run, client):
     thread = run("routing", {"topic": "go"})
     page = studio.open(f"history?thread={thread}")

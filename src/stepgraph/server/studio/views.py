@@ -5,6 +5,7 @@ from __future__ import annotations
 from asyncio import to_thread
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from datetime import datetime
 from typing import Any, Final
 
 from langchain_core.messages import BaseMessage
@@ -17,11 +18,11 @@ from stepgraph.server.access import Access
 from stepgraph.server.errors import Refusal, is_outage, not_found
 from stepgraph.server.records.runs import RUNS, RunRecord
 from stepgraph.server.records.sql import Where
-from stepgraph.server.records.table import Page
+from stepgraph.server.records.table import Page, as_time
 from stepgraph.server.records.threads import Thread
 from stepgraph.server.studio import chat, questions
 from stepgraph.server.studio.forms.showing import shown
-from stepgraph.server.studio.history import History
+from stepgraph.server.studio.history import EDITED_AS, History
 from stepgraph.server.studio.launching import NOTES, defaults_of, settings_of
 from stepgraph.server.studio.requests import Settings
 from stepgraph.types import StateSnapshot
@@ -45,6 +46,7 @@ async def thread_view(caller: Access, thread: Thread, branch: str | None) -> dic
     unfinished = [run for run in reversed(runs) if run.is_open]
     active = next((run for run in unfinished if run.status == "running"), None)
     active = active or next(iter(unfinished if thread.status == "busy" else ()), None)
+    is_forked = bool(branch or (runs and await to_thread(_is_edited_since, history, runs[0])))
     view: dict[str, Any] = {
         "thread": thread.shown(),
         "version": version_of(thread),
@@ -57,7 +59,7 @@ async def thread_view(caller: Access, thread: Thread, branch: str | None) -> dic
         ),
         "usage": runs[0].shown()["usage"] if runs and not branch else None,
         "was_step": bool(runs and runs[0].kwargs.get(NOTES, {}).get("step")),
-        "settings": await settings_at(caller, thread, branch, None if branch else runs),
+        "settings": await settings_at(caller, thread, branch, None if is_forked else runs),
     }
     state, asked = StateSnapshot({}, (), {CONF: {}}, None, None, None, (), ()), []
     if thread.checkpoint_id is not None:
@@ -82,6 +84,14 @@ async def thread_view(caller: Access, thread: Thread, branch: str | None) -> dic
         "questions": [questions.shown_question(*it) | {"node": askers[it[0].id]} for it in asked],
         "failure": None if active else _failure(stops, None if branch or not runs else runs[0]),
     }
+
+
+def _is_edited_since(history: History, run: RunRecord) -> bool:
+    """Tell whether the head is a fork that was saved after a run, maybe from an earlier turn."""
+    head = history.header(None)
+    if head is None or EDITED_AS not in head.metadata:
+        return False
+    return datetime.fromisoformat(head.created_at) > as_time(run.created)
 
 
 def _failure(stops: Sequence[tuple[str, TaskInfo]], run: RunRecord | None) -> dict[str, Any] | None:
