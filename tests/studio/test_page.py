@@ -19,7 +19,9 @@ def test_files_are_revalidated_and_only_the_pages_own_are_served(server):
         script = http.get("/studio/static/studio.js")
         again = http.get(script.url, headers={"If-None-Match": script.headers["etag"]})
         assert (script.headers["cache-control"], again.status_code) == ("no-cache", 304)
-        policy = http.get("/studio/", follow_redirects=True).headers["content-security-policy"]
+        headers = http.get("/studio/", follow_redirects=True).headers
+        assert headers["x-dns-prefetch-control"] == "off"
+        policy = headers["content-security-policy"]
         assert "default-src 'none'" in policy and "unsafe" not in policy
         for name in ("absent.js", "%2E%2E", "..%2Fpage.py", "%00"):
             assert http.get(f"/studio/static/{name}").status_code == 404

@@ -25,6 +25,7 @@ _POLICY: Final = (
 _HEADERS: Final = {
     "Content-Security-Policy": "; ".join(_POLICY),
     "X-Content-Type-Options": "nosniff",
+    "X-DNS-Prefetch-Control": "off",  # Or the browser may look up the host of a model's link.
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-cache",  # Names stay the same across versions; the ETag tells them apart.
 }
