@@ -2,6 +2,7 @@
 
 import gc
 import os
+import sys
 
 import pytest
 
@@ -15,6 +16,8 @@ gc.set_threshold(50_000)
 
 
 def pytest_collection_finish():
+    if harness := sys.modules.get("tests.server.harness"):
+        harness.Server.may_fork = sys.platform == "linux"
     gc.freeze()  # Or each full collection would walk every library that some test imports.
 
 

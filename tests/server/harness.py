@@ -14,6 +14,8 @@ import httpx
 import langgraph_sdk
 from prometheus_client.parser import text_string_to_metric_families
 
+from tests.server.forked import ForkedProcess
+
 APP = Path(__file__).parent / "app"
 PATIENCE = 60
 
@@ -30,6 +32,8 @@ def until(condition, seconds=PATIENCE):
 class Server:
     """`stepgraph COMMAND ARGUMENTS` on a free loopback port, which it keeps when started again."""
 
+    may_fork = False  # The tests turn it on. Benchmarks measure processes that start from nothing.
+
     def __init__(self, command, *arguments, cwd=APP, env=None):
         self.command = [command, *map(str, arguments)]
         if command == "dev":
@@ -38,6 +42,10 @@ class Server:
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("STEPGRAPH_")}
         inherited.pop("PYTHONDONTWRITEBYTECODE", None)  # Compiling is much of a start's time.
         self.env = inherited | {k: str(v) for k, v in (env or {}).items()}
+        # A reload starts its own command line again, and some variables are read on import.
+        reloads = command == "dev" and "--no-reload" not in arguments
+        is_read_early = any(name.startswith(("PYTHON", "OTEL")) for name in env or ())
+        self.may_fork = self.may_fork and not (reloads or is_read_early)
         self.port = 0
         self.process = None
         self._log = None
@@ -68,7 +76,11 @@ class Server:
             handle, self._log = tempfile.mkstemp(prefix="stepgraph-", suffix=".log")
             os.close(handle)
         self._starts = len(self.ports())
-        command = [sys.executable, "-m", "stepgraph", *self.command, "--port", str(self.port)]
+        arguments = [*self.command, "--port", str(self.port)]
+        if self.may_fork:
+            self.process = ForkedProcess(arguments, self.cwd, self.env, self._log)
+            return self
+        command = [sys.executable, "-m", "stepgraph", *arguments]
         with open(self._log, "ab") as log:
             self.process = subprocess.Popen(
                 command, cwd=self.cwd, env=self.env, stdout=log, stderr=log
