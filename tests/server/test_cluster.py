@@ -73,7 +73,9 @@ def test_a_fault_of_the_database_does_not_make_live_workers_look_dead(crew, fold
         thread, run, _ = started(client, folder, crew[1:])
         if fault == "stall":
             with psycopg.connect(crew[0].db) as stalling:
-                stalling.execute("LOCK TABLE stepgraph_dbos.workflow_status")  # Heartbeats read it.
+                # Holds up both the reads of the queue and the renewals, but not `live_workers`.
+                stalling.execute("LOCK TABLE stepgraph_dbos.workflow_status")
+                stalling.execute("LOCK TABLE stepgraph_server_workers IN EXCLUSIVE MODE")
                 until(lambda: live_workers() == 0)
         else:  # What crash recovery does to an unlogged table.
             database.execute("TRUNCATE stepgraph_server_workers")
