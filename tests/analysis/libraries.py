@@ -7,6 +7,7 @@ from pathlib import Path
 
 from stepgraph import compat
 from stepgraph.analysis import check
+from stepgraph.checkpoint.memory import InMemorySaver
 from stepgraph.pregel import Pregel
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -58,9 +59,10 @@ def library_graphs():
 
 
 def example_graphs():
+    """Each with a checkpointer, as the CLI and the server run it."""
     sys.path.insert(0, str(EXAMPLES))
     return {
-        f"{file.name}:{name}": value
+        f"{file.name}:{name}": value.copy({"checkpointer": InMemorySaver()})
         for file in sorted(EXAMPLES.glob("*.py"))
         for name, value in vars(import_module(file.stem)).items()
         if isinstance(value, Pregel)
