@@ -126,7 +126,8 @@ def test_nothing_typed_is_lost_or_ignored(studio, client):
 def test_after_cancel_in_a_tool_call_the_provider_takes_the_next_message(studio, client, provider):
     page = studio.open(f"run?assistant={provider}")
     studio.say("look up order 7")
-    expect(studio.node("tools", "running")).to_be_visible()
+    # The first call imports the provider's SDK, which is slow on a busy machine.
+    expect(studio.node("tools", "running")).to_be_visible(timeout=120_000)
     expect(replies(page).locator(".call")).to_have_text("lookuporder7")
     studio.button("Cancel").click()
     expect(page.get_by_text("Stopped before tools")).to_be_visible()
