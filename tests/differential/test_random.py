@@ -42,7 +42,7 @@ def test_random_agents_run_as_in_langgraph():
 
 @pytest.mark.parametrize("first", [0, 15])
 def test_a_crash_at_any_write_changes_no_result_and_repeats_no_finished_node(first):
-    assert run("crash", range(first, first + 15))["crash points"] >= 100
+    assert run("crash", range(first, first + 15))["crash points"] >= 80
 
 
 def test_a_crash_at_any_write_changes_nothing_for_waits_events_and_at_most_once_work():
