@@ -62,9 +62,24 @@ def test_a_stopped_run_goes_on_where_it_was(cli, sent, status):
     with Terminal("run", f"{GRAPHS}:gated", "-i", "{}", "-t", "t") as terminal:
         terminal.expect("waiting")
         terminal.process.send_signal(sent)
+        if sent == signal.SIGINT:
+            terminal.expect("Press Ctrl-C again")
+            terminal.process.send_signal(sent)
         assert terminal.wait() == status
     assert "next: gate" in cli("state", "t").out
     Path("open").touch()
+    values = cli("run", f"{GRAPHS}:gated", "-t", "t", "--json").end["values"]
+    assert values["log"] == Path("calls.txt").read_text().split() == ["first", "gate", "last"]
+
+
+def test_one_ctrl_c_keeps_the_result_of_a_sync_node(cli):
+    with Terminal("run", f"{GRAPHS}:gated", "-i", "{}", "-t", "t") as terminal:
+        terminal.expect("waiting")
+        terminal.process.send_signal(signal.SIGINT)
+        terminal.expect("Waiting for a node to finish")
+        Path("open").touch()
+        assert terminal.wait() == 130
+    assert Path("calls.txt").read_text().split() == ["first", "gate"]
     values = cli("run", f"{GRAPHS}:gated", "-t", "t", "--json").end["values"]
     assert values["log"] == Path("calls.txt").read_text().split() == ["first", "gate", "last"]
 

@@ -136,7 +136,13 @@ def _run_async(target: Any, config: RunnableConfig, begin: _Begin, start: str | 
     async def main() -> bool:
         async with open_graph(target, config) as compiled:
             talk, first = begin(compiled)
-            await talk.arun(first, start)
+            try:
+                await talk.arun(first, start)
+            except asyncio.CancelledError:
+                # A sync node cannot be stopped, and the loop goes on until its result is saved.
+                notice = "Waiting for a node to finish. Press Ctrl-C again to leave without it."
+                asyncio.get_running_loop().call_later(0.5, lambda: say(notice, stderr=True))
+                raise
             return talk.conclude()
 
     return asyncio.run(main())
