@@ -21,7 +21,7 @@ from langchain_core.messages import AIMessage, HumanMessage
 from benchmarks.table import Table, megabytes, milliseconds
 from benchmarks.trials import medians
 from stepgraph.checkpoint import open_saver
-from stepgraph.checkpoint.serving import ServedThreads
+from stepgraph.checkpoint._serving import ServedThreads
 
 SHORT, LONG = 100, 10_000
 FEW_STEPS, MANY_STEPS = 100, 1000

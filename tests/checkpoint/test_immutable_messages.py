@@ -6,9 +6,9 @@ import pytest
 from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage, SystemMessage
 
 from stepgraph.checkpoint import open_saver
+from stepgraph.checkpoint._serving import ServedThreads
 from stepgraph.checkpoint.memory import InMemorySaver
 from stepgraph.checkpoint.serde.jsonplus import pack
-from stepgraph.checkpoint.serving import ServedThreads
 from stepgraph.errors import MessageEditedError
 from stepgraph.graph import START, MessagesState, StateGraph
 from tests.checkpoint.driver import config

@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 from stepgraph._db.sqlite import Sqlite
 from stepgraph.checkpoint import open_saver
-from stepgraph.checkpoint.serving import ServedThreads
+from stepgraph.checkpoint._serving import ServedThreads
 from stepgraph.server.records.formats import POSTGRES_FORMATS, SQLITE_FORMATS
 from stepgraph.server.records.sql import Sql
 

@@ -14,7 +14,7 @@ from typing import Any, Final
 from stepgraph._db.address import parse_address
 from stepgraph._db.base import import_extra
 from stepgraph.checkpoint import Saver, open_saver
-from stepgraph.checkpoint.serving import ServedThreads
+from stepgraph.checkpoint._serving import ServedThreads
 from stepgraph.server import background, signals, storage
 from stepgraph.server.app import create_api
 from stepgraph.server.auth import Guard

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from stepgraph.checkpoint import Saver
+from stepgraph.checkpoint._serving import Head, ServedThreads
 from stepgraph.checkpoint.external import ExternalSaver
-from stepgraph.checkpoint.serving import Head, ServedThreads
 from stepgraph.server.auth import Guard
 from stepgraph.server.config import Config
 from stepgraph.server.custom_app import CustomApp

@@ -14,7 +14,7 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
 from stepgraph.checkpoint import Saver
-from stepgraph.checkpoint.serving import ServedThreads
+from stepgraph.checkpoint._serving import ServedThreads
 from stepgraph.server.cluster.dispatch import DbosDispatcher
 from stepgraph.server.cluster.events import PostgresEvents
 from stepgraph.server.cluster.signals import PostgresSignals

@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import Final
 
 from stepgraph.checkpoint import Saver
-from stepgraph.checkpoint.serving import Fence, ServedThreads
+from stepgraph.checkpoint._serving import Fence, ServedThreads
 from stepgraph.server.records.runs import RunRecord
 
 # The lock makes a takeover wait for a commit in progress, so that it then reads what that wrote.

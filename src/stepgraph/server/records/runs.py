@@ -20,7 +20,7 @@ from typing import Any, Final, NamedTuple
 from pydantic_core import from_json
 
 from stepgraph._json import dumps
-from stepgraph.checkpoint.serving import Head, Savepoint, savepoint
+from stepgraph.checkpoint._serving import Head, Savepoint, savepoint
 from stepgraph.observers.usage import Tokens, summary, summed
 from stepgraph.server import limits
 from stepgraph.server.records import threads, waits

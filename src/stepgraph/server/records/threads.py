@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from time import time_ns
 from typing import Any, Final, NamedTuple
 
-from stepgraph.checkpoint.serving import Head, read_head
+from stepgraph.checkpoint._serving import Head, read_head
 from stepgraph.server.records import thread_index
 from stepgraph.server.records.sql import Query, Where
 from stepgraph.server.records.table import SECOND, Page, Table, as_time

@@ -5,7 +5,7 @@ from typing import Any
 
 from fastapi import Response
 
-from stepgraph.checkpoint.serving import ServedThreads, StoredEvent, store_event
+from stepgraph.checkpoint._serving import ServedThreads, StoredEvent, store_event
 from stepgraph.server.access import Caller
 from stepgraph.server.errors import Refusal, not_found
 from stepgraph.server.models import Body, Id

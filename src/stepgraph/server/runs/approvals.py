@@ -13,7 +13,7 @@ from typing import Any, Final
 
 from langchain_core.runnables import RunnableConfig
 
-from stepgraph.checkpoint.serving import Head
+from stepgraph.checkpoint._serving import Head
 from stepgraph.constants import CONF
 from stepgraph.drivers.asynchronous import AsyncDriver
 from stepgraph.engine.answers import is_id_map

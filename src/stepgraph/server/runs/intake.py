@@ -14,7 +14,7 @@ from typing import Any, Final
 from uuid import uuid4
 
 from stepgraph._json import dumps
-from stepgraph.checkpoint.serving import Head
+from stepgraph.checkpoint._serving import Head
 from stepgraph.constants import CONF
 from stepgraph.server import limits, signals
 from stepgraph.server.access import Access, allows
