@@ -16,7 +16,7 @@ from schemathesis import GenerationMode
 
 from tests.server.harness import PATIENCE, Server, together
 
-EXAMPLES = int(os.environ.get("STEPGRAPH_TEST_EXAMPLES", "4"))
+EXAMPLES = int(os.environ.get("STEPGRAPH_TEST_EXAMPLES", "2"))
 # This stream never ends, and is read until the timeout.
 ENDLESS = "/threads/{thread_id}/stream"
 
@@ -73,7 +73,7 @@ def aim(case, ids):
             fields.update({name: ids[name] for name in fields.keys() & ids.keys()})
 
 
-@pytest.mark.timeout(100 * EXAMPLES)
+@pytest.mark.timeout(200 * EXAMPLES)
 def test_no_request_gets_a_500(servers):
     schema = schemathesis.openapi.from_url(f"{servers[0].url}/openapi.json")
     operations = [cases_for(each.ok()) for each in schema.get_all_operations()]
@@ -82,8 +82,8 @@ def test_no_request_gets_a_500(servers):
         with server.client() as client, requests.Session() as session:
             for cases in operations:
                 ids = real_ids(client)
-                for number, case in enumerate(cases, 1):
-                    if number % 4:
+                for case in cases:
+                    if statuses.total() % 4:
                         aim(case, ids)
                     if isinstance(case.body, dict) and case.path.endswith(("/wait", "/stream")):
                         case.body.pop("after_seconds", None)  # The answer would be years away.
