@@ -171,6 +171,8 @@ class Process:
                 facts["url"] = f"http://{host}:{self._settings.port}{prefix}"
             sharing = asyncio.create_task(_share_the_gil())
             gc.freeze()  # Keeps imported modules out of every later garbage collection.
+            # The threshold that speeds up the start would let megabytes of cycles pile up.
+            gc.set_threshold(2000)
             logger.info("ready", extra=about(**facts))
             if open_browser:
                 threading.Thread(
