@@ -15,6 +15,7 @@ from tests.differential.samples import GO, LOG, around, case, graph
 EDIT = Call("edit")
 CLASH = [Node(name, writes=("last",)) for name in "cd"]
 REMEMBERS = graph(Node("x", fails=1), checkpointer=True)
+REPLIES = graph(Node("u", saying="reply"), schema="chat")
 
 AS_IN_LANGGRAPH = {
     "a Send starts before the nodes of its step and writes after them": case(
@@ -66,6 +67,11 @@ AS_IN_LANGGRAPH = {
     "only the nearest stream gets a custom chunk": case(
         graph(Node("a", graph=graph(Node("p", says=True)), wraps=True, streams="custom")),
         Call(modes=("custom",), subgraphs=True),
+    ),
+    "a graph on its own thread keeps the outer checkpoint in its metadata": case(
+        graph(Node("a", graph=REPLIES, wraps=True, own_thread=True)),
+        GO,
+        Call(back=1, modes=("messages",), subgraphs=True),
     ),
     "a handoff's message is not streamed": case(
         around(graph(Node("p", saying="reply", hands_off=True), schema="chat"), schema="chat"),

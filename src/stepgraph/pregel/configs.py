@@ -38,8 +38,6 @@ _TIED_TO_A_TASK = (
     "checkpoint_id",
     "checkpoint_map",
 )
-# As in LangGraph, the metadata keeps the outer thread and namespace, so traces stay together.
-_TIED_TO_A_THREAD = ("checkpoint_id", "run_id")
 
 
 def merged(*layers: Mapping[str, Any] | None) -> RunnableConfig:
@@ -89,8 +87,9 @@ def _detach(config: dict[str, Any]) -> None:
     if config[CONF].get(CONFIG_KEY_TASK) is not None:
         for key in (*_TIED_TO_A_TASK, "run_id"):
             config[CONF].pop(key, None)
-        for key in _TIED_TO_A_THREAD:
-            config["metadata"].pop(key, None)
+        # As in LangGraph, the metadata keeps the outer thread, namespace and checkpoint, so traces
+        # stay together.
+        config["metadata"].pop("run_id", None)
 
 
 def _lay_over(config: dict[str, Any], layer: Mapping[str, Any]) -> None:
