@@ -58,10 +58,13 @@ def handled_name(error):
 
 def turn(call, turn, is_ordered):
     """Describe a call, with what matters most first."""
+    streams = [
+        plain(each) if is_ordered else sorted(plain(each), key=repr) for each in turn.streams
+    ]
     return {
         "error": error_name(turn.error),
         "visits": sorted((v.name, v.input, v.ending) for v in turn.visits if not _is_tie(v)),
-        "inner streams": sorted(map(plain, turn.streams), key=repr),
+        "inner streams": sorted(streams, key=repr),
         "result": plain(turn.result),
         "state": plain(turn.state),
         "chunks": _by_namespace(chunks(call, turn), is_ordered),
