@@ -33,6 +33,13 @@ class Scene:
         """Whether the order in which nodes end is known."""
         return self.case.driver == "async" or not any(v.has_siblings for v in self.ours.visits)
 
+    @property
+    def contested_ids(self):
+        """The ids that parallel nodes in threads gave their messages. The first one is streamed."""
+        named = {name for name, node in labelled(self.case.graph) if node.saying == "named"}
+        ids = Counter(v.name[-1] for v in self.ours.visits if v.name in named and v.has_siblings)
+        return set() if self.is_ordered else {id for id, count in ids.items() if count > 1}
+
     def calls(self, kind):
         """Return the calls of one kind up to this one."""
         return [each for each in self.so_far if each.ours.kind == kind]

@@ -66,7 +66,7 @@ def compare(case, rules=RULES, saver=None):
             seen = [
                 observe.steps(call, each)
                 if case.graph.run_ahead
-                else observe.turn(call, each, scene.is_ordered)
+                else observe.turn(call, each, scene.is_ordered, scene.contested_ids)
                 for each in (scene.ours, scene.theirs)
             ]
             if not _judge(verdict, scene, differences(*seen), rules):

@@ -56,8 +56,9 @@ def handled_name(error):
     return (error if isinstance(error, str) else repr(error)).partition("(")[0]
 
 
-def turn(call, turn, is_ordered):
-    """Describe a call, with what matters most first."""
+def turn(call, turn, is_ordered, contested=()):
+    """Describe a call, with what matters most first. Of a `contested` message, give only the id."""
+    listed = [_by_id(each, contested) for each in chunks(call, turn)]
     streams = [
         plain(each) if is_ordered else sorted(plain(each), key=repr) for each in turn.streams
     ]
@@ -67,7 +68,7 @@ def turn(call, turn, is_ordered):
         "inner streams": sorted(streams, key=repr),
         "result": plain(turn.result),
         "state": plain(turn.state),
-        "chunks": _by_namespace(chunks(call, turn), is_ordered),
+        "chunks": _by_namespace(listed, is_ordered),
     }
 
 
@@ -80,6 +81,15 @@ def steps(call, made):
 def _is_tie(visit):
     """Tell whether a sibling failed in the instant that this began, so it might not have begun."""
     return visit.ending == "CancelledError" and visit.ended == visit.started
+
+
+def _by_id(chunk, contested):
+    _, mode, data = chunk
+    if mode != "messages":
+        return chunk
+    message, _ = data["data"] if type(data) is dict else data
+    [id] = [each["id"] for each in message.values()]
+    return ((), mode, id) if id in contested else chunk
 
 
 def _by_namespace(listed, is_ordered):
