@@ -333,7 +333,11 @@ class Builder:
         if isinstance(heard, list):  # The chunks of a graph that it streamed.
             self.world.streams.append(heard)
             return len(heard)
-        return observe.plain(items(heard)) if isinstance(heard, dict) else heard
+        if not isinstance(heard, dict):
+            return heard
+        if asked := heard.get("__interrupt__"):  # LangGraph lists them as the nodes happen to end
+            heard = {**heard, "__interrupt__": sorted(asked, key=lambda each: each.value)}
+        return observe.plain(items(heard))
 
     def messages(self, node, word, inner, reply):
         """Return the messages that a node adds, after those of the graph that it called."""
