@@ -404,7 +404,10 @@ def _(scene, difference):
     earlier = handlers(*(each.ours for each in scene.earlier))
     finished = {v.name for v in earlier if v.ending == "returned" and v.has_siblings}
     ours, theirs = (Counter(v.name for v in handlers(t)) for t in (scene.ours, scene.theirs))
-    return finished & (theirs - ours).keys()
+    # One that is cancelled before it gets to its work leaves no visit, but it was announced.
+    names = [f"'__error_handler__{name.partition(' ')[0][-1]}'" for name in finished]
+    announced = [any(name in repr(each) for name in names) for each in only_theirs(difference)]
+    return finished & (theirs - ours).keys() or (announced and all(announced))
 
 
 @allowed(LOST_FAILURE, parts_threads=True)
