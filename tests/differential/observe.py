@@ -59,13 +59,11 @@ def handled_name(error):
 def turn(call, turn, is_ordered, contested=()):
     """Describe a call, with what matters most first. Of a `contested` message, give only the id."""
     listed = [_by_id(each, contested) for each in chunks(call, turn)]
-    streams = [
-        plain(each) if is_ordered else sorted(plain(each), key=repr) for each in turn.streams
-    ]
+    inner = [[((), "inner", plain(chunk)) for chunk in stream] for stream in turn.streams]
     return {
         "error": error_name(turn.error),
         "visits": sorted((v.name, v.input, v.ending) for v in turn.visits if not _is_tie(v)),
-        "inner streams": sorted(streams, key=repr),
+        "inner streams": sorted((_by_namespace(each, is_ordered) for each in inner), key=repr),
         "result": plain(turn.result),
         "state": plain(turn.state),
         "chunks": _by_namespace(listed, is_ordered),
