@@ -18,3 +18,9 @@ def case(graph, *script, **options):
 def around(inner, *others, **options):
     """A graph whose first node, `a`, is the subgraph `inner`."""
     return graph(Node("a", graph=inner), *others, **options)
+
+
+def calling(*kinds):
+    """A graph in which `a` calls tools of these kinds, and `b` runs them."""
+    nodes = Node("a", edges=("b",), calls=kinds), Node("b", runs_tools=True)
+    return graph(*nodes, schema="chat")

@@ -7,7 +7,7 @@ import pytest
 from tests.differential.allowed import BY_CHANCE, RACE, RULES
 from tests.differential.cases import Call, Node
 from tests.differential.compare import compare
-from tests.differential.samples import GO, LOG, around, case, graph
+from tests.differential.samples import GO, LOG, around, calling, case, graph
 
 PAGE = Path(__file__).parents[2] / "docs" / "differences.md"
 EDIT, NONE, EXIT = Call("edit"), Call("none"), Call(durability="exit")
@@ -16,12 +16,6 @@ CLASH = graph(Node("a", ("last",)), Node("b", ("last",)), starts=("b",))
 STOPS = graph(Node("p", edges=("q",)), "q", before=("q",))
 REMEMBERS = around(graph("p", checkpointer=True))
 UPDATE = Call("command", writes=("last",))
-
-
-def calling(*kinds):
-    nodes = Node("a", edges=("b",), calls=kinds), Node("b", runs_tools=True)
-    return graph(*nodes, schema="chat")
-
 
 EXAMPLES = {
     "Graphs called by parallel tools": case(

@@ -10,7 +10,7 @@ from stepgraph.types import Command, interrupt
 from tests.differential.cases import END, Call, Node
 from tests.differential.compare import compare
 from tests.differential.play import THREAD, Player
-from tests.differential.samples import GO, LOG, around, case, graph
+from tests.differential.samples import GO, LOG, around, calling, case, graph
 
 EDIT = Call("edit")
 CLASH = [Node(name, writes=("last",)) for name in "cd"]
@@ -72,6 +72,9 @@ AS_IN_LANGGRAPH = {
         graph(Node("a", graph=REPLIES, wraps=True, own_thread=True)),
         GO,
         Call(back=1, modes=("messages",), subgraphs=True),
+    ),
+    "a graph that one of several tools calls has the node's namespace in its metadata": case(
+        calling("agent", "plain"), Call(modes=("messages",), subgraphs=True)
     ),
     "a handoff's message is not streamed": case(
         around(graph(Node("p", saying="reply", hands_off=True), schema="chat"), schema="chat"),

@@ -234,6 +234,9 @@ class DurablePart(Struct):
         run, attempt, piece = self.whole.run, self.attempt, self.attempt.task
         own_keys = NodeContext(run, attempt).own_keys()
         own_config: RunnableConfig = {**config, CONF: config.get(CONF, {}) | own_keys}
+        # Else LangChain would copy the part's own namespace there, which no stream or trace shows.
+        shown = {"checkpoint_ns": self.whole.attempt.task.ns}
+        own_config["metadata"] = shown | (config.get("metadata") or {})
         token = var_child_runnable_config.set(own_config)
         try:
             yield own_config
