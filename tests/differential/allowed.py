@@ -50,7 +50,16 @@ class Scene:
         is_ordered = self.is_ordered and not self.case.graph.run_ahead
         # A tool node with no message to act on raises this at once, and leaves no visit.
         is_unseen = type(self.ours.error) is ValueError
-        return (is_unseen or not is_ordered) and self.ours.error and self.theirs.error
+        is_open = is_unseen or not is_ordered or self.has_tied_timeouts
+        return is_open and self.ours.error and self.theirs.error
+
+    @property
+    def has_tied_timeouts(self):
+        """Whether nodes of two graphs ran out of time in one instant, so either may be first."""
+        limits = {name: node.timeout for name, node in labelled(self.case.graph) if node.timeout}
+        late = [v for v in self.ours.visits if v.name in limits and v.ending == "CancelledError"]
+        late = [v for v in late if v.ended - v.started == limits[v.name]]
+        return any(a.ended == b.ended and a.place[:-1] != b.place[:-1] for a in late for b in late)
 
     @property
     def graphs(self):
@@ -421,6 +430,25 @@ def _(scene, difference):
     cancelled = [v for v in scene.ours.visits if v.ending == "CancelledError" and len(v.place) > 1]
     finished = [(v.name, v.input) for v in scene.theirs.visits if v.ending != "CancelledError"]
     return any((v.name, v.input) in finished for v in cancelled)
+
+
+@allowed("The nodes of a cancelled subgraph", parts_threads=True)
+def _(scene, difference):
+    """An async handler waits before its visit begins, so it leaves none if it is cancelled."""
+    if difference.path != ("visits",) or scene.case.driver != "async":
+        return False
+    failed = [v for v in scene.ours.visits if v.ending in ("Planned", "CancelledError")]
+    inner = [v for v in failed if len(v.place) > 1]
+    late = [v for v in scene.theirs.visits if v.name.endswith(" handler")]
+    ours = {(v.name, v.input) for v in scene.ours.visits}
+    return any(
+        visit.ended < other.ended < handler.started
+        for handler in late
+        if (handler.name, handler.input) not in ours
+        for visit in inner
+        if handler.name == f"{visit.name} handler"
+        for other in failed
+    )
 
 
 @allowed("A new call of a subgraph that remembers", parts_threads=True)
