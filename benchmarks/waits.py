@@ -176,7 +176,7 @@ def _pay_once(address: str, effects: Path, durability: str) -> None:
 def _kills(address: str, folder: Path, count: int) -> Counter[str]:
     """Kill processes at a random moment after the node's effect, and continue each thread."""
     context, outcomes = multiprocessing.get_context("forkserver"), Counter[str]()
-    context.set_forkserver_preload(["benchmarks.waits"])
+    context.set_forkserver_preload(["stepgraph.checkpoint.opening", "tests.server.harness"])
     with open_saver(address) as saver:
         saver.setup()
         while outcomes["asked"] + outcomes["wrong"] < count:

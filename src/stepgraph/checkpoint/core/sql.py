@@ -169,6 +169,6 @@ class SqlStorage(Storage):
         return sql_waits.events(self.query, thread_id, name, limit)
 
     def due_threads(self, now: int) -> list[tuple[str, str]]:
-        return self.query(
-            "SELECT thread_id, awaited FROM @threads WHERE due <= ? ORDER BY due", now
-        )
+        # Without statistics, Postgres uses the index only for a range that has both ends.
+        sql = "SELECT thread_id, awaited FROM @threads WHERE due BETWEEN ? AND ? ORDER BY due"
+        return self.query(sql, -(2**63), now)

@@ -39,7 +39,9 @@ def terms_in(parts: Iterable[Mapping[str, Any]]) -> Iterator[str]:
 
 def rarest(query: Query, terms: Iterable[str], most: int) -> tuple[int, str]:
     """Return the fewest threads that one of the terms has, counting up to `most`, and that term."""
-    some = "SELECT 1 FROM @server_thread_terms WHERE term = ? ORDER BY created LIMIT ?"
+    # Before it has statistics, Postgres expects a term to have fewer threads than the limit, and
+    # would sort them all. Given a limit that it cannot see, it walks the index and stops early.
+    some = "SELECT 1 FROM @server_thread_terms WHERE term = ? ORDER BY created LIMIT (SELECT ?)"
     count = f"SELECT count(*) FROM ({some}) AS entries"
     return min((query(count, term, most)[0][0], term) for term in terms)
 
