@@ -51,7 +51,16 @@ class Scene:
         # A tool node with no message to act on raises this at once, and leaves no visit.
         is_unseen = type(self.ours.error) is ValueError
         is_open = is_unseen or not is_ordered or self.has_tied_timeouts
-        return is_open and self.ours.error and self.theirs.error
+        return is_open and ((self.ours.error and self.theirs.error) or self.is_handled_above)
+
+    @property
+    def is_handled_above(self):
+        """Whether a node failed beside others, and a handler of an outer graph took the error."""
+        failed = [v for v in self.ours.visits if v.ending == "Planned" and v.has_siblings]
+        labels = [v.name.partition(" ")[0] for v in failed]
+        names = [{v.name for v in turn.visits} for turn in (self.ours, self.theirs)]
+        above = {f"{label[:end]} handler" for label in labels for end in range(1, len(label))}
+        return bool(above.intersection(*names))
 
     @property
     def has_tied_timeouts(self):
