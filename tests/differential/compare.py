@@ -3,8 +3,9 @@
 from dataclasses import dataclass, field
 
 from tests.differential import observe
-from tests.differential.allowed import RACE, RULES, Scene
+from tests.differential.allowed import RACE, RULES
 from tests.differential.play import Player
+from tests.differential.scene import Scene
 
 
 @dataclass
