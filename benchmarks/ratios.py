@@ -29,7 +29,8 @@ class Workload(NamedTuple):
 
 WORKLOADS = (
     Workload("flow.loop", "2,000-step loop with a router", 25),
-    Workload("flow.async_loop", "the same under ainvoke", 15),
+    Workload("flow.async_loop", "the same under ainvoke, sync router", 15),
+    Workload("flow.async_router", "the same under ainvoke, async router", 15),
     Workload("flow.short_calls", "300 calls of a three-node chain", 15),
     Workload("flow.long_chain", "build and run a 500-node chain", 10),
     Workload("flow.sends", "1,000 Sends to an async node", 10),

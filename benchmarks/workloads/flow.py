@@ -60,14 +60,23 @@ def loop_beside_idle_nodes(place, idle, steps=1000):
     return counting_to(steps, builder.compile(checkpointer=InMemorySaver()))
 
 
-def async_loop(place, steps=2000):
+def async_loop(place, steps=2000, has_async_router=False):
     async def work(state):
         return add_one(state)
 
+    def route(state):
+        return "work" if state["count"] < steps else END
+
+    async def aroute(state):
+        return route(state)
+
     builder = StateGraph(Counter).add_node(work).add_edge(START, "work")
-    builder.add_conditional_edges("work", lambda s: "work" if s["count"] < steps else END)
-    graph = builder.compile()
+    graph = builder.add_conditional_edges("work", aroute if has_async_router else route).compile()
     return Trial(lambda: graph.ainvoke({"count": 0}, THREAD), {"count": steps})
+
+
+def async_router(place):
+    return async_loop(place, has_async_router=True)
 
 
 def short_calls(place, calls=300):
