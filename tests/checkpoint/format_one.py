@@ -110,8 +110,8 @@ def write(url):
                 store.put(("users", "ada"), key, value)
 
 
-def dump_postgres(server, url):
-    options = ["--inserts", "--no-owner", "--no-privileges", "--no-comments"]
+def dump_postgres(server, url, *options):
+    options = ["--inserts", "--no-owner", "--no-privileges", "--no-comments", *options]
     text = subprocess.check_output([server.program.with_name("pg_dump"), *options, url], text=True)
     noise = ("--", "\\", "SET ", "SELECT pg_catalog")
     return "".join(f"{line}\n" for line in text.split("\n") if line and not line.startswith(noise))

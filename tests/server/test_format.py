@@ -1,7 +1,8 @@
 """A database that any format of the server wrote stays usable, whatever changes.
 
-`python -m tests.server.test_format` writes the fixture of the current format. Run it only while
-that format is unreleased. The fixtures of released formats never change.
+`python -m tests.server.test_format` writes the fixtures of the current format. Run it only while
+that format is unreleased. The fixtures of released formats never change. Those for Postgres leave
+out the queue, whose tables are DBOS's.
 """
 
 import asyncio
@@ -11,16 +12,19 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
+import pytest
 from langchain_core.messages import AIMessage
 from langgraph_sdk.client import LangGraphClient
 
 from stepgraph.graph import START, MessagesState, StateGraph
 from stepgraph.server.records.formats import SQLITE_FORMATS
+from tests.checkpoint.format_one import dump_postgres
 from tests.checkpoint.raw import execute
 from tests.server.app import waits
 from tests.server.app.auth import auth
 from tests.server.harness import PATIENCE, Server, refused
 from tests.server.local import serving
+from tests.services import Postgres
 
 FIXTURES = Path(__file__).parent / "fixtures"
 KEY = {"Idempotency-Key": "first"}
@@ -39,7 +43,7 @@ GRAPHS = {
 }
 
 
-async def write(db, fixture):
+async def write(db):
     """Leave a run with usage, a thread that waits for its second event, and one that sleeps."""
     async with serving(graphs=GRAPHS, auth=auth, db=db) as http:
         http.headers.update(ANN)
@@ -51,10 +55,35 @@ async def write(db, fixture):
         await client.runs.wait("waiting", "waits", input={"kind": "event"}, context={"zone": "EU"})
         await client.runs.wait("sleeping", "waits", input={"kind": "sleep", "seconds": 5})
     assert len(execute(db, "SELECT 1 FROM stepgraph_server_waits WHERE woken = 0")) == 2
-    fixture.unlink(missing_ok=True)
-    execute(db, "PRAGMA journal_mode = DELETE")
-    execute(db, "PRAGMA page_size = 512")
-    execute(db, "VACUUM INTO ?", str(fixture))
+
+
+def write_fixtures():
+    fixture = FIXTURES / f"format-{len(SQLITE_FORMATS)}.db"
+    with tempfile.TemporaryDirectory() as scratch:
+        asyncio.run(write(db := f"{scratch}/a.db"))
+        fixture.unlink(missing_ok=True)
+        execute(db, "PRAGMA journal_mode = DELETE")
+        execute(db, "PRAGMA page_size = 512")
+        execute(db, "VACUUM INTO ?", str(fixture))
+    with Postgres() as server, server.database() as url:
+        asyncio.run(write(url))
+        fixture.with_suffix(".sql").write_text(
+            dump_postgres(server, url, "--exclude-schema=*dbos*")
+        )
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def restored(request, tmp_path):
+    """Returns the address of a new database that holds a format's fixture."""
+
+    def restore(number):
+        if request.param == "sqlite":
+            return shutil.copy(FIXTURES / f"format-{number}.db", tmp_path)
+        url = request.getfixturevalue("postgres_url")
+        execute(url, (FIXTURES / f"format-{number}.sql").read_text())
+        return url
+
+    return restore
 
 
 def test_each_format_has_a_fixture():
@@ -64,12 +93,12 @@ def test_each_format_has_a_fixture():
             assert ("server", number) in db.execute(
                 "SELECT component, version FROM stepgraph_formats"
             )
+        assert f"('server', {number})" in (FIXTURES / f"format-{number}.sql").read_text()
 
 
-def test_format_1_is_served(tmp_path):
+def test_format_1_is_served(restored):
     """It has one of each record, and runs that are done, failed, paused, under way and queued."""
-    db = shutil.copy(FIXTURES / "format-1.db", tmp_path)
-    with Server("serve", "--db", db) as server, server.client() as client:
+    with Server("serve", "--db", restored(1)) as server, server.client() as client:
         queued, under_way = client.runs.list("busy")
         assert client.runs.join("busy", queued["run_id"])["log"] == ["a0", "a1", "b0"]
         assert client.runs.get("busy", under_way["run_id"])["attempt"] == 2
@@ -97,9 +126,8 @@ async def log_once_woken(client, thread):
     return log
 
 
-async def test_format_2_is_served(tmp_path):
-    db = shutil.copy(FIXTURES / "format-2.db", tmp_path)
-    async with serving(graphs=GRAPHS, auth=auth, db=db) as http:
+async def test_format_2_is_served(restored):
+    async with serving(graphs=GRAPHS, auth=auth, db=restored(2)) as http:
         http.headers.update(ANN)
         client = LangGraphClient(http)
         [run] = await client.runs.list("spent")
@@ -120,5 +148,4 @@ async def test_format_2_is_served(tmp_path):
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        asyncio.run(write(f"{scratch}/a.db", FIXTURES / f"format-{len(SQLITE_FORMATS)}.db"))
+    write_fixtures()
