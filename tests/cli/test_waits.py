@@ -47,6 +47,17 @@ def test_an_event_and_a_deadline_continue_a_thread(cli, clock):
     assert "  event: " in past and "  timed out: " in past
 
 
+def test_a_due_thread_whose_node_is_gone_is_reported(cli):
+    Path("old.py").write_text(f'{GRAPH}graph = graph.compile(name="shop")')
+    Path("new.py").write_text(Path("old.py").read_text().replace("collect", "gather"))
+    with MockClock() as clock:
+        cli("run", "old.py:graph", "--thread", "t", "--input", "{}")
+        clock.advance(3600)
+        result = cli("resume-due", "new.py:graph")
+    assert result[:2] == (1, "t  paused\n")
+    assert "'collect'" in result.err and "thread 't'" in result.err
+
+
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [(("u", "paid"), "no thread 'u'"), (("t", ""), "name must be"), (("t", "paid", "{"), "JSON")],

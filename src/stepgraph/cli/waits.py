@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from stepgraph.cli.failures import Failure
+from stepgraph.cli.failures import Failure, report
 from stepgraph.cli.options import (
     DEFAULT_DB,
     Db,
@@ -64,20 +64,31 @@ def resume_due(
 
     given = read_object("--context", context)
 
-    async def resume(target: Any, saver: Any, store: Any) -> list[str]:
+    resumed: list[str] = []
+    failed: list[str] = []  # A status would not tell: a thread that is refused stays paused.
+
+    async def resume(target: Any, saver: Any, store: Any) -> None:
         async with open_graph(target, {"configurable": {}}) as compiled:
             own_store = store if compiled.store is None else compiled.store
             saved = compiled.copy({"checkpointer": saver, "store": own_store})
-            return await saved.aresume_due(context=given)
+            for thread_id in await saved.adue_threads():
+                config: Any = {"configurable": {"thread_id": thread_id}}
+                try:
+                    resumed.extend(await saved.aresume_due(config, context=given))
+                except Exception as error:
+                    error.add_note(f"While continuing thread {thread_id!r}.")
+                    report(error)
+                    resumed.append(thread_id)
+                    failed.append(thread_id)
 
     with ExitStack() as stack:
         saver, store = stack.enter_context(open_db(db)), stack.enter_context(open_items(db))
         with redirect_stdout(sys.stderr):
-            resumed = asyncio.run(resume(load_object(graph), saver, store))
+            asyncio.run(resume(load_object(graph), saver, store))
         threads = [*filter(None, map(saver.get_thread, resumed))]
     for thread in threads:
         if json:
             print_json(thread)
         else:
             say(f"{brief(thread.thread_id, 256)}  {thread.status}")
-    raise typer.Exit(any(thread.status == "failed" for thread in threads))
+    raise typer.Exit(bool(failed))
