@@ -1,13 +1,14 @@
 """The server wakes threads by itself, and takes events for them."""
 
 import asyncio
-from contextlib import ExitStack
+from contextlib import ExitStack, asynccontextmanager
 from datetime import UTC, datetime
 
 import pytest
 
 from stepgraph.checkpoint import open_saver
 from stepgraph.pregel.remote import RemoteGraph
+from stepgraph.testing import MockClock
 from tests.server.app.waits import graph
 from tests.server.harness import Server, refused, together, until
 from tests.server.local import serving
@@ -36,6 +37,24 @@ def test_a_deadline_fires_once_and_a_late_answer_is_refused(client, thread):
         with refused(409, "timed out"):
             client.runs.create(thread, "waits", command={"resume": answer})
     assert statuses(client, thread) == ["success", "success"]
+
+
+async def test_an_answer_is_refused_if_its_deadline_passes_while_it_is_being_accepted():
+    delays = []
+
+    @asynccontextmanager
+    async def slow_to_close(config):
+        yield graph
+        clock.advance(delays.pop() if delays else 0)
+
+    with MockClock() as clock:
+        async with serving(graphs={"waits": slow_to_close}) as http:
+            run = {"assistant_id": "waits", "if_not_exists": "create"}
+            question = {"input": {"kind": "question", "seconds": HOUR}}
+            await http.post("/threads/t/runs/wait", json=run | question)
+            delays.append(HOUR)
+            reply = await http.post("/threads/t/runs", json=run | {"command": {"resume": "yes"}})
+    assert reply.status_code == 409 and "timed out" in reply.text
 
 
 def test_clients_see_a_wait_as_an_interrupt_that_says_more(server, client, thread):

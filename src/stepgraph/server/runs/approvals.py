@@ -8,8 +8,9 @@ the thread moves on before the run starts, as it may before a delayed one does, 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from datetime import datetime
 from time import time_ns
-from typing import Any, Final
+from typing import Any, Final, NamedTuple
 
 from langchain_core.runnables import RunnableConfig
 
@@ -24,9 +25,16 @@ from stepgraph.pregel.threads import ThreadView
 from stepgraph.server.errors import Refusal
 from stepgraph.server.graphs import Graph
 from stepgraph.server.records.runs import RunRecord, UnfinishedRun
-from stepgraph.types import Wait
+from stepgraph.types import Interrupt, Wait
 
 _BREAKPOINT: Final = "breakpoint:"
+
+
+class Binding(NamedTuple):
+    """A continuation's `RunRecord.answers`, and the earliest deadline among those questions."""
+
+    answers: list[str]
+    deadline: datetime | None = None
 
 
 def is_continuation(run: RunRecord) -> bool:
@@ -38,15 +46,15 @@ def _resume(run: RunRecord) -> Any:
     return (run.kwargs["command"] or {}).get("resume")
 
 
-async def questions_answered(graph: Graph, run: RunRecord, head: Head | None) -> list[str]:
-    """Return `RunRecord.answers` for a continuation, or refuse an answer that nothing waits for."""
+async def bind(graph: Graph, run: RunRecord, head: Head | None) -> Binding:
+    """Find the pause that a continuation is for, or refuse an answer that nothing waits for."""
     resume, place = _resume(run), run.kwargs["checkpoint"]
     in_subgraph = place.get("checkpoint_ns")
     named = place.get("checkpoint_map", {}).get("") if in_subgraph else place.get("checkpoint_id")
     is_past = head is not None and named not in (None, head.checkpoint_id)
     passes = [f"{_BREAKPOINT}{head.checkpoint_id}"] if head and head.status == "paused" else []
     if resume is None:
-        return [] if is_past else passes
+        return Binding([] if is_past else passes)
     if is_past:
         raise _stale(
             run, f"has moved on from checkpoint {named}. To answer anew, send strict_resume: false"
@@ -70,13 +78,19 @@ async def questions_answered(graph: Graph, run: RunRecord, head: Head | None) ->
     if by_id:
         if unknown := [each for each in resume if each not in pending]:
             raise _stale(run, f"is not waiting for an answer to {', '.join(unknown)}. {waiting}")
-        return list(resume)
+        return _binding(list(resume), state.interrupts)
     pending = [each.id for each in state.interrupts if takes_answer(each)] or pending
     if len(pending) > 1:
         raise _stale(run, f"has several questions, so send resume as {{id: answer}}. {waiting}")
     if not pending and not (passes and state.next):
         raise _stale(run, "is not waiting for an answer")
-    return pending or passes
+    return _binding(pending or passes, state.interrupts)
+
+
+def _binding(ids: list[str], questions: Sequence[Interrupt]) -> Binding:
+    waits = (each for each in questions if isinstance(each, Wait) and each.id in ids)
+    deadlines = (each.due for each in waits if each.due and each.kind != "sleep")
+    return Binding(ids, min(deadlines, default=None))
 
 
 def in_the_way(run: RunRecord, others: Sequence[UnfinishedRun]) -> Sequence[UnfinishedRun]:

@@ -8,11 +8,13 @@ the whole request is tried again.
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from hashlib import sha256
 from time import time_ns
 from typing import Any, Final
 from uuid import uuid4
 
+from stepgraph import _clock
 from stepgraph._json import dumps
 from stepgraph.checkpoint._serving import Head
 from stepgraph.constants import CONF
@@ -55,12 +57,14 @@ class _Preconditions:
     Attributes:
         thread: The thread as it was, or the row to create.
         priority: What the thread is assigned if this is its first run.
+        deadline: When an answer stops being in time. From then on, a wake may be ahead of it.
         calling_run: The run whose node made the request, if it passed its config on.
     """
 
     thread: Thread | ThreadRow
     priority: ThreadPriority = field(default_factory=ThreadPriority)
     head: Head | None = None
+    deadline: datetime | None = None
     calling_run: Any = None
 
 
@@ -184,7 +188,7 @@ async def _try_to_accept(
         if approvals.is_continuation(run):
             expected.head = await server.sql.read(threads.head, run.thread_id)
             try:
-                run.answers = await approvals.questions_answered(graph, run, expected.head)
+                run.answers, expected.deadline = await approvals.bind(graph, run, expected.head)
             except Refusal:
                 if run.request_key and (earlier := await server.sql.read(_same_request, run)):
                     return earlier  # A repeat that was sent while the first was being stored.
@@ -264,6 +268,8 @@ def _store(
     if approvals.is_continuation(run):
         head = threads.head(query, run.thread_id)
         if run.answers and (head and head.stamp) != (expected.head and expected.head.stamp):
+            raise _PreconditionFailed
+        if expected.deadline is not None and expected.deadline <= _clock.now():
             raise _PreconditionFailed
         approvals.refuse_second(run, approvals.in_the_way(run, others), head)
     if any(each.run_id == expected.calling_run and each.status == "running" for each in others):
