@@ -114,6 +114,23 @@ def test_by_default_a_step_is_stored_before_the_next_begins(run, durability, sto
     assert (seen, len(run.history(graph))) == ([stored], checkpoints)
 
 
+@pytest.mark.parametrize("make_saver", [InMemorySaver, lambda: SqliteSaver(":memory:")])
+def test_on_exit_a_subgraphs_memory_is_not_stored_before_its_caller(run, make_saver):
+    stored, diary = [], chain("entry").compile(checkpointer=True)
+
+    def write(state):
+        stored.append(len(list(saver.list(THREAD))))
+        return {"value": diary.invoke({"log": ["x" * 200]})["log"]}
+
+    builder = chain(write=write)
+    builder.add_conditional_edges("write", lambda s: "write" if len(s["value"]) % 6 else "__end__")
+    with make_saver() as saver:
+        graph = builder.compile(checkpointer=saver)
+        for calls in (3, 6):
+            assert run(graph, {}, durability="exit")["value"] == ["x" * 200, "entry"] * calls
+    assert stored == [0, 0, 0, 4, 4, 4]
+
+
 def test_after_a_failure_only_the_failed_node_runs_again(run, durability):
     before, sibling, failing = Counted("before"), Counted("sibling"), Counted("x", OSError("down"))
     builder = chain(before=before, a_sibling=sibling)

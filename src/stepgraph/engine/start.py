@@ -210,7 +210,8 @@ async def _start_subgraph(
     if (parent.is_resumed and not is_new) or is_stateful or input is None or command is not None:
         if run.outer is not None and run.outer.recorder is not None:
             run.outer.recorder.store_subgraph(parent.task, ns)
-        await recorder.flush()  # an earlier attempt's checkpoints may still be queued
+        if recorder.saves_each_step or not recorder.journal.captures:
+            await recorder.flush()  # an earlier attempt's checkpoints may still be queued
         saved = await recorder.load()
     if target is not None:
         target = await checkpoint_of_call(run, target, max(root.targets, key=len))

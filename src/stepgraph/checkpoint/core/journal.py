@@ -20,6 +20,7 @@ from stepgraph.checkpoint.core.format import (
     seal_row,
 )
 from stepgraph.checkpoint.core.reader import (
+    CheckpointReader,
     FetchedCheckpoint,
     read_one,
     retry_if_pruned,
@@ -90,9 +91,11 @@ class NativeJournal(Journal):
 
     def load(self, checkpoint_id: str | None = None) -> CheckpointTuple | None:
         writer = self.writer
-        if writer.is_behind(self.namespace):
-            writer.flush()
-        found = self._fetch(checkpoint_id)
+        found = None if self._is_root or checkpoint_id else self._queued()
+        if found is None:
+            if writer.is_behind(self.namespace):
+                writer.flush()
+            found = self._fetch(checkpoint_id)
         self._nodes, self._shapes, self.base_id = {}, {}, None
         return None if found is None else self._start_from(*found)
 
@@ -101,6 +104,24 @@ class NativeJournal(Journal):
         if database is None:
             return self.load(checkpoint_id)
         return await database.offload(self.load, checkpoint_id)
+
+    def _queued(self) -> tuple[FetchedCheckpoint, dict[str, Shape]] | None:
+        """Return the checkpoint that an earlier call of this subgraph ended with, if it is queued.
+
+        Under `durability="exit"`, a flush would store that call without the step that made it.
+        """
+        writer, namespace = self.writer, self.namespace
+        with writer.lock:
+            earlier: NativeJournal | None = writer.queue.namespaces.get(namespace)
+            if earlier is None or (id := earlier.base_id) is None:
+                return None
+            reader = CheckpointReader(writer.storage, 0, namespace)  # It has nothing to fetch.
+            reader.sealed.update(earlier._sealed)
+            keyframe = reader.keyframe(id)
+            found = FetchedCheckpoint(
+                writer.thread_id, namespace, id, keyframe, [], reader.segments, reader.sealed
+            )
+            return found, earlier._shapes.copy()
 
     def _fetch(
         self, checkpoint_id: str | None
@@ -257,7 +278,7 @@ class NativeJournal(Journal):
             queue = writer.queue
             sealed = self._sealed[commit.id] = seal_row(commit.id, row)
             queue.rows[self.namespace, commit.id, CHECKPOINT_SLOT] = sealed
-            queue.namespaces.add(self.namespace)
+            queue.namespaces[self.namespace] = self
             self.base_id, self._chain_size = commit.id, chain_size
             if self._is_root:
                 queue.moves = True
@@ -288,7 +309,7 @@ class NativeJournal(Journal):
                 raise UnsavableValueError(f"{error}{source}") from error.__cause__
             self._held += shapes
             queue = writer.queue
-            queue.namespaces.add(self.namespace)
+            queue.namespaces[self.namespace] = None
             path = None if task.path == USUAL_PATH + task.node else task.path
             for letter, writes in slots.items():
                 slot = letter + task.id

@@ -45,7 +45,12 @@ def random_id() -> int:
 
 
 class Queue(Batch):
-    """What the next flush stores, and what it does to the head."""
+    """What the next flush stores, and what it does to the head.
+
+    Attributes:
+        namespaces: For each that has rows here, the journal that queued its last row, if that row
+            is a checkpoint.
+    """
 
     __slots__ = ("awaited", "checkpoint_id", "metadata", "moves", "namespaces", "status")
 
@@ -54,7 +59,7 @@ class Queue(Batch):
         self.segments = {}
         self.run_ids = []
         self.delivered = {}
-        self.namespaces: set[str] = set()
+        self.namespaces: dict[str, Any] = {}
         self.moves = False
         self.checkpoint_id: str | None = None
         self.status: ThreadStatus | None = None
