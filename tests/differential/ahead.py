@@ -75,7 +75,11 @@ def timings(case, seed):
     script = tuple(replace(call, durability=case.script[0].durability) for call in case.script)
     # Tasks of one step race for an answer that comes before any question, with the option or not.
     script = tuple(replace(call, kind=call.kind.replace("answer", "proceed")) for call in script)
-    case = replace(case, driver="async", script=script)
+    # History shows an early attempt that failed, even if a later call's attempt succeeded.
+    graph = _changed(case.graph, lambda node: replace(node, fails=node.fails and 10**6))
+    case = replace(case, graph=graph, driver="async", script=script)
+    # Nothing announces a handoff, so a subgraph may have begun when one leads to a breakpoint.
+    may_overshoot = graph.before and any(node.hands_off for node in nodes_of(graph))
     with patch.object(region, "MAX_LEAD", 0):
         expected, _ = _played(case)
     counts = {"cases": 1, "calls compared": len(expected), "early starts": 0}
@@ -83,6 +87,8 @@ def timings(case, seed):
         found, early = _played(replace(case, pace=pace))
         counts["early starts"] += early
         for difference in differences(found, expected):
+            if may_overshoot and difference.path[1:3] == ("state", "tasks"):
+                return counts, None
             return counts, f"At pace {pace}: {difference}".replace("langgraph", "in step")
     return counts, None
 

@@ -146,6 +146,9 @@ def _fault(case, durability, alone, life):
         return None  # these are allowed to lose finished work
     if any(node.own_thread for node in nodes_of(case.graph)):
         return None  # a graph on a thread of its own has no saver here
+    retried = [node for node in nodes_of(case.graph) if node.retried and node.wraps]
+    if any(node.varies or (node.graph and node.graph.schema != "plain") for node in retried):
+        return None  # each attempt gives its graph new input, and recovery makes more attempts
     visits = alone.before + life.before + life.after
     if case.driver == "mixed" and any(v.ending == "Planned" and v.has_siblings for v in visits):
         return None  # crash or no crash, `ainvoke` does not wait for a failed node's sync siblings
