@@ -3,6 +3,7 @@
 import shutil
 
 import httpx
+import pytest
 from playwright.sync_api import expect
 
 from tests.server.harness import Server
@@ -86,6 +87,50 @@ def test_a_run_that_the_api_started_is_followed(studio, client, folder):
     studio.expect_taken("__start__ plan", "plan read", "plan search", "read write", "search write")
     (folder / "gate-api").touch()
     studio.expect_ended()
+
+
+@pytest.mark.parametrize("through_api", [False, True])
+def test_the_picture_follows_a_subgraph_that_stops_runs_and_leaves(
+    studio, run, client, tmp_path, through_api
+):
+    thread = run("office", {"gate": str(tmp_path / "gate")})
+    page = studio.open(f"inbox?thread={thread}")
+    row = studio.rows("Paused threads").filter(has_text=thread[-8:])
+    expect(row).to_contain_text("Stopped before clerk › linger")
+    studio.open(f"run?thread={thread}")
+    studio.button("clerk").click()
+    expect(studio.region("Run")).to_contain_text("Stopped before clerk › linger")
+    expect(studio.node("clerk:linger", "next")).to_be_visible()
+    inside = ("clerk:__start__ clerk:open", "clerk:open clerk:linger")
+    studio.expect_taken("__start__ quick", "__start__ clerk", *inside)
+
+    if through_api:
+        client.runs.create(thread, "office")
+        page.reload()
+        studio.button("clerk").click()
+    else:
+        studio.button("Continue").click()
+    expect(studio.node("clerk:linger", "running")).to_be_visible()
+    expect(studio.node("quick", "visited")).to_be_visible()
+    (tmp_path / "gate").touch()
+    studio.expect_ended()
+    expect(studio.node("clerk:linger", "visited")).to_be_visible()
+
+
+def test_an_inner_node_offers_no_breakpoint(studio):
+    page = studio.open("run?assistant=office")
+    dot = studio.button("Breakpoint before clerk")
+    opacity = "dot => getComputedStyle(dot, '::before').opacity"
+    studio.button("clerk").click()
+    studio.button("clerk").hover()
+    assert dot.evaluate(opacity) == "0.4"
+    studio.node("clerk:open", "unvisited").click()
+    assert dot.evaluate(opacity) == "0"
+    expect(page.get_by_title("Breakpoints can be set only on the root")).to_have_count(2)
+    expect(studio.button("Breakpoint before clerk:linger")).to_be_disabled()
+    dot.click()
+    expect(dot).to_have_attribute("aria-pressed", "true")
+    assert dot.evaluate(opacity) == "1"
 
 
 def test_a_syntax_error_on_reload_is_shown_until_it_is_mended(page, tmp_path):

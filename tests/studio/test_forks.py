@@ -57,6 +57,39 @@ def test_a_fork_that_was_only_saved_goes_on_with_its_own_turns_context(studio, r
     assert notes(studio, client) == ["tea for ada", "signed ada", "file"]
 
 
+def test_an_input_that_was_only_saved_goes_on_as_it_was_shown(studio, run, client):
+    config = {"configurable": {"user_id": "u1"}}
+    thread = run("greeting", {"topic": "tea"}, context={"user": "ada"}, config=config)
+    page = studio.open(f"history?thread={thread}")
+    studio.rows("Checkpoints").filter(has_text="Input").click()
+    studio.button("Edit input").click()
+    expect(forecast(studio)).to_contain_text("Runs next: greet")
+    expect(studio.button("Fork only")).to_be_disabled()
+    studio.field("topic").fill("milk")
+    studio.open_settings()
+    studio.field("user").fill("cy")
+    studio.button("Fork only").click()
+    expect(studio.region("Input")).to_contain_text("topicmilk")
+
+    studio.open(f"run?thread={thread}")
+    expect(page.get_by_text("Stopped before Start")).to_be_visible()
+    expect(studio.field("topic")).to_have_value("milk")
+    studio.button("Continue").click()
+    assert notes(studio, client) == ["milk for cy", "signed u1", "file"]
+    expect(studio.field("topic")).to_have_value("milk")
+
+    studio.open(f"history?thread={thread}")
+    studio.rows("Checkpoints").filter(has_text="Input").last.click()
+    studio.button("Run from here").click()
+    expect(forecast(studio)).to_contain_text('user="ada"')
+    studio.button("Fork and run").click()
+    assert notes(studio, client) == ["tea for ada", "signed u1", "file"]
+    studio.open(f"history?thread={thread}")
+    studio.rows("Checkpoints").filter(has_text="Fork").click()
+    expect(studio.region("Input")).to_contain_text("topictea")
+    expect(studio.button("Edit input")).to_be_visible()
+
+
 def test_an_edit_that_changes_what_runs_is_confirmed_first(studio, run, client):
     thread = run("routing", {"topic": "go"})
     page = studio.open(f"history?thread={thread}")
@@ -109,6 +142,16 @@ def test_a_message_is_edited_and_regenerated_and_its_versions_are_switched(studi
     studio.say("three")
     expect(texts(page).last).to_have_text("Heard: three")
     assert len(client.threads.get_state(studio.thread)["values"]["messages"]) == 6
+
+
+def test_an_edit_of_the_last_reply_can_be_switched_back(studio, run):
+    page = studio.open(f"run?thread={run('chat', {'messages': [('user', 'one')]})}")
+    studio.button("Edit message").nth(1).click()
+    studio.field("Edited message").fill("my words")
+    studio.button("Send edit").click()
+    expect(texts(page)).to_have_text(["one", "my words"])
+    studio.button("Earlier version").click()
+    expect(texts(page)).to_have_text(["one", "Heard: one"])
 
 
 def test_messages_under_another_reducer_stay_messages(studio, folder, client):

@@ -91,11 +91,13 @@ def test_a_value_is_found_as_it_is_shown(matching, other):
 
 
 def test_threads_are_found_by_a_part_of_the_id_and_by_values_as_shown(studio, run):
-    wanted = run("asking", {"question": {"zip": "11233"}}, {"vip": True})
+    metadata = {"vip": True, "desk": "front door"}
+    wanted = run("asking", {"question": {"zip": "11233", "in": "New York"}}, metadata)
     run("asking", {"question": {"zip": 99}}, {"vip": False})
     studio.open("threads")
     rows = studio.rows("Threads")
-    for text in ("state.question.zip=11233", "vip=True", wanted[:8]):
+    spaced = ("desk=front door state.question.in=New York", f"vip=True {wanted[:8]}")
+    for text in ("state.question.zip=11233", "vip=True", wanted[:8], *spaced):
         expect(rows.nth(1)).to_be_visible()
         search(studio, text)
         expect(rows.locator("code")).to_have_text([wanted])
@@ -112,6 +114,7 @@ def test_memory_is_found_by_key_by_nested_field_and_by_meaning(studio, client):
         ("to.zip=11233", ["drinks-bill"]),
         ("something to drink", ["favourite", "drinks-bill"]),
         ("drinks", ["drinks-bill", "favourite"]),
+        ("note=green tea", ["favourite"]),
     ]:
         search(studio, text)
         expect(keys).to_have_text(found)
@@ -206,6 +209,11 @@ def test_a_scrolled_list_keeps_refreshing_and_back_keeps_its_place(crowded, crow
     row = rows.filter(has_text=f"short-{THREADS - PAGE - 5}")
     expect(row).to_be_attached()
     row.click()
+    expect(crowded.region("State")).to_contain_text("count1")
+    page.go_back()
+    expect(row).to_be_in_viewport()
+    page.go_forward()
+    page.reload()  # The rows leave the cache, as they do after some minutes.
     expect(crowded.region("State")).to_contain_text("count1")
     page.go_back()
     expect(row).to_be_in_viewport()

@@ -17,7 +17,7 @@ def test_a_run_is_cancelled_and_continued(studio, client, folder):
     expect(studio.node("write:draft", "running")).to_be_visible()
 
     studio.button("Cancel").click()
-    expect(page.get_by_text("Stopped before write")).to_be_visible()
+    expect(page.get_by_text("Stopped before write › draft")).to_be_visible()
     expect(studio.node("write:draft", "cancelled")).to_be_visible()
     assert [run["status"] for run in client.runs.list(studio.thread)] == ["interrupted"]
     (folder / "gate-cancel").touch()

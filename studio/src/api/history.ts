@@ -2,7 +2,7 @@ import { keepPreviousData, skipToken, useQuery } from "@tanstack/react-query";
 import { useEffect } from "react";
 import type { Query } from "../route";
 import { api, get } from "./http";
-import { usePages } from "./queries";
+import { POLL_MS, usePages } from "./queries";
 import type { Blame, Change, Checkpoint, Step, Trail, Versions } from "./types";
 
 /** A thread's own checkpoints, or those of one call of a subgraph. */
@@ -54,11 +54,13 @@ export interface Position {
 }
 
 /** The path to a position, also inside the subgraphs that are `open`. */
-export function useTrail(at: Position | undefined, open: ReadonlySet<string>) {
+export function useTrail(at: Position | undefined, open: ReadonlySet<string>, isRunning: boolean) {
   const opened = [...open].join("\n");
   return useQuery({
     ...briefly,
     queryKey: ["thread", at?.place.thread, "trail", at, opened],
+    // A run may stream nothing when a task ends, or when a subgraph takes a step.
+    refetchInterval: isRunning && POLL_MS,
     queryFn: at
       ? () => get<Trail>(address(at.place, "trail", { checkpoint: at.checkpoint, opened }))
       : skipToken,

@@ -140,6 +140,7 @@ export interface Snapshot {
   is_head: boolean;
   checkpoint: string | null;
   values: Json;
+  /** The paths of the nodes that run next. */
   next: string[];
   /** How many tool calls at the end of the conversation have no result. */
   open_calls: number;

@@ -6,6 +6,7 @@ import { useSnapshot } from "../api/thread";
 import type { ListedThread, Settings, Snapshot, Thread } from "../api/types";
 import { messagesIn } from "../chat/messages";
 import { Transcript } from "../chat/Transcript";
+import { nameOf } from "../graph/paths";
 import { asText } from "../json";
 import { to } from "../route";
 import { Activity } from "../run/Activity";
@@ -25,7 +26,7 @@ const addressOf = (thread: Thread) => to("inbox", { thread: thread.thread_id });
 
 function summaryOf({ preview }: ListedThread): string {
   const [first, ...others] = preview?.questions ?? [];
-  if (!first) return `Stopped before ${tally(preview?.next ?? []) || "a step"}`;
+  if (!first) return `Stopped before ${tally(preview?.next.map(nameOf) ?? []) || "a step"}`;
   const summary = clip(
     promptOf(first) ?? (asText(first.details ?? "") || "Waiting for an answer"),
     160,

@@ -62,7 +62,7 @@ export function Stop({ snapshot, launcher }: Props) {
         canGoOn && (
           <Notice
             tone="info"
-            title={`Stopped before ${tally(next)}`}
+            title={`Stopped before ${tally(next.map(nameOf))}`}
             action={buttons("Continue", Play)}
           />
         )

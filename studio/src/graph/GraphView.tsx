@@ -82,7 +82,7 @@ function Picture({
   const [areFindingsOpen, setFindingsOpen] = useState(false);
   const drawing = useMemo(() => draw(outline, open), [outline, open]);
   const findings = useFindings(assistant).data ?? [];
-  const trail = useTrail(at, open) ?? NO_TRAIL;
+  const trail = useTrail(at, open, !!running) ?? NO_TRAIL;
   const names = outline.nodes.map(({ name }) => name).filter((name) => !TERMINALS.has(name));
   const chosen = new Set(breakpoints?.nodes === "*" ? names : breakpoints?.nodes);
   const marks: Marks = {
@@ -186,10 +186,13 @@ function stateOf(path: string, { running, stopped, due, visits }: Marks) {
   return stopped.get(path) ?? (due.has(path) ? "next" : visits.get(path) ? "visited" : "unvisited");
 }
 
+const ROOT_ONLY = "Breakpoints can be set only on the root graph's nodes";
+
 function Node({ box, marks }: { box: Box; marks: Marks }) {
   const { path, name, x, y, width, height, inner } = box;
   const state = stateOf(path, marks);
   const terminal = TERMINALS.get(name);
+  const isOutOfReach = !!marks.toggleBreakpoint && path !== name && !terminal;
   const visits = marks.visits.get(path) ?? 0;
   const findings = marks.findings.filter(({ nodes }) =>
     nodes.some((node) => node === path || (!inner && node.startsWith(`${path}:`))),
@@ -212,7 +215,7 @@ function Node({ box, marks }: { box: Box; marks: Marks }) {
           <span className="clipped">{name}</span>
         </button>
       ) : (
-        <div className="name" title={name}>
+        <div className="name" title={isOutOfReach ? `${name}\n${ROOT_ONLY}` : name}>
           <span className="clipped">{terminal ?? name}</span>
         </div>
       )}

@@ -17,4 +17,8 @@ export const outlineAt = (root: Outline | undefined, namespace: string) =>
   prefixOf(namespace).split(":").slice(0, -1).reduce(innerOf, root);
 
 /** A path as people read it. */
-export const nameOf = (path: string) => path.replaceAll(":", " › ");
+export const nameOf = (path: string) =>
+  path
+    .split(":")
+    .map((name) => (name === "__start__" ? "Start" : name))
+    .join(" › ");

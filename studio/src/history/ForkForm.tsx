@@ -7,7 +7,7 @@ import type { Graph, Settings } from "../api/types";
 import type { Change } from "../forms/changes";
 import { Form, requireFinished } from "../forms/Form";
 import { type Json, same } from "../json";
-import { useLauncher } from "../run/launcher";
+import { keepSettings, useLauncher } from "../run/launcher";
 import { SettingsPanel } from "../run/SettingsPanel";
 import { Button, Notice, Problem } from "../ui/basics";
 import { tally } from "../ui/format";
@@ -52,6 +52,7 @@ export function ForkForm(props: Props) {
 function Fork(props: Props & { base: Settings }) {
   const { thread, checkpoint, change } = props;
   const launcher = useLauncher(`fork ${checkpoint}`, props.base);
+  const forget = () => keepSettings(`fork ${checkpoint}`, props.base);
   const body = { thread, checkpoint, change, as_node: props.asNode || undefined };
   async function foresee() {
     requireFinished(props.forms ?? {});
@@ -84,11 +85,22 @@ function Fork(props: Props & { base: Settings }) {
         "A router chose other nodes this time. The branch is saved, and has not run.",
       );
     }
+    // No run has recorded the settings, so they wait on the thread for its next one.
+    if (!made.has_run && launcher.settings !== props.base)
+      keepSettings(`thread ${thread}`, props.base, launcher.settings);
+    forget();
     props.onDone(made.checkpoint, made.has_run);
   });
+  function cancel() {
+    forget();
+    props.onCancel();
+  }
+  // With no edit, only a run makes a branch.
+  const isEdited = !!change || !!props.asNode;
   const submit = (runs: boolean) => ({
     type: "submit" as const,
-    disabled: fork.isPending || forecast.isLoading,
+    disabled:
+      fork.isPending || forecast.isLoading || (!isEdited && (!runs || forecast.data?.length === 0)),
     onClick: () => {
       shouldRun.current = runs;
     },
@@ -122,7 +134,7 @@ function Fork(props: Props & { base: Settings }) {
             {props.action}
           </Button>
           {props.canSave && <Button {...submit(false)}>Fork only</Button>}
-          <Button look="quiet" onClick={props.onCancel}>
+          <Button look="quiet" onClick={cancel}>
             Cancel
           </Button>
         </div>

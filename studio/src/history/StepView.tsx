@@ -86,7 +86,7 @@ export function StepView({ snapshot, place, step, outline, address }: Props) {
                 disabled={isLocked}
                 onClick={() => go(address({ mode: "edit" }))}
               >
-                {step.source === "input" ? "Edit input" : "Edit state"}
+                {step.source === "input" || given !== undefined ? "Edit input" : "Edit state"}
               </Button>
               <Button
                 icon={Play}

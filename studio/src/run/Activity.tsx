@@ -5,7 +5,7 @@ import type { Snapshot } from "../api/types";
 import { asText } from "../json";
 import { Button, Problem, Spinner } from "../ui/basics";
 import { clip, number } from "../ui/format";
-import type { Live } from "./live";
+import { type Live, runningPaths } from "./live";
 
 export function RunTokens({ snapshot }: { snapshot: Snapshot | undefined }) {
   const { input_tokens: input = 0, output_tokens: output = 0 } = snapshot?.usage ?? {};
@@ -24,9 +24,7 @@ export function Activity({ snapshot, live }: { snapshot: Snapshot; live: Live | 
     post(api("threads/runs/cancel"), { thread: snapshot.thread.thread_id, run: run?.id }),
   );
   if (!run) return null;
-  const paths = [
-    ...new Set(live?.running?.values() ?? (run.status === "running" ? snapshot.next : [])),
-  ];
+  const paths = [...new Set(runningPaths(live) ?? (run.status === "running" ? snapshot.next : []))];
   const nodes = paths
     .filter((path) => !paths.some((each) => each.startsWith(`${path}:`)))
     .join(", ");

@@ -17,7 +17,7 @@ import { Button, Problem, Tabs } from "../ui/basics";
 import { Value } from "../ui/Value";
 import { Activity, RunTokens } from "./Activity";
 import { useLauncher } from "./launcher";
-import { useLive } from "./live";
+import { runningPaths, useLive } from "./live";
 import type { PanelProps, Turn } from "./panel";
 import { SettingsPanel } from "./SettingsPanel";
 
@@ -68,15 +68,7 @@ export function RunView({ base, snapshot, tab }: Props) {
       <GraphView
         {...{ graph, at }}
         assistant={settings.assistant}
-        running={
-          run
-            ? live?.running
-              ? [...live.running.values()]
-              : run.status === "running"
-                ? "due"
-                : []
-            : undefined
-        }
+        running={run ? (runningPaths(live) ?? (run.status === "running" ? "due" : [])) : undefined}
         failed={snapshot?.failure?.nodes[0]}
         breakpoints={{ nodes: settings.before, onChange: (before) => launcher.change({ before }) }}
       />

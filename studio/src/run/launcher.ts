@@ -2,7 +2,7 @@
 import { useEffect, useState } from "react";
 import { api, post } from "../api/http";
 import type { Assistant, Settings } from "../api/types";
-import { useDraft } from "../drafts";
+import { setDraft, useDraft } from "../drafts";
 import { requireFinished } from "../forms/Form";
 import { same } from "../json";
 
@@ -21,6 +21,16 @@ export const defaultsOf = (id: string, assistant: Assistant | undefined): Settin
   after: [],
 });
 
+type Draft = { base: Settings; changed: Settings };
+
+const draftKey = (scope: string) => `settings ${scope}`;
+const contentOf = (base: Settings) => ({ ...base, run: null });
+
+/** Has the launchers of a scope show `changed` in place of `base`. Without it, they show `base`. */
+export function keepSettings(scope: string, base: Settings, changed?: Settings) {
+  setDraft(draftKey(scope), changed && ({ base: contentOf(base), changed } satisfies Draft));
+}
+
 export interface Launcher {
   settings: Settings;
   change: (changes: Partial<Settings>) => void;
@@ -35,13 +45,11 @@ export interface Launcher {
  * `scope`. It lapses when a run with other settings has begun, because the screen then shows those.
  */
 export function useLauncher(scope: string, base: Settings): Launcher {
-  type Draft = { base: Settings; changed: Settings };
-  const [draft, setDraft] = useDraft<Draft | null>(`settings ${scope}`, null);
+  const [draft] = useDraft<Draft | null>(draftKey(scope), null);
   const [refusal, setRefusal] = useState<Error | null>(null);
-  const content = { ...base, run: null };
-  const isCurrent = !!draft && same(draft.base, content);
+  const isCurrent = !!draft && same(draft.base, contentOf(base));
   useEffect(() => {
-    if (draft && !isCurrent) setDraft(undefined);
+    if (draft && !isCurrent) keepSettings(scope, base);
   });
   const settings = isCurrent ? { ...draft.changed, run: base.run } : base;
 
@@ -56,6 +64,6 @@ export function useLauncher(scope: string, base: Settings): Launcher {
     }
   }
   const change = (changes: Partial<Settings>) =>
-    setDraft({ base: content, changed: { ...settings, ...changes } });
+    keepSettings(scope, base, { ...settings, ...changes });
   return { settings, change, refusal, send };
 }

@@ -14,14 +14,28 @@ export interface Live {
   values?: Json;
   /** Messages streamed since the last `values`. */
   drafts: Map<string, Message>;
-  /** The path of each running task's node, by the task's id. Absent if the run streams no tasks. */
-  running?: Map<string, string>;
+  /** The running tasks, by their ids. Absent if the run streams no tasks. */
+  running?: Map<string, { namespace: string; path: string }>;
   /** What a node last sent to the stream writer. */
   progress?: Json;
 }
 
-function take(live: Live, mode: string, namespace: string[], data: Json) {
-  if (mode === "values" && !namespace.length) {
+export const runningPaths = (live: Live | undefined) =>
+  live?.running && [...live.running.values()].map(({ path }) => path);
+
+/** Ends one task of a node. Without its id, any will do, because only their number is shown. */
+function end({ running }: Live, namespace: string, node: string, id?: string) {
+  if (!running) return;
+  const path = prefixOf(namespace) + node;
+  const [alike = ""] =
+    [...running].find(([, task]) => task.namespace === namespace && task.path === path) ?? [];
+  if (!id || !running.delete(id)) running.delete(alike);
+  // A node that leaves its subgraph with a `Command` reports no end of its own.
+  for (const [inner, task] of running) if (id && task.namespace.includes(id)) running.delete(inner);
+}
+
+function take(live: Live, mode: string, namespace: string, data: Json) {
+  if (mode === "values" && !namespace) {
     if (isObject(data) && "__interrupt__" in data) return;
     live.values = data;
     live.drafts.clear();
@@ -30,9 +44,14 @@ function take(live: Live, mode: string, namespace: string[], data: Json) {
     if (chunk?.id) live.drafts.set(chunk.id, withChunk(live.drafts.get(chunk.id), chunk));
   } else if (mode === "tasks" && isObject(data)) {
     live.running ??= new Map();
-    const path = prefixOf(namespace.join("|")) + data.name;
-    if ("triggers" in data) live.running.set(`${data.id}`, path);
-    else live.running.delete(`${data.id}`);
+    const [id, node] = [`${data.id}`, `${data.name}`];
+    if ("triggers" in data) live.running.set(id, { namespace, path: prefixOf(namespace) + node });
+    else end(live, namespace, node, id);
+  } else if (mode === "updates" && isObject(data)) {
+    // A task whose result is reused, from a cache or an earlier run, says only here that it ended.
+    const { __metadata__: about, ...results } = data;
+    if (!isObject(about) || !about.cached) return;
+    for (const node of Object.keys(results)) end(live, namespace, node);
   } else if (mode === "custom") {
     live.progress = data;
   }
@@ -76,7 +95,7 @@ export function useLive(thread: string | undefined, run: string | undefined): Li
       for await (const { id, event, data } of events(address, lastId, stop.signal)) {
         const [mode = "", ...namespace] = event.split("|");
         lastId = id ?? lastId;
-        take(current, mode, namespace, data);
+        take(current, mode, namespace.join("|"), data);
         paint();
         if (STORED_MODES.includes(mode)) refreshSoon();
       }

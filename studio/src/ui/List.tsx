@@ -39,8 +39,11 @@ const LOAD_AHEAD = 30;
 
 const REMEMBER_MS = 150;
 
-/** Keeps how far a list is scrolled in the browser's history entry, so that Back finds it. */
-function usePlace(label: string, scroller: RefObject<HTMLElement | null>) {
+/**
+ * Keeps how far a list is scrolled in the browser's history entry, so that Back finds it. The rows
+ * may have left the cache by then, so the list follows them down for as long as it `canGrow`.
+ */
+function usePlace(label: string, scroller: RefObject<HTMLElement | null>, canGrow: boolean) {
   const [place] = useState<{ offset?: number; row?: string }>(() => history.state?.[label] ?? {});
   const timer = useRef(0);
   function remember(row = place.row) {
@@ -52,10 +55,14 @@ function usePlace(label: string, scroller: RefObject<HTMLElement | null>) {
     clearTimeout(timer.current);
     timer.current = setTimeout(() => remember(), REMEMBER_MS);
   }
+  const isReturning = useRef(true);
   useLayoutEffect(() => {
-    scroller.current?.scrollTo(0, place.offset ?? 0);
-    return () => clearTimeout(timer.current);
-  }, [scroller, place]);
+    if (!isReturning.current || !scroller.current) return;
+    const { offset = 0 } = place;
+    scroller.current.scrollTo(0, offset);
+    isReturning.current = canGrow && scroller.current.scrollTop < offset - 1;
+  });
+  useLayoutEffect(() => () => clearTimeout(timer.current), []);
   return { ...place, remember, rememberSoon };
 }
 
@@ -63,7 +70,7 @@ export function List<T>(props: Props<T>) {
   const { label, pages, rowHeight, href, selected, empty, children } = props;
   const { rows, query, identify } = pages;
   const scroller = useRef<HTMLElement>(null);
-  const place = usePlace(label, scroller);
+  const place = usePlace(label, scroller, query.isPending || (query.hasNextPage && !query.isError));
   const [focused, setFocused] = useState(place.row);
   const cursorId = selected ?? focused;
   const cursor = Math.max(

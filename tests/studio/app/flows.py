@@ -81,6 +81,19 @@ nested = StateGraph(State).add_sequence(
 nested.add_edge(START, "n0")
 
 
+async def linger(state: State):
+    while not Path(state["gate"]).exists():
+        await asyncio.sleep(0.02)
+    return Command(graph=Command.PARENT, goto="file")
+
+
+# A subgraph with a breakpoint of its own, which leaves by a command, beside a quick sibling.
+clerk = StateGraph(State).add_sequence([noting("open"), linger]).add_edge(START, "open")
+office = StateGraph(State).add_node(*noting("quick")).add_node(*noting("file"))
+office.add_node("clerk", clerk.compile(interrupt_before=["linger"]), destinations=("file",))
+office.add_edge(START, "quick").add_edge(START, "clerk")
+
+
 def desk(name):
     async def ask(state: State):
         answer = interrupt({"question": f"{name}?", "options": [f"yes {name}"]})

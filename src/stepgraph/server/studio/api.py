@@ -30,6 +30,7 @@ from stepgraph.server.studio.launching import graph_with, launcher
 from stepgraph.server.studio.outline import outline_of
 from stepgraph.server.studio.requests import ThreadId
 from stepgraph.server.studio.trail import trail_to
+from stepgraph.server.studio.under_way import calls_in
 
 api_router = new_router("Studio")
 
@@ -152,9 +153,17 @@ async def read_branch(history: Past, checkpoint: Id | None = None, turn: bool = 
 
 
 @api_router.get("/studio/api/threads/trail")
-async def read_trail(history: Past, checkpoint: Id | None = None, opened: Text = "") -> Response:
+async def read_trail(
+    history: Past, caller: Caller, checkpoint: Id | None = None, opened: Text = ""
+) -> Response:
     """Read the path to a checkpoint. `opened` has a line for each subgraph to follow it into."""
-    return Json(await to_thread(trail_to, history, checkpoint, opened.split("\n")))
+    paths, calls = set(opened.split("\n")), {}
+    if opened:
+        async with caller.graph_of_thread(await caller.thread(history.thread_id)) as graph:
+            with suppress(ValueError):  # The graph no longer has this subgraph.
+                state = await graph.aget_state(history.config(checkpoint))
+                calls = await calls_in(graph, history, state, paths)
+    return Json(await to_thread(trail_to, history, checkpoint, paths, calls))
 
 
 @api_router.get("/studio/api/threads/diff")

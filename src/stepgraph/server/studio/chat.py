@@ -16,7 +16,7 @@ from stepgraph.server.errors import Refusal
 from stepgraph.server.graphs import Graph
 from stepgraph.server.studio.forms import hints
 from stepgraph.server.studio.forms.showing import fields_in, shown
-from stepgraph.server.studio.history import History
+from stepgraph.server.studio.history import EDITED_AS, History
 
 KEY: Final = "messages"
 
@@ -110,7 +110,9 @@ def versions(history: History, checkpoint_id: str) -> dict[int, dict[str, Any]]:
     """
     headers = history.saver.list_headers(history.config(None), limit=_MAX_CHECKPOINTS)
     parents = {header.id: header.parent_id for header in headers}
-    tips = sorted(parents.keys() - parents.values())[-_MAX_BRANCHES:]
+    # An edit of a branch's last checkpoint is a new branch, though nothing else follows there.
+    continued = {header.parent_id for header in headers if EDITED_AS not in header.metadata}
+    tips = sorted(parents.keys() - continued)[-_MAX_BRANCHES:]
     if len(tips) < 2:
         return {}
 

@@ -43,10 +43,15 @@ class History:
         place = {"thread_id": self.thread_id, "checkpoint_ns": self.namespace}
         return {CONF: place | ({"checkpoint_id": checkpoint_id} if checkpoint_id else {})}
 
-    def inside(self, task: TaskInfo) -> History:
+    @property
+    def prefix(self) -> str:
+        """What comes before a node's name in its path."""
+        return "".join(f"{part.partition(':')[0]}:" for part in self.namespace.split("|") if part)
+
+    def inside(self, node: str, task_id: str) -> History:
         """Return the history of the subgraph that a task called. It is empty if there was none."""
         outer = self.namespace and f"{self.namespace}|"
-        call = History(self.saver, self.thread_id, f"{outer}{task.node}:{task.id}")
+        call = History(self.saver, self.thread_id, f"{outer}{node}:{task_id}")
         # A subgraph that keeps its state between calls has one namespace for all of them.
         names = [part.partition(":")[0] for part in call.namespace.split("|")]
         return call if call.header(None) else History(self.saver, self.thread_id, "|".join(names))
@@ -130,7 +135,7 @@ class History:
         for task in self.begun(header) if header else ():
             if not is_done(task):
                 yield task.node, task
-                for path, inner in self.inside(task).stops(None):
+                for path, inner in self.inside(task.node, task.id).stops(None):
                     yield f"{task.node}:{path}", inner
 
     def ended_waits(self, checkpoint_id: str) -> list[Wait]:

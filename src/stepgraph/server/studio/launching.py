@@ -24,7 +24,7 @@ from stepgraph.server.typed_arguments import typed_arguments
 # The key of a run's arguments under which the studio keeps what only it reads.
 NOTES: Final = "studio"
 
-_STREAM_MODES: Final = ["values", "messages-tuple", "tasks", "custom"]
+_STREAM_MODES: Final = ["values", "updates", "messages-tuple", "tasks", "custom"]
 
 
 def settings_of(caller: Access, run: RunRecord) -> Settings:

@@ -22,7 +22,7 @@ from stepgraph.server.records.table import Page
 from stepgraph.server.records.threads import Thread
 from stepgraph.server.routes.store import search_items
 from stepgraph.server.studio.forms.showing import as_text, shown
-from stepgraph.server.studio.matching import Term, has_words, parse
+from stepgraph.server.studio.matching import Term, has_words, readings
 from stepgraph.server.studio.requests import ItemsSearch, ThreadsSearch
 from stepgraph.server.studio.views import state_if_readable, version_of
 
@@ -79,23 +79,31 @@ async def count_threads(caller: Access, status: str | None) -> int:
 
 async def find_threads(caller: Access, search: ThreadsSearch) -> dict[str, Any]:
     """Return a page of threads. Words match their ids, and terms their metadata or state."""
-    terms, words = parse(search.text)
-    on_state = [
-        Term(t.path.removeprefix(_STATE), t.text) for t in terms if t.path.startswith(_STATE)
-    ]
-    on_metadata = [term for term in terms if not term.path.startswith(_STATE)]
-    size = limits.PAGE_SIZE if search.text and not on_state else PAGE
+    meant = readings(search.text)
+    reads_state = any(term.path.startswith(_STATE) for terms, _ in meant for term in terms)
+    size = limits.PAGE_SIZE if search.text and not reads_state else PAGE
     order = "updated, thread_id" if search.status == "inbox" else "updated DESC, thread_id DESC"
     where, page = await _with_status(caller, search.status), Page(order, size, search.cursor)
     candidates = await caller.server.sql.read(threads.search, where, page)
     rows = [
         thread.shown() | {"version": version_of(thread)}
         for thread in candidates
-        if has_words(thread.thread_id, words)
-        and all(term.matches(thread.metadata) for term in on_metadata)
-        and (not on_state or await _state_matches(caller, thread.thread_id, on_state))
+        if any([await _thread_matches(caller, thread, *reading) for reading in meant])
     ]
     return {"rows": rows, "next": search.cursor + size if len(candidates) == size else None}
+
+
+async def _thread_matches(
+    caller: Access, thread: Thread, terms: list[Term], words: list[str]
+) -> bool:
+    on_state = [
+        Term(t.path.removeprefix(_STATE), t.text) for t in terms if t.path.startswith(_STATE)
+    ]
+    return (
+        has_words(thread.thread_id, words)
+        and all(t.matches(thread.metadata) for t in terms if not t.path.startswith(_STATE))
+        and (not on_state or await _state_matches(caller, thread.thread_id, on_state))
+    )
 
 
 async def _state_matches(caller: Access, thread_id: str, terms: list[Term]) -> bool:
@@ -120,14 +128,16 @@ async def find_items(caller: Access, search: ItemsSearch) -> dict[str, Any]:
         body = ItemSearch.model_validate({"namespace_prefix": search.prefix, **wanted})
         return list(decode((await search_items(body, caller)).body)["items"])
 
-    terms, words = parse(search.text)
     size = limits.PAGE_SIZE if search.text else PAGE
     candidates = await page(size)
-    ranked = await page(PAGE, " ".join(words)) if words else []
-    ranked = [item for item in ranked if item["score"] is not None]
-    by_key = [item for item in candidates if has_words(item["key"], words)]
-    by_text = [item for item in candidates if words and has_words(as_text(item["value"]), words)]
-    found = {(*item["namespace"], item["key"]): item for item in (*by_key, *ranked, *by_text)}
-    rows = [item for item in found.values() if all(term.matches(item["value"]) for term in terms)]
-    has_more = len(candidates) == size or len(ranked) == PAGE
-    return {"rows": rows, "next": search.cursor + 1 if has_more else None}
+    found, has_more = {}, len(candidates) == size
+    for terms, words in readings(search.text):
+        ranked = await page(PAGE, " ".join(words)) if words else []
+        ranked = [item for item in ranked if item["score"] is not None]
+        by_key = [item for item in candidates if has_words(item["key"], words)]
+        by_text = [it for it in candidates if words and has_words(as_text(it["value"]), words)]
+        has_more |= len(ranked) == PAGE
+        for item in (*by_key, *ranked, *by_text):
+            if all(term.matches(item["value"]) for term in terms):
+                found[tuple(item["namespace"]), item["key"]] = item
+    return {"rows": list(found.values()), "next": search.cursor + 1 if has_more else None}

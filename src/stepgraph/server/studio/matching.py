@@ -10,6 +10,7 @@ from typing import Any, Final, NamedTuple
 from stepgraph.server.studio.forms.showing import as_text, entered
 
 _PART: Final = re.compile(r'([^\s="]+)=("(?:[^"\\]|\\.)*"|\S*)|"([^"]*)"|\S+')
+_SPACED: Final = re.compile(r'(?<!\S)([^\s="]+)=([^\s"]+(?:\s+[^\s="]+(?!\S))+)')
 _AS_PYTHON_SHOWS: Final = {"none": "null", "inf": "infinity", "-inf": "-infinity"}
 
 
@@ -60,6 +61,15 @@ def parse(search: str) -> tuple[list[Term], list[str]]:
             text = json.loads(text) if text.startswith('"') else text
         terms.append(Term(path, text))
     return terms, words
+
+
+def readings(search: str) -> list[tuple[list[Term], list[str]]]:
+    """Parse a search in each way that it may be meant.
+
+    The page shows text with no quotes, so the words after a term may be the rest of its value.
+    """
+    quoted = _SPACED.sub(lambda term: f"{term[1]}={json.dumps(term[2])}", search)
+    return [parse(text) for text in dict.fromkeys((search, quoted))]
 
 
 def has_words(text: str, words: list[str]) -> bool:

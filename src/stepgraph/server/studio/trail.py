@@ -17,6 +17,7 @@ from stepgraph.checkpoint import CheckpointHeader, TaskInfo
 from stepgraph.constants import END, JOIN_PREFIX, START, TASKS
 from stepgraph.engine.stored import due_in, started_by
 from stepgraph.server.studio.history import EDIT_ARROWS, EDITED_AS, History, is_done
+from stepgraph.server.studio.under_way import Calls
 
 Arrow = tuple[str, str | None]  # With no target, it stands for whichever nodes run next.
 
@@ -40,11 +41,12 @@ class Trail:
     is_partial: bool = False
 
 
-def trail_to(history: History, checkpoint_id: str | None, opened: Collection[str]) -> Trail:
+def trail_to(
+    history: History, checkpoint_id: str | None, opened: Collection[str], under_way: Calls
+) -> Trail:
     """Follow the turn that led to a checkpoint, and the last call of each subgraph in `opened`."""
     trail = Trail()
-    prefix = "".join(f"{part.partition(':')[0]}:" for part in history.namespace.split("|") if part)
-    _Walk(trail, history, prefix, opened).follow(checkpoint_id)
+    _Walk(trail, history, opened, under_way).follow(checkpoint_id)
     return trail
 
 
@@ -62,24 +64,35 @@ def _targets(task: TaskInfo) -> list[tuple[str, str]]:
 class _Walk:
     """Adds one call of one graph to a trail."""
 
-    def __init__(self, trail: Trail, history: History, prefix: str, opened: Collection[str]):
-        self._trail, self._history, self._prefix, self._opened = trail, history, prefix, opened
+    def __init__(self, trail: Trail, history: History, opened: Collection[str], under_way: Calls):
+        self._trail, self._history, self._prefix = trail, history, history.prefix
+        self._opened, self._under_way = opened, under_way
         self._chosen: set[Arrow] = set()  # By the latest step or edit.
         self._waiting: set[Arrow] = set()  # Earlier, for a join or a deferred node.
         self._last_nodes: set[str] = set()
         self._last_calls: dict[str, TaskInfo] = {}
 
-    def follow(self, checkpoint_id: str | None) -> None:
+    def follow(self, checkpoint_id: str | None, *, has_returned: bool = False) -> None:
         if not (headers := self._history.turn(checkpoint_id)):
             return
         self._trail.is_partial |= headers[0].metadata.get("source") != "input"
         for header in headers:
             self._take(header)
-        self._stand_at(headers[-1])
-        for node, task in self._last_calls.items():
-            if self._prefix + node in self._opened:
-                inner = self._history.inside(task)
-                _Walk(self._trail, inner, f"{self._prefix}{node}:", self._opened).follow(None)
+        self._stand_at(headers[-1], has_returned=has_returned)
+        for path in self._opened:
+            if path.startswith(self._prefix):
+                self._enter(path.removeprefix(self._prefix), has_returned=has_returned)
+
+    def _enter(self, node: str, *, has_returned: bool) -> None:
+        """Follow a node's call that stopped, or else one under way, or else its last."""
+        task = self._last_calls.get(node)
+        inner = self._under_way.get((self._history.namespace, node))
+        if task and not (inner and is_done(task)):
+            inner = self._history.inside(task.node, task.id)
+            has_returned = has_returned or task_status(task).status == "finished"
+        if inner:
+            walk = _Walk(self._trail, inner, self._opened, self._under_way)
+            walk.follow(None, has_returned=has_returned)
 
     def _take(self, header: CheckpointHeader) -> None:
         tasks, source = self._history.producers(header), header.metadata.get("source")
@@ -120,7 +133,7 @@ class _Walk:
         self._chosen = {arrow for arrow in self._chosen if arrow[1] not in reached}
         self._waiting = {arrow for arrow in self._waiting if arrow[1] not in reached}
 
-    def _stand_at(self, header: CheckpointHeader) -> None:
+    def _stand_at(self, header: CheckpointHeader, *, has_returned: bool) -> None:
         trail, begun = self._trail, self._history.begun(header)
         due = Counter(due_in(self._history.channels(header.id)))
         if header.metadata.get("source") == "input":
@@ -128,7 +141,8 @@ class _Walk:
         elif not due:
             trail.visits[self._prefix + END] = 1
         self._reach(due or [END] * (self._prefix + END in trail.visits))
-        if not all(map(is_done, begun)):
+        done = Counter(task.node for task in self._history.tasks_from(header.id) if is_done(task))
+        if due - done or not all(map(is_done, begun)):  # The step has not ended.
             for task in begun:
                 path, status = self._prefix + task.node, task_status(task).status
                 self._last_calls[task.node] = task
@@ -137,4 +151,8 @@ class _Walk:
                     trail.visits[path] += 1
                 elif trail.stopped.get(path) != "failed":  # Of several tasks, a failure matters.
                     trail.stopped[path] = status
-        trail.due |= {self._prefix + node for node in +due}
+        left = Counter({self._prefix + node: count for node, count in (+due).items()})
+        if not has_returned:
+            trail.due |= left.keys()
+        elif left.total() == 1 and left.keys().isdisjoint(trail.stopped):
+            trail.visits += left  # It left with a `Command` to the parent, which is stored there.

@@ -16,6 +16,7 @@ from stepgraph.checkpoint import TaskInfo
 from stepgraph.constants import CONF, START
 from stepgraph.server.access import Access
 from stepgraph.server.errors import Refusal, is_outage, not_found
+from stepgraph.server.graphs import Graph
 from stepgraph.server.records.runs import RUNS, RunRecord
 from stepgraph.server.records.sql import Where
 from stepgraph.server.records.table import Page, as_time
@@ -25,6 +26,7 @@ from stepgraph.server.studio.forms.showing import shown
 from stepgraph.server.studio.history import EDITED_AS, History
 from stepgraph.server.studio.launching import NOTES, defaults_of, settings_of
 from stepgraph.server.studio.requests import Settings
+from stepgraph.server.studio.under_way import next_paths
 from stepgraph.types import StateSnapshot
 
 _RECENT_RUNS: Final = 100
@@ -54,9 +56,7 @@ async def thread_view(caller: Access, thread: Thread, branch: str | None) -> dic
         "active_run": active and {"id": active.run_id, "status": active.status},
         "answers": list(questions.answers_in(runs[::-1])),
         "ended_waits": [],
-        "last_input": next(
-            (r.kwargs["input"] for r in runs if r.kwargs["input"] is not None), None
-        ),
+        "last_input": await to_thread(_last_input, history, runs, is_forked=is_forked),
         "usage": runs[0].shown()["usage"] if runs and not branch else None,
         "was_step": bool(runs and runs[0].kwargs.get(NOTES, {}).get("step")),
         "settings": await settings_at(caller, thread, branch, None if is_forked else runs),
@@ -65,6 +65,8 @@ async def thread_view(caller: Access, thread: Thread, branch: str | None) -> dic
     if thread.checkpoint_id is not None:
         async with caller.graph_of_thread(thread) as graph:
             state = await graph.aget_state(history.config(branch))
+            if not active:
+                state = await _with_next_paths(graph, history, state)
             taken = {question for run in unfinished for question in run.answers}
             waiting = [] if branch else [each for each in state.interrupts if each.id not in taken]
             asked = [(each, questions.question_of(graph, each)) for each in waiting]
@@ -84,6 +86,23 @@ async def thread_view(caller: Access, thread: Thread, branch: str | None) -> dic
         "questions": [questions.shown_question(*it) | {"node": askers[it[0].id]} for it in asked],
         "failure": None if active else _failure(stops, None if branch or not runs else runs[0]),
     }
+
+
+async def _with_next_paths(graph: Graph, history: History, state: StateSnapshot) -> StateSnapshot:
+    """Name where a thread has stopped, unless its questions say that."""
+    if state.interrupts:
+        return state
+    return state._replace(next=tuple(await next_paths(graph, history, state)))
+
+
+def _last_input(history: History, runs: Sequence[RunRecord], *, is_forked: bool) -> Any:
+    """Return the input of the newest branch's last turn, which a fork may have edited."""
+    given = [run.kwargs["input"] for run in runs]
+    if is_forked or not given or given[0] is None:
+        turn = history.turn(None)
+        if turn and START in (channels := history.channels(turn[0].id)):
+            return shown(channels[START])
+    return next((each for each in given if each is not None), None)
 
 
 def _is_edited_since(history: History, run: RunRecord) -> bool:
@@ -149,7 +168,10 @@ async def state_if_readable(caller: Access, thread: Thread) -> StateSnapshot | N
     """Read a thread for a list, which one that is damaged or not served must not break."""
     try:
         async with caller.graph_of_thread(thread) as graph:
-            return await graph.aget_state({CONF: {"thread_id": thread.thread_id}})
+            history = History(caller.server.saver, thread.thread_id)
+            state = await graph.aget_state(history.config(None))
+            is_paused = thread.status == "interrupted"
+            return await _with_next_paths(graph, history, state) if is_paused else state
     except Exception as error:
         if is_outage(error):
             raise
