@@ -405,7 +405,9 @@ def _(scene, difference):
 @allowed("New input at a past checkpoint", parts_threads=True)
 def _(scene, difference):
     remembers = any(graph.checkpointer for graph in scene.graphs)
-    return remembers and scene.ours.kind == "input" and scene.ours.is_past
+    # Nodes that ignore the state show the subgraph's memory only in a later call.
+    calls = scene.so_far if scene.case.is_blind else [scene]
+    return remembers and any(each.ours.kind == "input" and each.ours.is_past for each in calls)
 
 
 @allowed("Tasks that the caller's `goto` started", parts_threads=True)
