@@ -1,17 +1,19 @@
+import operator
 from copy import deepcopy
 from types import SimpleNamespace
 from typing import Annotated, TypedDict
 from uuid import uuid4
 
 import pytest
-from langchain_core.messages import AIMessage, convert_to_messages
+from langchain_core.messages import AIMessage, HumanMessage, convert_to_messages
 
+from stepgraph.cache.memory import InMemoryCache
 from stepgraph.channels import DeltaChannel
 from stepgraph.checkpoint.memory import InMemorySaver
 from stepgraph.graph import START, MessageGraph, MessagesState, StateGraph
 from stepgraph.graph.message import input_message_id, push_message
 from stepgraph.graph.ui import delete_ui_message, push_ui_message, ui_message_reducer
-from stepgraph.types import Overwrite
+from stepgraph.types import CachePolicy, Overwrite
 from stepgraph.warnings import LangGraphDeprecatedSinceV10
 
 
@@ -100,3 +102,58 @@ async def test_a_thread_can_be_read_through_a_wrapper_that_is_no_subclass():
     }
     graph.checkpointer = SimpleNamespace(**methods)
     assert (await graph.aget_state(thread)).values["messages"][0].content == "hi"
+
+
+class Log(TypedDict):
+    log: Annotated[list, operator.add]
+    last: AIMessage
+
+
+def log_graph(node, **options):
+    builder = StateGraph(Log).add_node("node", node, cache_policy=CachePolicy())
+    return builder.add_edge(START, "node").compile(**options)
+
+
+def question():
+    return HumanMessage("q", id=None)  # Only recent releases of langchain-core make an id up.
+
+
+def test_messages_in_keys_without_add_messages_are_left_as_they_are():
+    reply = AIMessage("a", id=None)
+    graph = log_graph(lambda _: {"log": [reply], "last": reply}, checkpointer=InMemorySaver())
+    thread = {"configurable": {"thread_id": "1"}}
+    for state in graph.invoke({"log": [question()]}, thread), graph.get_state(thread).values:
+        assert [message.id for message in (*state["log"], state["last"])] == [None, None, None]
+
+
+def test_an_equal_message_hits_the_cache_and_each_reply_has_its_own_id():
+    calls = []
+
+    def node(state):
+        calls.append(state)
+        return {"log": [AIMessage("a", id="lc_generated")]}
+
+    graph = log_graph(node, cache=InMemoryCache())
+    ids = {graph.invoke({"log": [question()]})["log"][-1].id for _ in range(3)}
+    assert len(calls) == 1
+    assert len(ids - {None}) == 3
+
+
+def test_a_returned_input_message_is_streamed_only_if_it_had_no_id():
+    graph = log_graph(lambda state: state)
+    chunks = graph.stream({"log": [AIMessage("old", id="1"), question()]}, stream_mode="messages")
+    assert [message.content for message, _ in chunks] == ["q"]
+
+
+@pytest.mark.parametrize("wrap", [list, Overwrite])
+def test_messages_written_to_a_delta_channel_get_ids(wrap):
+    def extend(history, writes):
+        return [*history, *(item for write in writes for item in write)]
+
+    class Chat(TypedDict):
+        log: Annotated[list, DeltaChannel(extend)]
+
+    builder = StateGraph(Chat).add_node("node", lambda _: {"log": wrap([1, question(), 2])})
+    first, message, last = builder.add_edge(START, "node").compile().invoke({"log": []})["log"]
+    assert (first, message.content, last) == (1, "q", 2)
+    assert message.id is not None

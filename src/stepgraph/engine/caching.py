@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 from typing import Any, TypeAlias
+from uuid import uuid4
 
 from langchain_core.messages import BaseMessage
 from xxhash import xxh3_128_hexdigest
@@ -57,7 +58,13 @@ async def cached_writes(run: Run, entry: CacheEntry) -> list[Write] | None:
 def _with_new_ids(run: Run, writes: list[Write]) -> list[Write]:
     prepare = run.settings.plan.prepare_writes
     is_result = any(key == RETURN for key, _ in writes)  # of a `@task`, which writes no state
-    return writes if prepare is None or is_result else prepare(writes, run)
+    if prepare is None or is_result:
+        return writes
+    for _, value in writes:  # `prepare` covers only the keys that need ids
+        for item in value if type(value) is list else (value,):
+            if isinstance(item, BaseMessage) and item.id is None:
+                item.id = f"lc_{uuid4()}"
+    return prepare(writes, run)
 
 
 async def remember_writes(run: Run, attempt: Attempt, entry: CacheEntry, chosen: set[str]) -> None:

@@ -30,23 +30,23 @@ def holds_messages(channel: Any) -> bool:
     return isinstance(channel, Reduced) and is_add_messages(channel.reducer)
 
 
-def with_message_objects(write: Any) -> Any:
-    """Turn the dicts that spell a message into objects, as LangGraph does for a `DeltaChannel`."""
+def with_named_objects(write: Any) -> Any:
+    """Return a write to a `DeltaChannel`, with its messages as objects that have ids.
+
+    LangGraph does the same. The key may hold anything else too, which is left as it is.
+    """
+    if isinstance(write, Overwrite):
+        return with_ids(write)
     if type(write) is list:
-        return [with_message_objects(item) if type(item) is dict else item for item in write]
-    if type(write) is dict and "content" in write:
+        return [_named_object(item) for item in write]
+    return _named_object(write)
+
+
+def _named_object(item: Any) -> Any:
+    if type(item) is dict and "content" in item:
         with suppress(ValueError, KeyError, TypeError):  # not a message after all
-            return convert_to_messages([write])[0]
-    return write
-
-
-def name_objects(value: Any) -> None:
-    """Give an id to the message objects in a write to any key."""
-    items = value if type(value) is list else (value,)
-    if items and (isinstance(items[-1], BaseMessage) or isinstance(items[0], BaseMessage)):
-        for item in items:
-            if isinstance(item, BaseMessage) and item.id is None:
-                item.id = f"lc_{uuid4()}"
+            [item] = convert_to_messages([item])
+    return _with_id(item, 0, None) if isinstance(item, BaseMessage) else item
 
 
 def with_ids(value: Any, namer: Namer | None = None) -> Any:

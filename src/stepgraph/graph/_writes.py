@@ -19,15 +19,12 @@ from stepgraph.errors import InvalidUpdateError, ParentCommand, suggest
 from stepgraph.graph._message_ids import (
     holds_messages,
     input_message_id,
-    name_objects,
     with_ids,
-    with_message_objects,
+    with_named_objects,
 )
 from stepgraph.graph._schema import Channels, aliases_of, defaults_of
 from stepgraph.pregel.protocol import PregelProtocol
 from stepgraph.types import Command, Overwrite, Send
-
-_NEVER_MESSAGES = frozenset({int, str, float, bool, dict, type(None)})
 
 
 class Collector:
@@ -59,7 +56,7 @@ class Collector:
         if type(result) is dict and self.check is None and not self._is_root:
             simple, writes = self._simple, attempt.writes
             for write in result.items():
-                if write[0] in simple and type(write[1]) in _NEVER_MESSAGES:
+                if write[0] in simple:
                     writes.append(write)
                 else:
                     self._add(attempt, run, (write,), self._keys)
@@ -133,11 +130,8 @@ class Collector:
     def _named(self, key: str, value: Any) -> Any:
         if key in self._chats:
             return with_ids(value)
-        if key in self._deltas:
-            value = with_message_objects(value)
-        if type(value) not in _NEVER_MESSAGES:
-            name_objects(value)
-        return value
+        # In any other key an id would only make equal messages unequal, and spoil cache keys.
+        return with_named_objects(value) if key in self._deltas else value
 
     def _warn(self, run: Run, node: PregelNode, key: Any) -> None:
         is_input = node.action is None
