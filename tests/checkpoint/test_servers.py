@@ -222,6 +222,34 @@ async def test_redis_from_a_client_and_under_a_prefix(redis_url):
                 assert len([each async for each in saver.alist(None)]) == count
 
 
+def test_redis_takes_its_address_from_connection_args_too(redis_url):
+    import redis
+
+    address = redis.connection.parse_url(redis_url)
+    with RedisSaver(connection_args={**address, "decode_responses": True}) as saver:
+        Run(saver).step(data=b"\xff")
+    without_password = f"redis://{address['host']}:{address['port']}/{address.get('db', 0)}"
+    secrets = {key: address[key] for key in ("username", "password") if key in address}
+    with RedisSaver.from_conn_string(without_password, connection_args=secrets) as saver:
+        assert values_of(saver) == {"data": b"\xff"}
+    with pytest.raises(StorageError, match="not valid") as refusal:
+        RedisSaver("redis://:hunter2/x@host", connection_args={"db": 0})
+    assert "hunter2" not in "".join(traceback.format_exception(refusal.value, limit=0))
+
+
+def test_a_checkpoint_prefix_keeps_applications_apart(redis_url):
+    with RedisSaver(redis_url, checkpoint_prefix="shop", checkpoint_write_prefix="w") as saver:
+        Run(saver).step(n=1)
+    with raw.redis_client(redis_url) as client:
+        assert {key.split(b":")[0] for key in client.keys("*")} == {b"shop"}
+    with RedisSaver(redis_url) as saver:
+        assert saver.list_threads() == []
+        Run(saver).step(n=2)
+    for name, n in [("shop", 1), ("checkpoint", 2)]:
+        with RedisSaver(redis_url, checkpoint_prefix=name) as saver:
+            assert values_of(saver) == {"n": n}
+
+
 def lifetimes(url):
     """Return when each key that expires does so."""
     with raw.redis_client(url) as client:

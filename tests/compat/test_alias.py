@@ -60,6 +60,34 @@ def test_without_the_real_package_a_third_partys_module_still_loads(tmp_path):
     assert python(code, tmp_path) == ["True", "langgraph.checkpoint.absent"]
 
 
+def test_the_redis_packages_other_savers_load_beside_ours(tmp_path):
+    folder = tmp_path / "langgraph" / "checkpoint" / "redis"
+    folder.mkdir(parents=True)
+    (folder / "shallow.py").write_text(
+        "from langgraph.checkpoint.serde.types import ChannelProtocol\n"
+        "print('loaded')\n"
+        "class ShallowRedisSaver:\n"
+        "    channel: ChannelProtocol[int, int, int]\n"
+    )
+    (tmp_path / "app.py").write_text(
+        "from langgraph.checkpoint.redis import RedisSaver\n"
+        "from langgraph.checkpoint.redis import ShallowRedisSaver\n"
+        "from langgraph.checkpoint.redis import AsyncShallowRedisSaver\n"
+    )
+    code = """
+        from pathlib import Path
+        from stepgraph.compat._scan import scan
+        print([(each.line, each.kind) for each in scan([Path("app.py")], packages=False)])
+        from langgraph.checkpoint.redis import RedisSaver, ShallowRedisSaver
+        print(RedisSaver.__module__, ShallowRedisSaver.__module__)
+    """
+    assert python(code, tmp_path) == [
+        "[(1, 'differs'), (3, 'missing')]",
+        "loaded",
+        "stepgraph.checkpoint.redis langgraph.checkpoint.redis.shallow",
+    ]
+
+
 def test_installing_too_late_says_what_to_do():
     code = """
         try:

@@ -5,6 +5,7 @@ import pickle
 from datetime import UTC, datetime
 
 import pytest
+from langchain_core.documents import Document
 from langchain_core.messages import AIMessage
 from msgspec.msgpack import Ext, encode
 
@@ -57,6 +58,21 @@ def test_the_older_json_format():
         *(AIMessage("a", id="1"), {1}, datetime(2025, 3, 1, tzinfo=UTC), Box(1)),
         stored[-1],
     ]
+
+
+def test_a_subclass_that_writes_its_own_json_gets_its_objects_back():
+    class AsJson(JsonPlusSerializer):
+        def dumps_typed(self, obj):
+            return "mine", json.dumps(obj, default=lambda each: each.to_json()).encode()
+
+        def loads_typed(self, data):
+            return json.loads(data[1], object_hook=self._reviver)
+
+    value = {"said": AIMessage("a", id="1"), "found": [Document("b", metadata={"page": 2})]}
+    assert AsJson().loads_typed(AsJson().dumps_typed(value)) == value
+    call = {"lc": 2, "type": "constructor", "id": ["os", "getcwd"]}
+    with pytest.raises(ValueError, match="never run"):
+        AsJson().loads_typed(("mine", json.dumps(call)))
 
 
 def test_a_pickle_is_loaded_only_when_asked_for():

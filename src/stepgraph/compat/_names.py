@@ -1,8 +1,9 @@
 """The names that `langgraph` modules have under the alias, besides those of our own modules.
 
-There are three kinds, and each is looked up when it is first used:
+There are four kinds, and each is looked up when it is first used:
 
 - `EQUIVALENTS`: names that LangGraph defines, private or not, and what does the same job here.
+- `ELSEWHERE`: names of another distribution, whose package one of ours stands in front of.
 - `ENGINE_ONLY`: names that only fit LangGraph's own engine or tables. Using one says so.
 - Names that a LangGraph module merely imports, which programs then import from it, often because
   an editor suggested that. These are found in `_VOCABULARY`.
@@ -104,6 +105,18 @@ EQUIVALENTS: dict[str, dict[str, str]] = {
     "typing": {"ContextT_contra": "stepgraph.typing:ContextT"},
 }
 
+# Each name, and the submodule that `langgraph-checkpoint-redis` defines it in.
+ELSEWHERE: dict[str, dict[str, str]] = {
+    "checkpoint.redis": {
+        "BaseRedisSaver": "base",
+        "ShallowRedisSaver": "shallow",
+        "AsyncShallowRedisSaver": "ashallow",
+        **dict.fromkeys(
+            ("MessageExporter", "MessageRecipe", "LangChainRecipe"), "message_exporter"
+        ),
+    },
+}
+
 ENGINE_ONLY: dict[str, str] = {
     "_internal._constants": "CONFIG_KEY_SCRATCHPAD CONFIG_KEY_CALL CONFIG_KEY_STREAM "
     "CONFIG_KEY_RESUMING CONFIG_KEY_RESUME_MAP CONFIG_KEY_NODE_FINISHED CONFIG_KEY_RUNNER_SUBMIT",
@@ -121,7 +134,6 @@ ENGINE_ONLY: dict[str, str] = {
 # Type variables, which LangGraph's modules define for their own annotations.
 _TYPE_VARIABLES = {
     "checkpoint.base": "V",
-    "checkpoint.serde.types": "C Update Value",
     "checkpoint.sqlite.aio": "T",
     "func": "R S",
     "managed.base": "U",
@@ -164,6 +176,8 @@ def engine_only(module: str, name: str) -> Any:
 def _find(module: str, name: str) -> Any:
     if path := EQUIVALENTS.get(module, {}).get(name):
         return resolve_name(path)
+    if submodule := ELSEWHERE.get(module, {}).get(name):
+        return resolve_name(f"langgraph.{module}.{submodule}:{name}")
     if name in ENGINE_ONLY.get(module, "").split():
         return engine_only(module, name)
     if name in _TYPE_VARIABLES.get(module, "").split():

@@ -21,7 +21,7 @@ from typing import Final, Literal, NamedTuple
 from stepgraph import constants
 from stepgraph.compat import install
 from stepgraph.compat._alias import ALIAS, AliasFinder
-from stepgraph.compat._names import ENGINE_ONLY
+from stepgraph.compat._names import ELSEWHERE, ENGINE_ONLY
 
 Kind = Literal["missing", "optional", "differs"]
 """`missing` fails when it runs. `optional` is missing too, but the code expects that it may be."""
@@ -51,6 +51,7 @@ _THEIR_TABLES: Final = re.compile(
     r'\b(from|into|update|table)\s+"?(checkpoints|checkpoint_blobs|checkpoint_writes)\b', re.I
 )
 _SQL_SAVERS: Final = ("langgraph.checkpoint.sqlite", "langgraph.checkpoint.postgres")
+_REDIS_SAVERS: Final = re.compile(r"langgraph\.checkpoint\.redis(\.aio)?(\.(Async)?RedisSaver)?")
 _PATCHERS: Final = re.compile(r"patch|setattr|wrap\w*|import_module")
 _ENGINE_ONLY: Final = "only fits LangGraph's own engine or tables"
 _SQL_MESSAGE: Final = "SQL on LangGraph's tables, which stepgraph does not keep up to date"
@@ -131,7 +132,10 @@ def _problem(path: str) -> str | None:
         if not isinstance(spec.loader, AliasFinder) and not spec.name.startswith("stepgraph."):
             return None  # Another distribution's module, which is not to be run here.
         module = f"{module}.{rest.pop(0)}"
-    if rest and rest[0] in ENGINE_ONLY.get(module.partition(".")[2], "").split():
+    inner = module.partition(".")[2]
+    if rest and (submodule := ELSEWHERE.get(inner, {}).get(rest[0])):
+        return _problem(f"{module}.{submodule}")
+    if rest and rest[0] in ENGINE_ONLY.get(inner, "").split():
         return f"{module}.{rest[0]} {_ENGINE_ONLY}"
     try:
         found = import_module(module)
@@ -177,10 +181,10 @@ class _Uses(ast.NodeVisitor):
 
     def visit_ImportFrom(self, node: ast.ImportFrom) -> None:
         if node.module and not node.level and node.module.partition(".")[0] == ALIAS:
-            if node.module.startswith("langgraph.checkpoint.redis"):
-                self.differs(node, _REDIS_MESSAGE)
             for alias in node.names:
                 path = node.module if alias.name == "*" else f"{node.module}.{alias.name}"
+                if _REDIS_SAVERS.fullmatch(path):
+                    self.differs(node, _REDIS_MESSAGE)
                 self.lacks(node, problem := _problem(path))
                 if problem is None:
                     self.imported[alias.asname or alias.name] = path

@@ -15,7 +15,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, Final, TypeAlias
 from uuid import UUID
 from zoneinfo import ZoneInfo
@@ -63,6 +63,12 @@ def _item(**fields: Any) -> Any:
 
     expect(fields["namespace"], list)
     return (SearchItem if "score" in fields else Item)(**fields)
+
+
+def _document(**fields: Any) -> Any:
+    from langchain_core.documents import Document
+
+    return Document(**fields)
 
 
 def _message(kind: Any) -> Build:
@@ -163,27 +169,28 @@ def msgpack_decoder(instance: Instance, *, shares_models: bool) -> Callable[[Any
 
 def json_decoder(instance: Instance) -> Callable[[Any], Any]:
     """Return a function that reads the `"json"` format of LangGraph's earlier versions."""
+    return lambda data: json.loads(bytes(data), object_hook=partial(revive, instance))
 
-    def revive(found: dict[str, Any]) -> Any:
-        if found.get("lc") not in (1, 2) or found.get("type") != "constructor" or "id" not in found:
-            return found
-        *package, name = expect(found["id"], list)
-        module, method = ".".join(package), found.get("method")
-        arguments, keywords = found.get("args") or [], found.get("kwargs") or {}
-        if found["lc"] == 1:
-            is_message = module.startswith("langchain") and name in _MESSAGES
-            return _MESSAGES[name](**keywords) if is_message else found
-        if method == "fromhex" and module == "builtins" and name in ("bytes", "bytearray"):
-            return (bytes if name == "bytes" else bytearray).fromhex(*arguments)
-        if type(method) is str:
-            return _method(module, name, arguments[0] if arguments else None, method)
-        if not arguments:
-            return _object(instance, KEYWORDS, module, name, keywords)
-        if len(arguments) == 1:
-            return _object(instance, ONE_ARGUMENT, module, name, arguments[0])
-        return _object(instance, ARGUMENTS, module, name, arguments)
 
-    return lambda data: json.loads(bytes(data), object_hook=revive)
+def revive(instance: Instance, found: dict[str, Any]) -> Any:
+    """Return the object that one dict of the `"json"` format describes, or else the dict."""
+    if found.get("lc") not in (1, 2) or found.get("type") != "constructor" or "id" not in found:
+        return found
+    *package, name = expect(found["id"], list)
+    module, method = ".".join(package), found.get("method")
+    arguments, keywords = found.get("args") or [], found.get("kwargs") or {}
+    if found["lc"] == 1:
+        make = _document if name == "Document" else _MESSAGES.get(name)
+        return make(**keywords) if make and module.startswith("langchain") else found
+    if method == "fromhex" and module == "builtins" and name in ("bytes", "bytearray"):
+        return (bytes if name == "bytes" else bytearray).fromhex(*arguments)
+    if type(method) is str:
+        return _method(module, name, arguments[0] if arguments else None, method)
+    if not arguments:
+        return _object(instance, KEYWORDS, module, name, keywords)
+    if len(arguments) == 1:
+        return _object(instance, ONE_ARGUMENT, module, name, arguments[0])
+    return _object(instance, ARGUMENTS, module, name, arguments)
 
 
 def build(resolver: known.ClassResolver, kind: Any, fields: dict[str, Any], code: int) -> Any:

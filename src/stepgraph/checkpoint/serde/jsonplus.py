@@ -98,8 +98,7 @@ class JsonPlusSerializer(SerializerProtocol):
         if name in ("bytes", "bytearray"):
             return bytes(blob) if name == "bytes" else bytearray(blob)
         if name == "json":
-            instance = partial(self._instances(self._json_resolver), FOREIGN)
-            return decode_or_raise(foreign.json_decoder(instance), blob, skim=False)
+            return decode_or_raise(foreign.json_decoder(self._json_instances()), blob, skim=False)
         if name == "pickle":
             unpickle = partial(unpacker.unpickle, self.pickle_fallback)
             return decode_or_raise(unpickle, blob, skim=False)
@@ -117,6 +116,13 @@ class JsonPlusSerializer(SerializerProtocol):
             f"A stored value is in the unknown format {name!r}. Give the saver the serializer "
             "that wrote it, as serde=."
         )
+
+    def _reviver(self, value: dict[str, Any]) -> Any:
+        """Rebuild one object of the JSON format. The Redis store's serializer calls this."""
+        return foreign.revive(self._json_instances(), value)
+
+    def _json_instances(self) -> foreign.Instance:
+        return partial(self._instances(self._json_resolver), FOREIGN)
 
     def _instances(self, resolver: ClassResolver) -> Build:
         return partial(unpacker.instance, resolver)
