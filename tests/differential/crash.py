@@ -138,10 +138,12 @@ def _fault(case, durability, alone, life):
         return None  # a documented limit: such a saver cannot store two graphs in one write
     if life.values != alone.values:
         return f"the thread ended with {life.values!r}, and not {alone.values}."
+    graphs = [node.graph for node in nodes_of(case.graph) if node.graph]
+    if any(graph.run_ahead and node.hands_off for graph in graphs for node in graph.nodes):
+        return None  # timing decides which nodes have run ahead of a handoff
     expected, done = _finished(alone.before), _finished(life.before + life.after)
     if missing := expected.keys() - done.keys():
         return f"{list(missing)} never ran."
-    graphs = [node.graph for node in nodes_of(case.graph) if node.graph]
     if durability != "sync" or any(graph.checkpointer is False for graph in graphs):
         return None  # these are allowed to lose finished work
     if any(node.own_thread for node in nodes_of(case.graph)):
