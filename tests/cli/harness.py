@@ -107,6 +107,11 @@ class Terminal:
             self.unread += data
         self.unread = self.unread.partition(text.encode())[2]
 
+    def wait_until_asleep(self):
+        state = ["ps", "-o", "stat=", "-p", str(self.process.pid)]
+        while subprocess.check_output(state).lstrip().startswith((b"R", b"D")):
+            time.sleep(0.01)
+
     def answer(self, prompt, text):
         self.expect(prompt)
         os.write(self.fd, f"{text}\n".encode())

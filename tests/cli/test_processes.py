@@ -44,6 +44,7 @@ def test_questions_are_asked_at_a_terminal(cli):
 def test_ctrl_c_at_a_question_leaves_it_open(cli):
     with Terminal("run", f"{GRAPHS}:choosing", "-i", "{}", "-t", "t") as terminal:
         terminal.expect("> ")
+        terminal.wait_until_asleep()  # `input` misses a signal between its prompt and its read.
         terminal.process.send_signal(signal.SIGINT)
         terminal.expect("--resume ANSWER")
         assert terminal.wait() == 3
