@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import select
 import signal
 import subprocess
@@ -108,8 +109,8 @@ class Terminal:
         self.unread = self.unread.partition(text.encode())[2]
 
     def wait_until_asleep(self):
-        state = ["ps", "-o", "stat=", "-p", str(self.process.pid)]
-        while subprocess.check_output(state).lstrip().startswith((b"R", b"D")):
+        status = Path(f"/proc/{self.process.pid}/status")  # Only Linux has it.
+        while status.exists() and re.search(r"State:\s+[RD]", status.read_text()):
             time.sleep(0.01)
 
     def answer(self, prompt, text):
