@@ -341,7 +341,10 @@ def _(scene, difference):
 @allowed(LOST_FAILURE, parts_threads=True)
 def _(scene, difference):
     has_left = any(visit.has_siblings for visit in scene.handoffs)
-    return has_left and scene.ours.error and repr(scene.ours.error) != repr(scene.theirs.error)
+    if not scene.is_ordered:  # the failure may have come before our handoff began
+        has_left = has_left or any(v.ending == "ParentCommand" for v in scene.theirs.visits)
+    is_raised = scene.ours.error and repr(scene.ours.error) != repr(scene.theirs.error)
+    return has_left and (is_raised or len(scene.ours.handled) > len(scene.theirs.handled))
 
 
 @allowed("The nodes of a cancelled subgraph", parts_threads=True)
