@@ -29,8 +29,10 @@ from tests.services import Postgres
 GRAPHS = [f"graphs.py:{name}" for name in ("chat", "approval", "deadline", "delivery")]
 KILL_SECONDS = 20
 LEASE_SECONDS = 5
-# At these shares of the length, Postgres shuts down cleanly, and then stops as in a crash.
-RESTARTS = {0.25: signal.SIGINT, 0.6: signal.SIGQUIT}
+# At these shares of the length, Postgres stops as in a crash, or shuts down cleanly. Several come
+# after the warm-up, to tell memory that is loaded once from memory that each outage leaks.
+CRASH, CLEAN = signal.SIGQUIT, signal.SIGINT
+RESTARTS = {0.08: CRASH, 0.16: CLEAN, 0.25: CRASH, 0.5: CRASH, 0.65: CLEAN, 0.8: CRASH}
 PATIENCE_SECONDS = 180
 WARM_UP_SECONDS = 300
 WINDOW_SECONDS = 60
