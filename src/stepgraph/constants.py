@@ -3,7 +3,6 @@
 The strings are LangGraph's, so that threads and traces carry over in both directions.
 """
 
-from importlib import import_module
 from typing import Any, Final
 
 __all__ = ["CONF", "CONFIG_KEY_CHECKPOINTER", "END", "START", "TAG_HIDDEN", "TAG_NOSTREAM", "TASKS"]
@@ -76,5 +75,8 @@ def __getattr__(name: str) -> Any:
     """Older tutorials import `Send` and `Interrupt` from here."""
     if name not in ("Send", "Interrupt"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    import_module("stepgraph.warnings").renamed(f"constants.{name}", f"types.{name}")
-    return getattr(import_module("stepgraph.types"), name)
+    from stepgraph.types.values import Interrupt, Send
+    from stepgraph.warnings import renamed
+
+    renamed(f"constants.{name}", f"types.{name}")
+    return Send if name == "Send" else Interrupt
