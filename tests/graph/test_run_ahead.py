@@ -203,6 +203,25 @@ def test_a_sleep_that_began_ahead_is_woken(run):
     assert run.state(graph).values["log"] == IN_ORDER
 
 
+@pytest.mark.parametrize("place", ["node", "task", "subgraph"])
+def test_a_deadline_does_not_run_before_its_question_is_shown(run, place):
+    def ask(state):
+        return {"value": interrupt("a?", timeout=60, default="nobody")}
+
+    inner = chain(ask=ask).compile()
+    a3 = {
+        "node": ask,
+        "task": lambda state: task(ask)({}).result(),
+        "subgraph": lambda state: {"value": inner.invoke({})["value"]},
+    }[place]
+    graph = Race(a3=a3, b1=lambda state: interrupt("b?") and None).saved()
+    with MockClock() as clock:
+        assert list(questions(run(graph, {}))) == ["b?"]
+        clock.advance(3600)
+        assert list(questions(run(graph, Command(resume=1)))) == ["a?"]
+        assert run(graph, Command(resume="yes"))["value"] == "yes"
+
+
 def test_an_update_with_an_answer_reaches_the_branch_that_asked(run):
     race = Race(b1=asking("b?"))
     graph = race.saved()

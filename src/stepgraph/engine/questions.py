@@ -50,6 +50,9 @@ def ask(
         schema = response_schema if adapter is None else adapter.json_schema()
         if wait is None:
             pause_on(run, attempt, Interrupt(value, question_id, response_schema=schema))
+        # Nobody sees an early task's question before its step, so its time must not run yet.
+        if wait.due is not None and run.postpones(task):
+            raise GraphInterrupt(())
         due = _stored_wait(run, task, question_id, wait).due
         pause_on(run, attempt, replace(wait, id=question_id, response_schema=schema, due=due))
 
