@@ -79,8 +79,9 @@ def restored(request, tmp_path):
     def restore(number):
         if request.param == "sqlite":
             return shutil.copy(FIXTURES / f"format-{number}.db", tmp_path)
-        url = request.getfixturevalue("postgres_url")
-        execute(url, (FIXTURES / f"format-{number}.sql").read_text())
+        dump = (FIXTURES / f"format-{number}.sql").read_text()
+        url = request.getfixturevalue("pgvector_url" if "EXTENSION" in dump else "postgres_url")
+        execute(url, dump)
         return url
 
     return restore
