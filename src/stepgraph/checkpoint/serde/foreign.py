@@ -20,6 +20,7 @@ from typing import Any, Final, TypeAlias
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
+from langchain_core.documents import Document
 from msgspec import Raw
 from msgspec.msgpack import Decoder
 
@@ -63,12 +64,6 @@ def _item(**fields: Any) -> Any:
 
     expect(fields["namespace"], list)
     return (SearchItem if "score" in fields else Item)(**fields)
-
-
-def _document(**fields: Any) -> Any:
-    from langchain_core.documents import Document
-
-    return Document(**fields)
 
 
 def _message(kind: Any) -> Build:
@@ -180,7 +175,7 @@ def revive(instance: Instance, found: dict[str, Any]) -> Any:
     module, method = ".".join(package), found.get("method")
     arguments, keywords = found.get("args") or [], found.get("kwargs") or {}
     if found["lc"] == 1:
-        make = _document if name == "Document" else _MESSAGES.get(name)
+        make = Document if name == "Document" else _MESSAGES.get(name)
         return make(**keywords) if make and module.startswith("langchain") else found
     if method == "fromhex" and module == "builtins" and name in ("bytes", "bytearray"):
         return (bytes if name == "bytes" else bytearray).fromhex(*arguments)
